@@ -1,0 +1,50 @@
+"""The one in-memory form that every label format is read into."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from mmagri.data.images import read_image
+from mmagri.masks import Mask, Rle
+
+
+@dataclass(frozen=True, slots=True)
+class Label:
+    """One labelled object, in the pixels of the upright photo."""
+
+    name: str
+    box_xyxy: tuple[float, float, float, float]
+    rle: Rle | None = None
+    """None where only a box was labelled."""
+    ignore: bool = False
+    """A crowd or an ignore region: neither learnt from nor scored. An empty name covers every class."""
+    junction_xy: tuple[float, float] | None = None
+    """Where a lateral leaves its stem, if the labels state it."""
+
+    def mask(self) -> Mask | None:
+        return None if self.rle is None else Mask.from_rle(self.rle)
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """One photo and its labels."""
+
+    name: str
+    """Unique in its data set: the path below the data folder, with forward slashes."""
+    path: Path
+    size_wh: tuple[int, int]
+    labels: tuple[Label, ...] = ()
+    condition: str | None = None
+    """A tag such as `sunny`, by which scores are also given."""
+
+    def read(self) -> np.ndarray:
+        """The upright photo, uint8 BGR (height, width, 3)."""
+        return read_image(self.path)
+
+
+@dataclass(frozen=True)
+class LabelledSet:
+    root: Path
+    classes: tuple[str, ...]
+    splits: dict[str, list[Sample]] = field(default_factory=dict)

@@ -1,0 +1,101 @@
+"""A binary mask kept only inside its box, so that cost follows the object's size and not the photo's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import cv2
+import numpy as np
+from pycocotools import mask as coco_mask
+
+Rle = dict[str, Any]
+"""COCO's compressed run-length form: `{"size": [height, width], "counts": str}`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Mask:
+    """`pixels` is boolean (h, w), with its first pixel at column `x` and row `y` of the image.
+
+    Build one with `Mask.crop`, which makes the box tight. An empty mask has shape (0, 0).
+
+    >>> Mask.crop(np.array([[0, 0, 0], [0, 1, 1]]), x=10).box_xyxy
+    (11, 1, 13, 2)
+    """
+
+    x: int
+    y: int
+    pixels: np.ndarray
+
+    @classmethod
+    def crop(cls, pixels: np.ndarray, x: int = 0, y: int = 0) -> Self:
+        """The non-zero part of `pixels` (h, w), an array whose corner is at (x, y) in the image."""
+        pixels = np.ascontiguousarray(pixels, dtype=bool)
+        left, top, width, height = cv2.boundingRect(pixels.view(np.uint8)) if pixels.size else (0, 0, 0, 0)
+        return cls(int(x) + left, int(y) + top, pixels[top : top + height, left : left + width].copy())
+
+    @classmethod
+    def from_rle(cls, rle: Rle) -> Self:
+        left, top, width, height = coco_mask.toBbox(rle).astype(int)
+        return cls.crop(coco_mask.decode(rle)[top : top + height, left : left + width], left, top)
+
+    @classmethod
+    def union(cls, masks: Sequence["Mask"]) -> Self:
+        boxes = np.array([mask.box_xyxy for mask in masks if mask.area] or [(0, 0, 0, 0)])
+        box = (*boxes[:, :2].min(axis=0), *boxes[:, 2:].max(axis=0))
+        pixels = np.zeros((box[3] - box[1], box[2] - box[0]), bool)
+        for mask in masks:
+            pixels |= mask.window(box)
+        return cls.crop(pixels, box[0], box[1])
+
+    @property
+    def box_xyxy(self) -> tuple[int, int, int, int]:
+        """Right and bottom are exclusive."""
+        return self.x, self.y, self.x + self.pixels.shape[1], self.y + self.pixels.shape[0]
+
+    @cached_property
+    def area(self) -> int:
+        return int(np.count_nonzero(self.pixels))
+
+    def window(self, box_xyxy: Sequence[int]) -> np.ndarray:
+        """The mask as a new boolean array that covers `box_xyxy`, which may lie anywhere."""
+        x1, y1, x2, y2 = box_xyxy
+        window = np.zeros((y2 - y1, x2 - x1), bool)
+        left, top, right, bottom = self._shared_box(box_xyxy)
+        if left < right and top < bottom:
+            window[top - y1 : bottom - y1, left - x1 : right - x1] = self.pixels[
+                top - self.y : bottom - self.y, left - self.x : right - self.x
+            ]
+        return window
+
+    def to_full(self, size_wh: Sequence[int]) -> np.ndarray:
+        return self.window((0, 0, *size_wh))
+
+    def to_rle(self, size_wh: Sequence[int]) -> Rle:
+        width, height = size_wh
+        full = np.zeros((height, width), np.uint8, order="F")
+        left, top, right, bottom = box = self._shared_box((0, 0, width, height))
+        if left < right and top < bottom:
+            full[top:bottom, left:right] = self.window(box)
+        return {"size": [int(height), int(width)], "counts": coco_mask.encode(full)["counts"].decode()}
+
+    def contains(self, xy: Sequence[float]) -> bool:
+        """Whether the pixel nearest to `xy` is set. Pixel centres are at whole coordinates."""
+        column, row = round(xy[0]) - self.x, round(xy[1]) - self.y
+        height, width = self.pixels.shape
+        return 0 <= column < width and 0 <= row < height and bool(self.pixels[row, column])
+
+    def overlap(self, other: "Mask") -> int:
+        """How many pixels both masks hold."""
+        left, top, right, bottom = box = self._shared_box(other.box_xyxy)
+        if left >= right or top >= bottom:
+            return 0
+        return int(np.count_nonzero(self.window(box) & other.window(box)))
+
+    def iou(self, other: "Mask") -> float:
+        shared = self.overlap(other)
+        return shared / (self.area + other.area - shared) if shared else 0.0
+
+    def _shared_box(self, box_xyxy: Sequence[int]) -> tuple[int, int, int, int]:
+        x1, y1, x2, y2 = self.box_xyxy
+        return max(x1, box_xyxy[0]), max(y1, box_xyxy[1]), min(x2, box_xyxy[2]), min(y2, box_xyxy[3])

@@ -1,0 +1,72 @@
+"""What a model says about one frame, in the pixels of the upright source image."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from mmagri.masks import Mask
+
+
+@dataclass(frozen=True)
+class Instance:
+    label: str
+    score: float
+    box: tuple[float, float, float, float]
+    """x1, y1, x2, y2."""
+    mask: Mask | None = None
+    """None from a model that gives boxes only."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """A place to act."""
+
+    kind: str
+    instance: int
+    """Index of the instance that the point lies on."""
+    xy: tuple[float, float]
+    direction: tuple[float, float] | None = None
+    """For a cut: the unit vector along the lateral, away from the stem. The blade closes across it."""
+    xyz: tuple[float, float, float] | None = None
+    junction: tuple[float, float] | None = None
+    """For a cut: where the lateral is taken to leave the stem."""
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """A target that was refused, and why."""
+
+    kind: str
+    instance: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Result:
+    size: tuple[int, int]
+    """Width, height."""
+    instances: list[Instance] = field(default_factory=list)
+    targets: list[Target] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    source: str | None = None
+    frame: int = 0
+    timestamp: float | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        """One line of `results.jsonl`."""
+        return {
+            "source": self.source,
+            "frame": self.frame,
+            "timestamp": self.timestamp,
+            "size": list(self.size),
+            "instances": [
+                {
+                    "label": instance.label,
+                    "score": instance.score,
+                    "box": list(instance.box),
+                    "mask": None if instance.mask is None else instance.mask.to_rle(self.size),
+                }
+                for instance in self.instances
+            ],
+            "targets": [asdict(target) for target in self.targets],
+            "skipped": [asdict(skipped) for skipped in self.skipped],
+        }
