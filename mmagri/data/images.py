@@ -1,0 +1,118 @@
+"""Finding, reading and writing photos. Every reader of pixels goes through here, so all see the same."""
+
+import io
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from mmagri.data.limits import MAX_PIXELS
+from mmagri.errors import InputError
+from mmagri.files import write_bytes
+
+IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"})
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
+_JUNK = re.compile(r"\..*|__MACOSX|@eaDir|Thumbs\.db|desktop\.ini", re.IGNORECASE)
+_TURN_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+def list_files(folder: Path) -> list[Path]:
+    """Every file below `folder`, sorted, without hidden files and what file managers leave behind."""
+    found: list[Path] = []
+    ancestors = {str(folder): {os.path.realpath(folder)}}
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        above = ancestors.pop(parent)
+        real = {name: os.path.realpath(Path(parent, name)) for name in folders if not _JUNK.fullmatch(name)}
+        # A link to a folder above would never end.
+        folders[:] = [name for name in real if real[name] not in above]
+        ancestors |= {os.path.join(parent, name): above | {real[name]} for name in folders}  # noqa: PTH118
+        found += [Path(parent, name) for name in names if not _JUNK.fullmatch(name)]
+    return sorted(found)
+
+
+def is_image(path: Path) -> bool:
+    return path.suffix.lower() in IMAGE_SUFFIXES
+
+
+def list_images(folder: Path) -> list[Path]:
+    return [path for path in list_files(folder) if is_image(path)]
+
+
+@contextmanager
+def open_image(path: Path, content: bytes | None = None) -> Iterator[Image.Image]:
+    """Open `path` (or `content`, which it holds) without decoding. Faults in the block name the file."""
+    too_large = f"{path}: the image has more than {MAX_PIXELS:,} pixels. Scale it down or cut it into tiles."
+    try:
+        with Image.open(path if content is None else io.BytesIO(content), formats=_FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise InputError(too_large)
+            yield image
+    except InputError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise InputError(too_large) from error
+    except UnidentifiedImageError as error:
+        raise InputError(f"{path}: not a JPEG, PNG, BMP, TIFF or WebP image. Replace or remove it.") from error
+    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+        raise InputError(f"{path}: cannot be opened ({error.strerror}). Check the path.") from error
+    except (OSError, SyntaxError, ValueError, EOFError) as error:
+        raise InputError(f"{path}: the image is damaged ({error}). Copy it again or remove it.") from error
+
+
+def orientation(image: Image.Image) -> int:
+    """The EXIF turn, 2 to 8, that is still to be applied to an opened image, or 1 for none."""
+    # Pillow turns TIFFs itself, and would decode a whole PNG to look for EXIF behind its pixels.
+    if image.format == "TIFF" or "exif" not in image.info:
+        return 1
+    value = image.getexif().get(ExifTags.Base.Orientation)
+    return value if value in _TURN_UPRIGHT else 1
+
+
+def upright(image: Image.Image) -> Image.Image:
+    """Decode an opened image and turn it as a viewer would."""
+    turn = _TURN_UPRIGHT.get(orientation(image))
+    image.load()
+    return image if turn is None else image.transpose(turn)
+
+
+def upright_size_wh(image: Image.Image) -> tuple[int, int]:
+    return (image.height, image.width) if orientation(image) >= 5 else image.size
+
+
+def to_rgb(image: Image.Image) -> Image.Image:
+    """Any decoded photo as 8-bit RGB. Alpha is dropped, and 16-bit values keep their high byte."""
+    if image.mode == "F":
+        raise ValueError("it holds floating-point values, not a photo")
+    if image.mode.startswith("I"):
+        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    image.info.pop("transparency", None)
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def read_image(path: Path, content: bytes | None = None) -> np.ndarray:
+    """The upright photo, uint8 BGR (height, width, 3), whatever its suffix, mode and EXIF orientation."""
+    with open_image(path, content) as image:
+        return cv2.cvtColor(np.asarray(to_rgb(upright(image))), cv2.COLOR_RGB2BGR)
+
+
+def write_image(path: Path, bgr: np.ndarray) -> None:
+    """Write atomically, in the format that the suffix names."""
+    if not is_image(path):
+        raise InputError(f"{path}: unknown image format. End the name with .jpg or .png.")
+    encoded, content = cv2.imencode(path.suffix, bgr)
+    if not encoded:
+        raise InputError(f"{path}: this format cannot hold an image of shape {bgr.shape}. Use .png.")
+    write_bytes(path, content.tobytes())
