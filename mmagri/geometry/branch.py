@@ -1,0 +1,49 @@
+"""What both pruning rules share: the roles, and a branch made of one or more masks."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mmagri.masks import Mask
+
+MAIN_STEM = "main_stem"
+LATERAL = "lateral"
+KEEP_OUT = "keep_out"
+ROLES = (MAIN_STEM, LATERAL, KEEP_OUT)
+
+
+@dataclass(frozen=True)
+class Branch:
+    role: str | None
+    """None where it was not given and cannot be inferred."""
+    members: tuple[int, ...]
+    """Indices of its masks, ascending."""
+
+
+def image_scale(size_wh: Sequence[int]) -> float:
+    """The factor on pixel constants, which are stated for a photo whose long side is 960 px."""
+    return max(size_wh) / 960
+
+
+def nearby_pairs(masks: Sequence[Mask], margin: float) -> list[tuple[int, int]]:
+    """The pairs (i, j), i < j, of non-empty masks whose boxes are less than `margin` px apart on both axes."""
+    boxes = np.array([mask.box_xyxy for mask in masks]).reshape(-1, 4)
+    starts_before = (boxes[:, None, :2] < boxes[None, :, 2:] + margin).all(axis=2)
+    starts_before &= (boxes[:, 2] > boxes[:, 0])[:, None]
+    first, second = np.nonzero(starts_before & starts_before.T)
+    return [(i, j) for i, j in zip(first.tolist(), second.tolist(), strict=True) if i < j]
+
+
+def linked_groups(items: Iterable[int], links: Iterable[tuple[int, int]]) -> list[tuple[int, ...]]:
+    """The connected groups, each ascending, in the order of their first items.
+
+    >>> linked_groups(range(4), [(3, 0), (2, 3)])
+    [(0, 2, 3), (1,)]
+    """
+    groups = {item: {item} for item in items}
+    for first, second in links:
+        if groups[first] is not groups[second]:
+            joined = groups[first] | groups[second]
+            groups.update(dict.fromkeys(joined, joined))
+    return sorted({tuple(sorted(group)) for group in groups.values()})
