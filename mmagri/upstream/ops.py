@@ -1,0 +1,109 @@
+"""`mmcv._ext` without a compiler.
+
+mmdet and mmseg import `mmcv.ops`, which needs the compiled module that `mmcv-lite` lacks. The operators that
+common detectors call are NMS and RoIAlign, and torchvision has both, for CPU and CUDA. The signatures here
+are those that `mmcv.ops` calls.
+"""
+
+import importlib.util
+import sys
+from collections.abc import Callable
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import NoReturn
+
+import mmcv
+import torch
+import torchvision
+from torch import Tensor
+
+_MODULE = "mmcv._ext"
+_AVERAGE_POOLING = 1
+
+
+def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Tensor:
+    """Indices of the boxes kept, best first. With `offset=1`, a box's width is x2 - x1 + 1."""
+    boxes = boxes.float() + boxes.new_tensor([0, 0, offset, offset])
+    return torchvision.ops.nms(boxes, scores.float(), iou_threshold)
+
+
+def roi_align_forward(
+    features: Tensor,
+    rois: Tensor,
+    output: Tensor,
+    argmax_y: Tensor,
+    argmax_x: Tensor,
+    *,
+    aligned_height: int,
+    aligned_width: int,
+    spatial_scale: float,
+    sampling_ratio: int,
+    pool_mode: int,
+    aligned: bool,
+) -> None:
+    """Fill `output` (K, C, h, w) from `features` (N, C, H, W) and `rois` (K, 5: image, x1, y1, x2, y2)."""
+    if pool_mode != _AVERAGE_POOLING:
+        _missing("roi_align_forward with pool_mode='max'")()
+    rois = rois.to(features.dtype)
+    pooled = torch.ops.torchvision.roi_align(
+        features, rois, spatial_scale, aligned_height, aligned_width, sampling_ratio, aligned
+    )
+    output.copy_(pooled)
+
+
+def roi_align_backward(
+    grad_output: Tensor,
+    rois: Tensor,
+    argmax_y: Tensor,
+    argmax_x: Tensor,
+    grad_input: Tensor,
+    *,
+    aligned_height: int,
+    aligned_width: int,
+    spatial_scale: float,
+    sampling_ratio: int,
+    pool_mode: int,
+    aligned: bool,
+) -> None:
+    """Fill `grad_input` (N, C, H, W) from `grad_output` (K, C, h, w)."""
+    gradient = torch.ops.torchvision._roi_align_backward(
+        grad_output,
+        rois.to(grad_output.dtype),
+        spatial_scale,
+        aligned_height,
+        aligned_width,
+        *grad_input.shape,
+        sampling_ratio,
+        aligned,
+    )
+    grad_input.copy_(gradient)
+
+
+def _missing(name: str) -> Callable[..., NoReturn]:
+    def operator(*args: object, **kwargs: object) -> NoReturn:
+        raise NotImplementedError(
+            f"This model needs mmcv's compiled operator {name}, and mmcv-lite is installed. "
+            "Choose a model without it, or replace mmcv-lite with a compiled mmcv 2.1."
+        )
+
+    return operator
+
+
+class _Operators(ModuleType):
+    """`mmcv.ops` asserts on import that every operator exists, so missing ones fail only when called."""
+
+    def __getattr__(self, name: str) -> Callable[..., NoReturn]:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return _missing(name)
+
+
+def provide_operators() -> None:
+    """Stand in for `mmcv._ext`, unless a compiled mmcv is installed."""
+    if importlib.util.find_spec(_MODULE) is not None:
+        return
+    module = _Operators(_MODULE)
+    module.__spec__ = ModuleSpec(_MODULE, loader=None)
+    for operator in (nms, roi_align_forward, roi_align_backward):
+        setattr(module, operator.__name__, operator)
+    sys.modules[_MODULE] = mmcv._ext = module
