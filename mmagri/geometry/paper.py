@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
+from mmagri.geometry import reasons
 from mmagri.geometry.branch import (
     KEEP_OUT,
     LATERAL,
@@ -19,7 +21,6 @@ from mmagri.results import Skipped, Target
 LATERAL_ASPECT = 0.6
 STEM_MARGIN_PX = 70
 INWARD_PX = 15
-NO_END_NEAR_STEM = "neither end is beside a main stem"
 
 
 def merge_branches(masks: Sequence[Mask], roles: Sequence[str | None]) -> list[Branch]:
@@ -49,23 +50,23 @@ def plan_cuts(
     merged = [(b, Mask.union([masks[i] for i in b.members])) for b in merge_branches(masks, roles)]
     stems = [mask for branch, mask in merged if branch.role == MAIN_STEM]
     spans = [(s.x - STEM_MARGIN_PX * scale, s.box_xyxy[2] + STEM_MARGIN_PX * scale) for s in stems]
-    stem_points = np.concatenate([np.empty((0, 2)), *(stem_outline(stem) for stem in stems)])
+    stem_points = np.concatenate([np.empty((0, 2)), *(_contour_points(stem) for stem in stems)])
     targets, skipped = [], []
     for branch, lateral in merged:
         if branch.role != LATERAL:
             continue
         ends = [
-            (float(np.hypot(*(stem_points - end).T).min()), end, step)
+            (_distance(end, stems, stem_points), end, step)
             for end, step in zip(_extreme_points(lateral, LATERAL), (inward, -inward), strict=True)
             if any(left < end[0] < right for left, right in spans)
         ]
         if not ends:
-            skipped.append(Skipped("cut", branch.members[0], NO_END_NEAR_STEM))
+            skipped.append(Skipped("cut", branch.members[0], reasons.NO_END_NEAR_STEM))
             continue
         _, end, step = min(ends)
         xy = _column_midpoint(lateral, end[0] + step, end[1])
         if xy is None:
-            skipped.append(Skipped("cut", branch.members[0], "too short to cut at the clearance"))
+            skipped.append(Skipped("cut", branch.members[0], reasons.NO_ROOM))
             continue
         along = np.subtract(xy, end) if step else np.zeros(2)
         length = float(np.hypot(*along))
@@ -75,8 +76,13 @@ def plan_cuts(
     return targets, skipped
 
 
-def stem_outline(mask: Mask) -> np.ndarray:
-    return np.argwhere(mask.pixels)[:, ::-1] + (mask.x, mask.y)
+def _contour_points(mask: Mask) -> np.ndarray:
+    contours, _ = cv2.findContours(mask.pixels.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
+    return np.concatenate(contours).reshape(-1, 2) + np.array([mask.x, mask.y])
+
+
+def _distance(xy: tuple[int, int], stems: Sequence[Mask], contour_points: np.ndarray) -> float:
+    return 0.0 if any(stem.contains(xy) for stem in stems) else float(np.hypot(*(contour_points - xy).T).min())
 
 
 def _role_by_aspect(mask: Mask) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mmagri.errors import InputError
-from mmagri.geometry import paper
+from mmagri.geometry import paper, skeleton
 from mmagri.geometry.branch import ROLES, Branch
 from mmagri.masks import Mask
 from mmagri.results import Skipped, Target
@@ -46,7 +46,8 @@ def plan_cuts(
     _check_arguments(len(masks), roles, method)
     if clearance_px is not None and not 0 < clearance_px < math.inf:
         raise InputError(f"clearance_px is {clearance_px}. Give a positive number of pixels, or None.")
-    return paper.plan_cuts(masks, roles, size_wh, clearance_px)
+    rule = paper.plan_cuts if method == "paper" else skeleton.plan_cuts
+    return rule(masks, roles, size_wh, clearance_px)
 
 
 def merge_branches(
@@ -54,7 +55,9 @@ def merge_branches(
 ) -> list[Branch]:
     """Which masks are pieces of one branch, and its role. Empty and keep-out masks are in no branch."""
     _check_arguments(len(masks), roles, method)
-    return paper.merge_branches(masks, roles)
+    if method == "paper":
+        return paper.merge_branches(masks, roles)
+    return skeleton.merge_branches(masks, roles, size_wh)
 
 
 def _check_arguments(count: int, roles: Sequence[str | None], method: str) -> None:

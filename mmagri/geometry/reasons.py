@@ -1,0 +1,11 @@
+"""Why a branch gets no cut, in the words of `Skipped.reason`."""
+
+UNKNOWN_ROLE = "cannot tell whether it is a main stem or a lateral"
+NO_STEM = "no main stem in view"
+DETACHED = "does not reach a main stem"
+CONTINUES_STEM = "continues a main stem along its axis"
+BASE_ELSEWHERE = "only passes or touches a main stem; its base is not in view"
+TWO_BASES = "touches several main stems, and its base cannot be told from its tip"
+NO_ROOM = "too short, or too close along the main stem, to cut clear of it"
+BLOCKED = "a keep-out mask or another stem is in the way"
+NO_END_NEAR_STEM = "neither end is beside a main stem's box"
