@@ -57,15 +57,15 @@ def paint_backdrop(rng: np.random.Generator, size_wh: tuple[int, int], light: Li
     for x in rng.uniform(0, far_wh[0], 3):
         post = np.array([[x, -5], [x + rng.normal(0, 3), far_wh[1] + 5]])
         paint_wire(far, post, 2 * scale_of(far_wh) * rng.uniform(2, 4), hsv(200, 0.05, 0.85))
-    _paint_row(rng, far, plants=0, loose_leaves=rng.integers(60, 110), haze=0.55 * sky + 0.2 * floor)
+    _paint_row(rng, far, plants=0, loose_leaves=int(rng.integers(60, 110)), haze=0.55 * sky + 0.2 * floor)
     near = Canvas(_defocus(far.image, 5 * scale_of(far_wh), near_wh), light)
-    _paint_row(rng, near, plants=rng.integers(2, 4), loose_leaves=rng.integers(20, 45), haze=floor)
+    _paint_row(rng, near, plants=int(rng.integers(2, 4)), loose_leaves=int(rng.integers(20, 45)), haze=floor)
     return Canvas(_defocus(near.image, rng.uniform(3, 5) * scale_of(near_wh), size_wh), light)
 
 
 def photograph(rng: np.random.Generator, canvas: Canvas) -> np.ndarray:
     """The canvas through a camera: dappled light, surface grain, exposure, a colour cast and noise."""
-    size_wh = canvas.image.shape[1], canvas.image.shape[0]
+    size_wh = canvas.size_wh
     scale, contrast = scale_of(size_wh), canvas.light.contrast
     dapples = np.tanh(2 * smooth_noise(rng, size_wh, 70 * scale))
     gain = 1 + 0.22 * contrast * dapples + 0.025 * smooth_noise(rng, size_wh, 3 * scale)
@@ -82,7 +82,7 @@ def photograph(rng: np.random.Generator, canvas: Canvas) -> np.ndarray:
 def _paint_row(
     rng: np.random.Generator, canvas: Canvas, plants: int, loose_leaves: int, haze: np.ndarray
 ) -> None:
-    height, width = canvas.owners.shape
+    width, height = canvas.size_wh
     scale = scale_of((width, height))
 
     def faded(bgr: np.ndarray) -> np.ndarray:

@@ -28,7 +28,8 @@ class Canvas:
     def __init__(self, image: np.ndarray, light: Light) -> None:
         self.image = image
         self.light = light
-        self.owners = np.zeros(image.shape[:2], np.uint8)
+        self.size_wh = image.shape[1], image.shape[0]
+        self.owners: np.ndarray = np.zeros(image.shape[:2], np.uint8)
 
     def fill(self, outline: np.ndarray, bgr: np.ndarray, owner: int = 0) -> None:
         polygon = [_fixed_point(outline)]

@@ -47,7 +47,7 @@ def draw_scene(seed: int | Sequence[int], size_wh: tuple[int, int] = (640, 480))
     greens = [plant_green(rng) for _ in stems]
 
     canvas = paint_backdrop(rng, size_wh, choose_light(rng, condition))
-    _paint_wires(rng, canvas, size_wh, rng.integers(1, 4))
+    _paint_wires(rng, canvas, size_wh, int(rng.integers(1, 4)))
     for base_xy in rng.uniform(0, size_wh, (rng.integers(6, 14), 2)):
         shape = leaf_shape(rng, base_xy, rng.normal(np.pi / 2, 1.2), rng.uniform(55, 115) * scale)
         paint_leaf(canvas, shape, plant_green(rng) * 0.78)
@@ -61,7 +61,7 @@ def draw_scene(seed: int | Sequence[int], size_wh: tuple[int, int] = (640, 480))
             paint_tube(canvas, stalk.curve, stalk.radii, green, owner)
     for owner, (stem, green) in enumerate(zip(stems, greens, strict=True), start=1):
         paint_tube(canvas, stem.curve, stem.radii, green, owner)
-    _paint_wires(rng, canvas, size_wh, rng.integers(0, 2))
+    _paint_wires(rng, canvas, size_wh, int(rng.integers(0, 2)))
     _paint_occluding_leaves(rng, canvas, stems, laterals, scale)
     return Scene(photograph(rng, canvas), _read_labels(canvas, len(stems), laterals, size_wh), condition)
 
@@ -101,9 +101,9 @@ def _paint_occluding_leaves(
 ) -> None:
     """Leaves in front: on a few junctions, and across branches, though never over most of a lateral."""
     points = np.concatenate([stem.curve for stem in stems] + [lateral.points for lateral in laterals])
-    points = points[in_frame(points, canvas.owners.shape[::-1])]
+    points = points[in_frame(points, canvas.size_wh)]
     hiding = [lateral for lateral in laterals if rng.random() < _HIDDEN_JUNCTION_SHARE]
-    spots = [(lateral.junction_xy, lateral) for lateral in hiding]
+    spots: list[tuple[np.ndarray, Lateral | None]] = [(lateral.junction_xy, lateral) for lateral in hiding]
     spots += [(xy, None) for xy in rng.choice(points, rng.integers(3, 9))]
     covered = [np.zeros(len(lateral.points), bool) for lateral in laterals]
     for centre_xy, hidden in spots:

@@ -1,0 +1,111 @@
+"""How well instances were found: AP, one-to-one precision and recall, and pixel overlap."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mmagri.data.samples import Sample
+from mmagri.masks import Mask
+from mmagri.results import Instance
+from mmagri.scoring.average_precision import average_precision
+from mmagri.scoring.matching import Matches, ignores, instance_region, label_region, match_instances
+from mmagri.scoring.tally import overall_and_by_condition, precision_recall_f1, prefixed, ratio
+
+PAPER_THRESHOLD = 0.5
+
+
+def score_instances(
+    samples: Sequence[Sample],
+    predictions: Sequence[Sequence[Instance]],
+    classes: Sequence[str],
+    threshold: float,
+    masks: bool = True,
+) -> dict[str, float]:
+    """The figures of docs/scoring.md, overall and again under `class/<name>/`. Only AP uses low scores.
+
+    With `masks` false, boxes stand in for masks and the `mask/` keys are left out.
+    """
+    pairs = list(zip(samples, predictions, strict=True))
+    matches = [match_instances(sample, instances, masks) for sample, instances in pairs]
+    figures: dict[str, float] = {}
+    for kind in ("mask", "box") if masks else ("box",):
+        by_class = average_precision(samples, predictions, classes, masks=kind == "mask")
+        for key in ("ap", "ap50"):
+            figures[f"{kind}/{key}"] = ratio(sum(ap[key] for ap in by_class.values()), len(by_class))
+            for name in classes:
+                figures[f"class/{name}/{kind}/{key}"] = by_class.get(name, {}).get(key, 0.0)
+    figures |= overall_and_by_condition(
+        "instance", samples, matches, lambda some: _count(some, classes, threshold)
+    )
+    pixels = np.zeros((1 + len(classes), 3), np.int64)
+    for sample, instances in pairs:
+        pixels += _count_pixels(sample, [one for one in instances if one.score >= threshold], classes, masks)
+    figures |= _pixel_figures(*pixels[0])
+    for name, counts in zip(classes, pixels[1:], strict=True):
+        own = prefixed("instance", _count(matches, [name], threshold)) | _pixel_figures(*counts)
+        figures |= prefixed(f"class/{name}", own)
+    return figures
+
+
+def choose_instance_threshold(
+    samples: Sequence[Sample], predictions: Sequence[Sequence[Instance]], masks: bool = True
+) -> float:
+    """The threshold with the best instance F1, midway between two scores; 0.5 if nothing matches."""
+    matches = [
+        match_instances(sample, found, masks) for sample, found in zip(samples, predictions, strict=True)
+    ]
+    scores, precision, recall = precision_recall_curve(matches)
+    if not recall.any():
+        return PAPER_THRESHOLD
+    best = int(np.argmax(precision * recall / np.maximum(precision + recall, 1e-12)))
+    return float(scores[best] + np.append(scores, 0)[best + 1]) / 2
+
+
+def precision_recall_curve(matches: Sequence[Matches]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each distinct score, descending, with the precision and the recall of keeping all down to it."""
+    scores = np.array([instance.score for image in matches for instance in image.instances])
+    hits = np.array([partner is not None for image in matches for partner in image.partners])
+    negated, rank, counts = np.unique(-scores, return_inverse=True, return_counts=True)
+    found = np.bincount(rank, hits).cumsum()
+    return -negated, found / counts.cumsum(), found / max(sum(len(image.labels) for image in matches), 1)
+
+
+def _count(matches: Sequence[Matches], classes: Sequence[str], threshold: float) -> dict[str, float]:
+    actual = sum(label.name in classes for image in matches for label in image.labels)
+    figures = {"labels": float(actual)}
+    for suffix, lowest in (("", threshold), (f"_at_{PAPER_THRESHOLD}", PAPER_THRESHOLD)):
+        hits = [
+            partner is not None
+            for image in matches
+            for instance, partner in zip(image.instances, image.partners, strict=True)
+            if instance.score >= lowest and instance.label in classes
+        ]
+        figures |= {
+            key + suffix: value for key, value in precision_recall_f1(sum(hits), len(hits), actual).items()
+        }
+    return figures
+
+
+def _count_pixels(
+    sample: Sample, instances: Sequence[Instance], classes: Sequence[str], masks: bool
+) -> np.ndarray:
+    """(1 + classes, 3): shared, predicted and labelled pixels, of all classes as one and then of each."""
+    regions = [(label, label_region(label, masks)) for label in sample.labels]
+    layers = []
+    for name in classes:
+        truth = Mask.union([region for label, region in regions if label.name == name and not label.ignore])
+        found = Mask.union([instance_region(one, masks) for one in instances if one.label == name])
+        ignored = Mask.union([region for label, region in regions if ignores(label, name)])
+        if ignored.area:
+            excused = ignored.window(found.box_xyxy) & ~truth.window(found.box_xyxy)
+            found = Mask.crop(found.pixels & ~excused, found.x, found.y)
+        layers.append((found, truth))
+    foreground = Mask.union([found for found, _ in layers]), Mask.union([truth for _, truth in layers])
+    return np.array(
+        [(found.overlap(truth), found.area, truth.area) for found, truth in [foreground, *layers]]
+    )
+
+
+def _pixel_figures(shared: int, predicted: int, actual: int) -> dict[str, float]:
+    iou = ratio(shared, predicted + actual - shared)
+    return prefixed("pixel", precision_recall_f1(shared, predicted, actual) | {"iou": iou})

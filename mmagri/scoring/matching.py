@@ -1,0 +1,99 @@
+"""One-to-one matching of one image's predicted instances to its labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from pycocotools import mask as coco_mask
+
+from mmagri.data.samples import Label, Sample
+from mmagri.masks import Mask
+from mmagri.results import Instance
+
+MATCH_IOU = 0.5
+
+
+@dataclass(frozen=True)
+class Matches:
+    """Matching goes from the best score down, so dropping low scores leaves the other matches as they are."""
+
+    labels: list[Label]
+    """Those that are scored."""
+    instances: list[Instance]
+    """Best first, without those that an ignore label excuses."""
+    partners: list[int | None]
+    """For each instance, its index in `labels`."""
+
+    @property
+    def false(self) -> list[Instance]:
+        return [one for one, partner in zip(self.instances, self.partners, strict=True) if partner is None]
+
+    @property
+    def missed(self) -> list[Label]:
+        return [label for index, label in enumerate(self.labels) if index not in self.partners]
+
+
+def box_mask(box_xyxy: Sequence[float]) -> Mask:
+    x1, y1, x2, y2 = map(round, box_xyxy)
+    return Mask.crop(np.ones((max(y2 - y1, 0), max(x2 - x1, 0)), bool), x1, y1)
+
+
+def label_region(label: Label, masks: bool = True) -> Mask:
+    """Its mask, or its filled box if it has none or `masks` is false."""
+    return (label.mask() if masks else None) or box_mask(label.box_xyxy)
+
+
+def instance_region(instance: Instance, masks: bool = True) -> Mask:
+    return (instance.mask if masks else None) or box_mask(instance.box)
+
+
+def ignores(label: Label, name: str) -> bool:
+    return label.ignore and label.name in ("", name)
+
+
+def box_xywh(box_xyxy: Sequence[float]) -> list[float]:
+    x1, y1, x2, y2 = map(float, box_xyxy)
+    return [x1, y1, x2 - x1, y2 - y1]
+
+
+def match_instances(sample: Sample, instances: Sequence[Instance], masks: bool) -> Matches:
+    """COCO's rule at IoU 0.5: each instance in turn takes the free label of its class that it overlaps most.
+
+    One that finds none is excused if at least half of it lies in an ignore label.
+    """
+    ranked = sorted(instances, key=lambda instance: -instance.score)
+    labels = sorted(sample.labels, key=lambda label: label.ignore)
+    scored = [label for label in labels if not label.ignore]
+    free = set(range(len(scored)))
+    kept, partners = [], []
+    for instance, overlaps in zip(ranked, _overlaps(ranked, labels, masks), strict=True):
+        enough = np.flatnonzero(overlaps >= MATCH_IOU).tolist()
+        candidates = [index for index in enough if index in free and labels[index].name == instance.label]
+        partner = max(candidates, key=overlaps.__getitem__, default=None)
+        if partner is not None:
+            free.remove(partner)
+        elif any(ignores(labels[index], instance.label) for index in enough):
+            continue
+        kept.append(instance)
+        partners.append(partner)
+    return Matches(scored, kept, partners)
+
+
+def _overlaps(instances: Sequence[Instance], labels: Sequence[Label], masks: bool) -> np.ndarray:
+    """(instances, labels): IoU, or for an ignore label the share of the instance that lies in it."""
+    overlaps = np.zeros((len(instances), len(labels)))
+    if not overlaps.size:
+        return overlaps
+    if not masks:
+        found = [box_xywh(instance.box) for instance in instances]
+        return coco_mask.iou(
+            found, [box_xywh(one.box_xyxy) for one in labels], [one.ignore for one in labels]
+        )
+    regions = [instance_region(instance) for instance in instances]
+    for column, label in enumerate(labels):
+        truth = label_region(label)
+        overlaps[:, column] = [
+            region.overlap(truth) / max(region.area, 1) if label.ignore else region.iou(truth)
+            for region in regions
+        ]
+    return overlaps

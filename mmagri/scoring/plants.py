@@ -1,0 +1,123 @@
+"""One photo's labels as a plant: its stems, its laterals, and the points that should be cut."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from mmagri.data.samples import Sample
+from mmagri.geometry import merge_branches
+from mmagri.geometry.branch import KEEP_OUT, LATERAL, MAIN_STEM, image_scale
+from mmagri.masks import Mask
+from mmagri.scoring.matching import label_region
+
+BRANCH = "branch"
+CONTACT_GAP_PX = 4
+
+
+@dataclass(frozen=True)
+class LabelledPart:
+    role: str | None
+    mask: Mask
+    junction_xy: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class ActualPoint:
+    """A place where a labelled lateral leaves a stem."""
+
+    xy: tuple[float, float]
+    lateral: Mask
+    stem: Mask | None
+    """None where a junction is stated and no stem is labelled."""
+
+
+@dataclass(frozen=True)
+class LabelledPlant:
+    size_wh: tuple[int, int]
+    stems: list[Mask]
+    keep_out: list[Mask]
+    ignored: list[Mask]
+    points: list[ActualPoint]
+
+
+def geometry_role(class_role: str) -> str | None:
+    """The geometry takes None for a role that is to be inferred."""
+    return None if class_role == BRANCH else class_role
+
+
+def labelled_parts(sample: Sample, roles: Mapping[str, str]) -> list[LabelledPart]:
+    """The scored labels whose class has a role. For "branch" the skeleton rule infers it."""
+    labels = [label for label in sample.labels if label.name in roles and not label.ignore]
+    masks = [label_region(label) for label in labels]
+    known = [geometry_role(roles[label.name]) or (LATERAL if label.junction_xy else None) for label in labels]
+    if None in known:
+        for branch in merge_branches(masks, known, sample.size_wh, "skeleton"):
+            for member in branch.members:
+                known[member] = known[member] or branch.role
+    return [
+        LabelledPart(role, mask, label.junction_xy)
+        for role, mask, label in zip(known, masks, labels, strict=True)
+        if mask.area
+    ]
+
+
+def read_plant(sample: Sample, roles: Mapping[str, str]) -> LabelledPlant:
+    """Actual points are the stated junctions if the sample has any, otherwise lateral-stem contacts."""
+    parts = labelled_parts(sample, roles)
+    stems = [part.mask for part in parts if part.role == MAIN_STEM]
+    laterals = [part for part in parts if part.role == LATERAL]
+    points = [
+        ActualPoint(part.junction_xy, part.mask, _nearest(stems, part.junction_xy))
+        for part in laterals
+        if part.junction_xy
+    ]
+    if not points:
+        gap_px = CONTACT_GAP_PX * max(image_scale(sample.size_wh), 1)
+        contacts = [(xy, part.mask) for part in laterals for xy in find_contacts(part.mask, stems, gap_px)]
+        points = [ActualPoint(xy, lateral, _nearest(stems, xy)) for xy, lateral in contacts]
+    ignored = [
+        label_region(label)
+        for label in sample.labels
+        if label.ignore and (not label.name or roles.get(label.name) in (LATERAL, BRANCH))
+    ]
+    keep_out = [part.mask for part in parts if part.role == KEEP_OUT]
+    return LabelledPlant(sample.size_wh, stems, keep_out, ignored, points)
+
+
+def find_contacts(lateral: Mask, stems: Sequence[Mask], gap_px: float) -> list[tuple[float, float]]:
+    """The middle of each stretch where no more than `gap_px` separates the lateral from a stem."""
+    reach = gap_px + 1
+    margin = int(reach) + 1
+    box = (np.array(lateral.box_xyxy) + margin * np.array([-1, -1, 1, 1])).tolist()
+    windows = [stem.window(box) for stem in stems]
+    if not any(window.any() for window in windows):
+        return []
+    to_stem = cv2.distanceTransform(
+        (~np.any(windows, axis=0)).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE
+    )
+    near = lateral.window(box) & (to_stem <= reach)
+    # A ragged outline breaks one contact into specks; widening joins them again.
+    count, stretches = cv2.connectedComponents(
+        cv2.dilate(near.view(np.uint8), np.ones((margin, margin), np.uint8))
+    )
+    rows, columns = np.nonzero(near)
+    gaps, stretch_of = to_stem[rows, columns], stretches[rows, columns]
+    contacts = []
+    for stretch in range(1, count):
+        own = stretch_of == stretch
+        # Where labels overlap, the junction is on the stem's outline and not at the lateral's buried end.
+        outside = own & (gaps > 0)
+        own = outside if outside.any() else own
+        closest = own & (gaps <= gaps[own].min() + 0.5)
+        contacts.append((float(columns[closest].mean() + box[0]), float(rows[closest].mean() + box[1])))
+    return contacts
+
+
+def _nearest(stems: Sequence[Mask], xy: tuple[float, float]) -> Mask | None:
+    def distance(stem: Mask) -> float:
+        pixels_xy = cv2.findNonZero(stem.pixels.view(np.uint8)).reshape(-1, 2)
+        return float(np.hypot(*(pixels_xy + np.subtract((stem.x, stem.y), xy)).T).min())
+
+    return stems[0] if len(stems) == 1 else min(stems, key=distance, default=None)

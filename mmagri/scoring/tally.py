@@ -1,0 +1,39 @@
+"""The arithmetic that all scores share."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
+
+from mmagri.data.samples import Sample
+
+T = TypeVar("T")
+
+
+def ratio(part: float, whole: float) -> float:
+    """0 where there is nothing to divide by."""
+    return float(part / whole) if whole else 0.0
+
+
+def precision_recall_f1(hits: float, predicted: float, actual: float) -> dict[str, float]:
+    return {
+        "precision": ratio(hits, predicted),
+        "recall": ratio(hits, actual),
+        "f1": ratio(2 * hits, predicted + actual),
+    }
+
+
+def prefixed(prefix: str, figures: Mapping[str, float]) -> dict[str, float]:
+    return {f"{prefix}/{name}": value for name, value in figures.items()}
+
+
+def overall_and_by_condition(
+    prefix: str,
+    samples: Sequence[Sample],
+    per_image: Sequence[T],
+    summarise: Callable[[Sequence[T]], dict[str, float]],
+) -> dict[str, float]:
+    """`<prefix>/...` for all images, and `<prefix>/condition/<tag>/...` for those with each tag."""
+    figures = prefixed(prefix, summarise(per_image))
+    for tag in sorted({sample.condition for sample in samples if sample.condition}):
+        tagged = [item for sample, item in zip(samples, per_image, strict=True) if sample.condition == tag]
+        figures |= prefixed(f"{prefix}/condition/{tag}", summarise(tagged))
+    return figures

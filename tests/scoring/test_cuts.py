@@ -1,0 +1,109 @@
+import pytest
+
+from mmagri.results import Target
+from mmagri.scoring.cuts import choose_cut_threshold, judge_cuts, score_cuts
+
+ROLES = {"stem": "main_stem", "shoot": "lateral", "wire": "keep_out"}
+STEM, SHOOT, LOWER_SHOOT = (100, 0, 120, 300), (120, 50, 400, 61), (120, 200, 400, 211)
+
+
+def cuts(*points):
+    return [Target("cut", 0, xy) for xy in points]
+
+
+@pytest.mark.parametrize(
+    ("xy", "verdict"),
+    [
+        ((135, 55), "right"),
+        ((214, 55), "right"),  # 95 px from the stem's last column
+        ((215, 55), "false"),
+        ((135, 62), "false"),
+        ((119, 55), "on_main_stem"),
+        ((151, 55), "on_keep_out"),
+        ((600, 150), None),
+    ],
+)
+def test_verdict_on_one_point(make, xy, verdict):
+    others = make.label("wire", (150, 0, 153, 300)), make.label("", (500, 100, 700, 200), ignore=True)
+    judged = judge_cuts(
+        make.sample(make.label("stem", STEM), make.label("shoot", SHOOT), *others), cuts(xy), ROLES
+    )
+    given = [name for name in ("right", "false", "on_main_stem", "on_keep_out") if getattr(judged, name)]
+    assert given == ([verdict] if verdict else [])
+    assert judged.missed == ([] if verdict == "right" else [(120, 55)])
+
+
+@pytest.mark.parametrize(("start", "junctions"), [(110, [(120, 55)]), (124, [(124, 55)]), (125, [])])
+def test_labels_may_overlap_or_leave_a_small_gap(make, start, junctions):
+    sample = make.sample(make.label("stem", STEM), make.label("shoot", (start, 50, 400, 61)))
+    assert judge_cuts(sample, [], ROLES).missed == junctions
+
+
+def test_fused_laterals_have_a_point_per_contact_each_credited_once(make):
+    sample = make.sample(
+        make.label("stem", STEM), make.label("shoot", SHOOT, LOWER_SHOOT, (390, 50, 400, 211))
+    )
+    judged = judge_cuts(sample, cuts((160, 55), (135, 55)), ROLES)
+    assert (judged.right, judged.false) == (cuts((135, 55)), cuts((160, 55)))
+    assert (judged.missed, judged.distances) == ([(120, 205)], [15])
+
+
+def test_a_hidden_junction_counts_and_belongs_to_its_own_stem(make):
+    sample = make.sample(
+        make.label("stem", (410, 0, 430, 300)),
+        make.label("stem", (100, 0, 120, 30), (100, 90, 120, 300)),
+        make.label("shoot", (150, 50, 400, 61), junction_xy=(120, 55)),
+        make.label("shoot", LOWER_SHOOT),
+    )
+    assert judge_cuts(sample, cuts((160, 55)), ROLES).distances == [40]
+    assert judge_cuts(sample, cuts((390, 55)), ROLES).missed == [(120, 55)]
+
+
+def test_roles_of_a_single_class_are_inferred(make):
+    sample = make.sample(make.label("branch", STEM), make.label("branch", (120, 50, 260, 61)))
+    judged = judge_cuts(sample, cuts((135, 55), (110, 150)), {"branch": "branch"})
+    assert (judged.right, judged.on_main_stem) == (cuts((135, 55)), cuts((110, 150)))
+
+
+def test_figures_by_hand(make):
+    labels = make.label("stem", STEM), make.label("shoot", SHOOT), make.label("shoot", LOWER_SHOOT)
+    samples = [make.sample(*labels, condition=tag) for tag in ("sunny", "cloudy")]
+    figures = score_cuts(
+        samples, [cuts((130, 55), (140, 205)), cuts((180, 55), (110, 9), (9, 9))], ROLES, "rule"
+    )
+    expected = {
+        "success": 3 / 4,
+        "precision": 3 / 5,
+        "f1": 6 / 9,
+        "junction_distance_px": 20,
+        "on_main_stem": 1,
+    }
+    expected |= {"points": 5, "actual": 4, "condition/sunny/success": 1, "condition/cloudy/precision": 1 / 3}
+    assert {key: figures[f"rule/{key}"] for key in expected} == pytest.approx(expected)
+    assert score_cuts(samples, [[], []], ROLES)["cut/junction_distance_px"] == 0
+
+
+@pytest.mark.parametrize(
+    ("found", "threshold"),
+    [
+        ([], 0.5),
+        ([(0.35, (135, 55))], 0.2),
+        ([(0.95, (135, 55)), (0.45, (9, 9))], 0.7),
+        # A second right cut is worth one false cut, but not one on the stem.
+        ([(0.95, (135, 55)), (0.35, (135, 205)), (0.35, (9, 9))], 0.2),
+        ([(0.95, (135, 55)), (0.35, (135, 205)), (0.35, (110, 9))], 0.7),
+    ],
+)
+def test_threshold_is_the_middle_of_the_best_plateau(make, found, threshold):
+    sample = make.sample(
+        make.label("stem", STEM), make.label("shoot", SHOOT), make.label("shoot", LOWER_SHOOT)
+    )
+    instances = [make.instance("shoot", score, (x, y, x + 1, y + 1)) for score, (x, y) in found]
+    sizes = []
+
+    def find_targets(kept, size_wh):
+        sizes.append(len(kept))
+        return cuts(*(instance.box[:2] for instance in kept))
+
+    assert choose_cut_threshold([sample], [instances], ROLES, find_targets) == threshold
+    assert len(sizes) == len(set(sizes))
