@@ -65,7 +65,9 @@ def open_image(path: Path, content: bytes | None = None) -> Iterator[Image.Image
     except Image.DecompressionBombError as error:
         raise InputError(too_large) from error
     except UnidentifiedImageError as error:
-        raise InputError(f"{path}: not a JPEG, PNG, BMP, TIFF or WebP image. Replace or remove it.") from error
+        raise InputError(
+            f"{path}: not a JPEG, PNG, BMP, TIFF or WebP image. Replace or remove it."
+        ) from error
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise InputError(f"{path}: cannot be opened ({error.strerror}). Check the path.") from error
     except (OSError, SyntaxError, ValueError, EOFError) as error:

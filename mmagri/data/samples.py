@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from mmagri.data.images import read_image
+from mmagri.data.parsing import embedded_image
+from mmagri.data.problems import Problem
 from mmagri.masks import Mask, Rle
 
 
@@ -21,6 +23,8 @@ class Label:
     """A crowd or an ignore region: neither learnt from nor scored. An empty name covers every class."""
     junction_xy: tuple[float, float] | None = None
     """Where a lateral leaves its stem, if the labels state it."""
+    polygons: tuple[np.ndarray, ...] = field(default=(), compare=False, repr=False)
+    """The outlines, each (n, 2), that `rle` was filled from, if it was and they lie within the photo."""
 
     def mask(self) -> Mask | None:
         return None if self.rle is None else Mask.from_rle(self.rle)
@@ -37,10 +41,16 @@ class Sample:
     labels: tuple[Label, ...] = ()
     condition: str | None = None
     """A tag such as `sunny`, by which scores are also given."""
+    label_path: Path | None = None
+    """The file that the labels came from. It is `path` too where a labelme file holds the photo."""
+
+    def embedded(self) -> bytes | None:
+        """The photo's file, where it exists only inside the label file."""
+        return embedded_image(self.path) if self.path == self.label_path else None
 
     def read(self) -> np.ndarray:
         """The upright photo, uint8 BGR (height, width, 3)."""
-        return read_image(self.path)
+        return read_image(self.path, self.embedded())
 
 
 @dataclass(frozen=True)
@@ -48,3 +58,7 @@ class LabelledSet:
     root: Path
     classes: tuple[str, ...]
     splits: dict[str, list[Sample]] = field(default_factory=dict)
+    problems: tuple[Problem, ...] = ()
+    format: str | None = None
+    copies: tuple[tuple[str, str], ...] | None = None
+    """Pairs of sample names that show the same photo. None if they were not looked for."""

@@ -1,0 +1,189 @@
+"""Which class each tone of a set's masks stands for, by a names file or by the usual conventions."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from mmagri.data.classes import class_key
+from mmagri.data.formats.mask_tones import (
+    BLACK,
+    DARK,
+    JPEG_TOLERANCE,
+    TOLERANCE,
+    WHITE,
+    Survey,
+    Tone,
+    grey,
+    nearby,
+)
+from mmagri.data.parsing import read_lines
+from mmagri.data.problems import Problems
+from mmagri.errors import InputError
+
+IGNORE = ""
+_IGNORE_INDEX = 255
+_SPECIAL_NAMES = {"background": None, "bg": None, "ignore": IGNORE, "void": IGNORE}
+_COLOUR_NAMES: dict[Tone, str] = {
+    (255, 0, 0): "red",
+    (0, 255, 0): "green",
+    (0, 0, 255): "blue",
+    (255, 255, 0): "yellow",
+    (0, 255, 255): "cyan",
+    (255, 0, 255): "magenta",
+    WHITE: "white",
+}
+_VALUE = r"(?P<value>\d+[ ,]+\d+[ ,]+\d+|\d+)"
+_STATED = re.compile(rf"{_VALUE}[\s:=,]+(?P<name>.+)"), re.compile(rf"(?P<name>[^:]+):\s*{_VALUE}(:.*)?")
+
+
+def _voc_colour(index: int) -> Tone:
+    """The palette of Pascal VOC and labelme deals an index's bits out to the channels, highest first."""
+    red, green, blue = (sum((index >> 3 * bit + c & 1) << 7 - bit for bit in range(3)) for c in range(3))
+    return red, green, blue
+
+
+_VOC_COLOURS = {_voc_colour(index): index for index in (*range(21), _IGNORE_INDEX)}
+_VOC_GREYS = {grey(value): index for index, value in enumerate((0, 38, 75, 113))}
+
+
+@dataclass(frozen=True)
+class Legend:
+    names: dict[Tone, str | None]
+    """For every tone in the set: a class, `IGNORE`, or None for the background."""
+    by_index: bool
+    """Palette files are read by their indices, not their colours."""
+    is_binary: bool
+
+
+def tones_of(survey: Survey, by_index: bool) -> Counter[Tone]:
+    if by_index or not survey.palette:
+        return survey.tones
+    tones: Counter[Tone] = Counter()
+    for index, colour in survey.palette.items():
+        tones[colour] += survey.tones[grey(index)]
+    return tones
+
+
+def spell(tone: Tone) -> str:
+    return str(tone[0]) if len(set(tone)) == 1 else "{},{},{}".format(*tone)
+
+
+def _palettes_are_indices(surveys: Collection[Survey]) -> bool:
+    """Editors that shrink a PNG number its colours anew in every file."""
+    pairs = {pair for survey in surveys for pair in survey.palette.items()}
+    colours = dict(pairs)
+    black_moved = colours.get(0) != BLACK and BLACK in colours.values()
+    has_colour = any(len(set(tone)) > 1 for survey in surveys for tone in survey.tones)
+    return len(colours) == len(pairs) and not black_moved and not has_colour
+
+
+def _read_names(path: Path) -> tuple[dict[Tone, str], list[str]]:
+    """The file as names by tone, if every line states one, or else as a plain list."""
+    lines = [line for _, line in read_lines(path)]
+    stated = {}
+    for line in lines:
+        match = next(filter(None, (pattern.fullmatch(line.expandtabs(1)) for pattern in _STATED)), None)
+        if match is None:
+            return {}, [line for line in lines if line != "__ignore__"]
+        red, green, blue = (list(map(int, re.findall(r"\d+", match["value"]))) * 3)[:3]
+        stated[red, green, blue] = match["name"].strip()
+    return stated, []
+
+
+def _meaning(name: str) -> str | None:
+    return _SPECIAL_NAMES.get(class_key(name).strip("_"), name)
+
+
+def _merge_near(counts: Counter[Tone], tolerance: int) -> dict[Tone, Tone]:
+    """Each tone's representative. Well-known tones come first, so that it is the same in every split."""
+    is_index_range = sum(max(tone) < DARK for tone in counts) >= DARK // 2
+    merged: dict[Tone, Tone] = {}
+    for tone, _ in counts.most_common():
+        known = nearby(tone, (*_COLOUR_NAMES, *_VOC_COLOURS, *_VOC_GREYS), TOLERANCE)
+        is_index = is_index_range or max(tone) < DARK
+        merged[tone] = tone if is_index else known or nearby(tone, merged.values(), tolerance) or tone
+    return merged
+
+
+def _indices(tones: set[Tone], is_binary: bool) -> dict[Tone, int] | None:
+    """The class index of each tone, or None if the tones are colours in their own right."""
+    if is_binary:
+        return {tone: tone[0] if max(tone) < DARK else 1 for tone in tones}
+    for convention in (_VOC_GREYS | {WHITE: _IGNORE_INDEX}, _VOC_COLOURS):
+        if tones <= convention.keys():
+            return {tone: convention[tone] for tone in tones}
+    if all(len(set(tone)) == 1 for tone in tones) and any(0 < tone[0] < DARK for tone in tones):
+        return {tone: tone[0] for tone in tones}
+    return None
+
+
+def _default_name(tone: Tone, index: int | None) -> str | None:
+    if index is not None:
+        return {0: None, _IGNORE_INDEX: IGNORE}.get(index, f"class_{index}")
+    if tone == BLACK or tone in _COLOUR_NAMES:
+        return _COLOUR_NAMES.get(tone)
+    return f"class_{tone[0]}" if len(set(tone)) == 1 else "color_{:02x}{:02x}{:02x}".format(*tone)
+
+
+def _listed_names(listed: list[str], indices: dict[Tone, int] | None) -> dict[Tone, str | None]:
+    fix = "Write each line as VALUE NAME, such as `2 stem` or `255,0,0 pole`."
+    if indices is None:
+        raise InputError(f"the masks hold colours or grey levels, which a plain list cannot name. {fix}")
+    highest = max(set(indices.values()) - {_IGNORE_INDEX}, default=0)
+    if _meaning(listed[0]) is not None:
+        if 0 < highest < len(listed):
+            raise InputError(f"{listed[0]!r} could be the mask value 0 or 1. {fix}")
+        listed = ["background", *listed]
+    if highest >= len(listed):
+        raise InputError(f"the masks hold the value {highest}, which has no name here. Add it.")
+    return {tone: IGNORE if i == _IGNORE_INDEX else _meaning(listed[i]) for tone, i in indices.items()}
+
+
+def _stated_name(tone: Tone, index: int | None, stated: dict[Tone, str], tolerance: int) -> str | None:
+    match = nearby(tone, stated, tolerance if max(tone) >= DARK else 0)
+    if match is None and index is not None:
+        match = next((key for key in (grey(index), _voc_colour(index)) if key in stated), None)
+    if match:
+        return _meaning(stated[match])
+    if tone in (BLACK, WHITE) and (tone == BLACK or index == _IGNORE_INDEX):
+        return None if tone == BLACK else IGNORE
+    raise InputError(f"the masks hold the value {spell(tone)}, which has no name here. Add it.")
+
+
+def make_legend(
+    surveys: dict[Path, Survey], names_file: Path | None, root: Path, problems: Problems
+) -> Legend:
+    """One reading for the whole set, since a single mask seldom shows every class."""
+    stated, listed = _read_names(names_file) if names_file else ({}, [])
+    by_index = _palettes_are_indices(surveys.values()) and all(len(set(tone)) == 1 for tone in stated)
+    per_file = {path: tones_of(survey, by_index) for path, survey in surveys.items()}
+    tolerance = JPEG_TOLERANCE if any(survey.is_jpeg for survey in surveys.values()) else TOLERANCE
+    merged = _merge_near(sum(per_file.values(), Counter()), tolerance)
+    tones = set(merged.values())
+    painted = {path: {merged[tone] for tone in found} - {BLACK} for path, found in per_file.items()}
+    is_binary = len(tones - {BLACK}) == 1 or (
+        tones <= {BLACK, grey(1), grey(38), (128, 0, 0), WHITE} and all(len(t) <= 1 for t in painted.values())
+    )
+    indices = _indices(tones, is_binary)
+
+    if stated:
+        names = {tone: _stated_name(tone, (indices or {}).get(tone), stated, tolerance) for tone in tones}
+    elif listed:
+        names = _listed_names(listed, indices)
+    else:
+        names = {tone: _default_name(tone, (indices or {}).get(tone)) for tone in tones}
+    reading = ", ".join(
+        f"{spell(tone)} = {'background' if name is None else name or 'ignored'}"
+        for tone, name in sorted(names.items())
+    )
+    is_mixed = is_binary and len(tones - {BLACK}) > 1
+    white_alone = names.get(WHITE) == IGNORE and {WHITE} in painted.values()
+    white_among_greys = indices is None and WHITE in tones and all(len(set(tone)) == 1 for tone in tones)
+    fix = "To name them otherwise, use --rename, or write lines such as `2 stem` in classes.txt."
+    if not stated and (is_mixed or white_alone or white_among_greys or BLACK not in tones):
+        problems.warn("ambiguous-mask", root, f"the mask values are ambiguous, and read as {reading}. {fix}")
+    else:
+        problems.note("mask-values", root, f"the mask values are read as {reading}. {fix}")
+    return Legend({tone: names[merged[tone]] for tone in merged}, by_index, is_binary)

@@ -1,0 +1,96 @@
+"""Image and mask folders: one picture of class values per photo. Each connected piece is an instance."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from mmagri.data.folder import Entry, Folder, only_photo
+from mmagri.data.formats.mask_legend import IGNORE, Legend, make_legend, tones_of
+from mmagri.data.formats.mask_tones import BLACK, DARK, Survey, grey, read_mask, snap, survey
+from mmagri.data.rle import piece_rle
+from mmagri.data.samples import Label, Sample
+from mmagri.data.shapes import check_object_count, mask_label
+from mmagri.masks import Mask
+
+_MASK_ENDING = re.compile(r"[-_.](mask|label|gt|seg)$", re.IGNORECASE)
+_JPEG_SPECK_PX = 8
+_STRAY_SHARE = 0.01
+
+
+def label_files(folder: Folder) -> list[Path]:
+    return folder.masks
+
+
+def _photos(folder: Folder, mask: Path) -> list[Path]:
+    return folder.photos_paired_with(mask) or folder.photos_paired_with(mask, _MASK_ENDING.sub("", mask.stem))
+
+
+def entries(folder: Folder) -> Iterator[Entry]:
+    surveys = {}
+    for path in folder.masks:
+        folder.mentioned.update(_photos(folder, path))
+        with folder.problems.reading(path):
+            surveys[path] = survey(path)
+    if not surveys:
+        return
+    names_file = folder.names_file(folder.masks[0].parent)
+    with folder.problems.reading(names_file or folder.root):
+        legend = make_legend(surveys, names_file, folder.root, folder.problems)
+        for path in surveys:
+            split = folder.split_of([*_photos(folder, path), path][0])
+            yield Entry(split, path, partial(_read, folder, path, surveys[path], legend))
+
+
+def _read(folder: Folder, path: Path, found: Survey, legend: Legend) -> Iterator[Sample]:
+    photo = only_photo(_photos(folder, path))
+    if photo is None:
+        folder.report_missing(path, path.stem)
+        return
+    image, _ = read_mask(path)
+    sample = folder.open_sample(photo, path, image.size)
+    if sample is None:
+        return
+
+    own = tones_of(found, legend.by_index)
+    if found.exact:
+        codes = np.asarray(image)
+        colours = {} if legend.by_index else found.palette
+        names = {code: legend.names[colours.get(code, grey(code))] for code, _, _ in found.tones}
+    else:
+        # A class that is too thin to show in this file's survey is still known from the others.
+        usable = own if legend.is_binary or not found.is_jpeg else legend.names
+        tones = [BLACK, *sorted(tone for tone in usable if max(tone) >= DARK)]
+        codes, stray = snap(np.asarray(image), tones)
+        names = {code: legend.names.get(tone) for code, tone in enumerate(tones)}
+        if stray > _STRAY_SHARE:
+            message = f"{stray:.0%} of the pixels are far from every class's colour, and take the nearest."
+            folder.problems.warn("ambiguous-mask", path, f"{message} Save masks as PNG, with hard edges.")
+
+    labels: list[Label] = []
+    for name in sorted({name for name in names.values() if name is not None}):
+        pixels = cv2.LUT(codes, np.array([names.get(code) == name for code in range(256)], np.uint8))
+        if name != IGNORE:
+            pieces = _pieces(pixels, _JPEG_SPECK_PX if found.is_jpeg else 1)
+            labels += [mask_label(name, piece_rle(piece, sample.size_wh)) for piece in pieces]
+        elif pixels.any():
+            labels.append(
+                replace(mask_label(name, piece_rle(Mask.crop(pixels), sample.size_wh)), ignore=True)
+            )
+    yield replace(sample, labels=tuple(labels))
+
+
+def _pieces(pixels: np.ndarray, min_area: int) -> Iterator[Mask]:
+    """The 8-connected pieces of a uint8 (h, w) array."""
+    whole = Mask.crop(pixels)
+    if not whole.area:
+        return
+    count, ids, stats, _ = cv2.connectedComponentsWithStats(whole.pixels.view(np.uint8), connectivity=8)
+    check_object_count(count - 1)
+    for index, (x, y, width, height, area) in enumerate(stats[1:].tolist(), 1):
+        if area >= min_area:
+            yield Mask(whole.x + x, whole.y + y, ids[y : y + height, x : x + width] == index)

@@ -1,0 +1,99 @@
+"""Label files as plain data, within the size limits. Nothing in a file is run, expanded or fetched."""
+
+import base64
+import json
+import math
+import re
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element, ParseError
+
+import yaml
+from defusedxml import DefusedXmlException, ElementTree
+
+from mmagri.data import limits
+from mmagri.errors import InputError
+
+_CONFLICT = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
+
+
+def _read(path: Path, max_bytes: int) -> bytes:
+    try:
+        if not path.is_file():
+            raise InputError(f"{path}: not a file, or a link that leads nowhere. Restore or remove it.")
+        if path.stat().st_size > max_bytes:
+            raise InputError(f"{path}: the file is larger than the limit of {max_bytes:,} bytes. Split it.")
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: cannot be opened ({error.strerror}). Check its permissions.") from error
+    if b"<<<<<<< " in content and _CONFLICT.search(content):
+        raise InputError(f"{path}: the file holds merge-conflict markers. Resolve the conflict.")
+    return content
+
+
+def _broken(path: Path, language: str, error: Exception) -> InputError:
+    if isinstance(error, UnicodeError):
+        return InputError(f"{path}: the text is not UTF-8. Save it as UTF-8.")
+    cause = " ".join(str(error).split())
+    return InputError(f"{path}: broken {language} ({cause}). Repair the file, or export it again.")
+
+
+def read_json(path: Path) -> Any:
+    content = _read(path, limits.MAX_LABEL_FILE_BYTES)
+    try:
+        return json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise _broken(path, "JSON", error) from error
+
+
+def read_xml(path: Path) -> Element:
+    content = _read(path, limits.MAX_TEXT_FILE_BYTES)
+    try:
+        return ElementTree.fromstring(content)
+    except DefusedXmlException as error:
+        raise InputError(f"{path}: XML entities are not expanded. Remove the DOCTYPE.") from error
+    except (ParseError, ValueError, LookupError) as error:
+        raise _broken(path, "XML", error) from error
+
+
+def read_yaml(path: Path) -> Any:
+    """Lists, dicts and strings only: tags do nothing, and a class named `no` or `01` keeps its name."""
+    content = _read(path, limits.MAX_YAML_BYTES)
+    try:
+        return yaml.load(content, yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise _broken(path, "YAML", error) from error
+
+
+def read_lines(path: Path) -> list[tuple[int, str]]:
+    """The stripped lines that are neither blank nor `#` comments, each with its number from 1."""
+    try:
+        text = _read(path, limits.MAX_TEXT_FILE_BYTES).decode("utf-8-sig")
+    except UnicodeError as error:
+        raise _broken(path, "text", error) from error
+    if "\0" in text:
+        raise _broken(path, "text", UnicodeError())
+    lines = enumerate(map(str.strip, text.splitlines()), 1)
+    return [(number, line) for number, line in lines if line and not line.startswith("#")]
+
+
+def embedded_image(labelme_file: Path) -> bytes:
+    """The image file that a labelme file holds in `imageData`."""
+    return base64.b64decode(read_json(labelme_file)["imageData"])
+
+
+def number(value: Any) -> float:
+    """A finite number, however it is spelt: `12`, `12.0`, `1.2e1` or `"12"`."""
+    try:
+        result = float(value)
+    except (TypeError, ValueError):
+        result = math.nan
+    if not math.isfinite(result):
+        raise InputError(f"{value!r:.40} is not a number. Write numbers like 12 or 0.5.")
+    return result
+
+
+def class_name(value: Any) -> str:
+    if not isinstance(value, str | int) or not str(value).strip():
+        raise InputError("the class has no name. Give it one.")
+    return str(value)

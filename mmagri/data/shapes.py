@@ -1,0 +1,117 @@
+"""Boxes and outlines as files state them, made into labels that are safe to train on.
+
+Coordinates are COCO's: the photo spans 0 to its width, so a box's right and bottom are exclusive.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from pycocotools import mask as coco_mask
+
+from mmagri.data import limits
+from mmagri.data.problems import Problems
+from mmagri.data.rle import as_text
+from mmagri.data.samples import Label
+from mmagri.errors import InputError
+from mmagri.masks import Rle
+
+_ROUNDING_PX = 1.0
+
+
+def as_points(coordinates: Any) -> np.ndarray:
+    """Flat or paired coordinates as (n, 2), within the limits."""
+    values = np.array(coordinates, float)
+    if values.size % 2 or (values.ndim > 1 and values.shape[-1] != 2):
+        raise InputError("its coordinates do not come in x, y pairs. Draw it again.")
+    if values.size > 2 * limits.MAX_POLYGON_VERTICES:
+        raise InputError(f"it has more than {limits.MAX_POLYGON_VERTICES:,} vertices. Simplify it.")
+    if not (np.abs(values) <= limits.MAX_COORDINATE).all():
+        raise InputError(
+            f"a coordinate is not a number, or is past {limits.MAX_COORDINATE:,}. Draw it again."
+        )
+    return values.reshape(-1, 2)
+
+
+def check_object_count(count: int) -> None:
+    if count > limits.MAX_OBJECTS_PER_IMAGE:
+        raise InputError(
+            f"one photo has more than {limits.MAX_OBJECTS_PER_IMAGE:,} objects. Cut it into tiles."
+        )
+
+
+def mask_label(name: str, rle: Rle) -> Label:
+    x, y, width, height = coco_mask.toBbox(rle).tolist()
+    return Label(name, (x, y, x + width, y + height), rle)
+
+
+def join(pieces: Sequence[Label]) -> Label:
+    """One label for an object in several pieces, all with masks."""
+    if len(pieces) == 1:
+        return pieces[0]
+    joined = mask_label(pieces[0].name, as_text(coco_mask.merge([piece.rle for piece in pieces])))
+    if all(piece.polygons for piece in pieces):
+        return replace(joined, polygons=tuple(polygon for piece in pieces for polygon in piece.polygons))
+    return joined
+
+
+@dataclass(frozen=True)
+class Shape:
+    """One shape of a label file. Each method gives its label, or warns and gives None if it has no area."""
+
+    name: str
+    size_wh: tuple[int, int]
+    path: Path
+    where: str
+    problems: Problems
+
+    def _warn(self, kind: str, message: str) -> None:
+        self.problems.warn(kind, self.path, f"{self.where} ({self.name!r}) {message}")
+
+    def skip(self, cause: str) -> None:
+        self._warn("skipped-shape", f"{cause}, so it is skipped. Draw it again or delete it.")
+
+    def _report_overhang(self, points: np.ndarray) -> float:
+        overhang = max(-points.min(), (points - self.size_wh).max())
+        if overhang > _ROUNDING_PX:
+            self._warn("clipped-shape", f"reaches {overhang:.0f} px past the border, and is clipped to it.")
+        return overhang
+
+    def box(self, box_xyxy: Sequence[float]) -> Label | None:
+        corners = as_points(box_xyxy)
+        clipped = corners.clip(0, self.size_wh)
+        if (clipped[1] <= clipped[0]).any():
+            self.skip("is a box with no area inside the photo")
+            return None
+        self._report_overhang(corners)
+        x1, y1, x2, y2 = clipped.ravel().tolist()
+        return Label(self.name, (x1, y1, x2, y2))
+
+    def mask(self, rle: Rle) -> Label | None:
+        if not coco_mask.area(rle):
+            self.skip("covers no pixel of the photo")
+            return None
+        return mask_label(self.name, rle)
+
+    def polygon(self, coordinates: Any) -> Label | None:
+        points = as_points(coordinates)
+        if len(points) < 3:
+            self.skip("is a polygon with fewer than three points")
+            return None
+        outline = shapely.linearrings(points)
+        if outline.length > limits.MAX_OUTLINE_PX:
+            raise InputError(f"its outline is longer than {limits.MAX_OUTLINE_PX:,} px. Simplify it.")
+        width, height = self.size_wh
+        label = self.mask(as_text(coco_mask.frPyObjects([points.ravel().tolist()], height, width)[0]))
+        if label is None:
+            return None
+        if not outline.is_simple:
+            self._warn("self-crossing", "crosses itself, and is filled as drawn. Check its outline.")
+        return label if self._report_overhang(points) > 0 else replace(label, polygons=(points,))
+
+    def polygons(self, parts: Sequence[Any]) -> Label | None:
+        pieces = [piece for part in parts if (piece := self.polygon(part))]
+        return join(pieces) if pieces else None
