@@ -1,0 +1,81 @@
+"""A result drawn on its frame. Line widths follow the frame's size, so that it reads at any resolution."""
+
+import zlib
+from collections.abc import Collection
+
+import cv2
+import numpy as np
+
+from mmagri.masks import Mask
+from mmagri.results import Instance, Result, Target
+
+Bgr = tuple[int, int, int]
+
+# No greens, which vanish among leaves, and no red, which reports keep for errors.
+_PALETTE: tuple[Bgr, ...] = (
+    (40, 165, 255),
+    (255, 140, 60),
+    (230, 90, 225),
+    (235, 230, 60),
+    (60, 235, 250),
+    (255, 120, 150),
+    (190, 175, 255),
+    (70, 110, 170),
+)
+_WHITE, _BLACK = (255, 255, 255), (20, 20, 20)
+_TINT = 0.45
+
+
+def class_colour(name: str, classes: Collection[str] = ()) -> Bgr:
+    """Distinct for up to eight `classes`. Without them it comes from the name, and two may share one."""
+    index = sorted(classes).index(name) if name in classes else zlib.crc32(name.encode())
+    return _PALETTE[index % len(_PALETTE)]
+
+
+def draw_result(bgr: np.ndarray, result: Result, classes: Collection[str] = ()) -> np.ndarray:
+    """A copy of the frame with tinted masks, captioned boxes where there is no mask, and the targets."""
+    picture = bgr.copy()
+    pen_px = max(max(picture.shape[:2]) / 640, 1)
+    for instance in sorted(result.instances, key=lambda instance: instance.score):
+        colour = class_colour(instance.label, classes)
+        if instance.mask is None:
+            _draw_box(picture, instance, colour, pen_px)
+        else:
+            _draw_mask(picture, instance.mask, colour, pen_px)
+    for target in result.targets:
+        _draw_target(picture, target, pen_px)
+    return picture
+
+
+def _draw_mask(picture: np.ndarray, mask: Mask, colour: Bgr, pen_px: float) -> None:
+    x1, y1, x2, y2 = np.clip(mask.box_xyxy, 0, picture.shape[1::-1] * 2).tolist()
+    pixels, region = mask.window((x1, y1, x2, y2)), picture[y1:y2, x1:x2]
+    if not pixels.any():
+        return
+    region[pixels] = (1 - _TINT) * region[pixels] + _TINT * np.array(colour)
+    outlines, _ = cv2.findContours(
+        pixels.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=(x1, y1)
+    )
+    cv2.polylines(picture, outlines, True, colour, round(pen_px), cv2.LINE_AA)
+
+
+def _draw_box(picture: np.ndarray, instance: Instance, colour: Bgr, pen_px: float) -> None:
+    x1, y1, x2, y2 = map(round, instance.box)
+    cv2.rectangle(picture, (x1, y1), (x2, y2), colour, round(2 * pen_px))
+    caption, font = f"{instance.label} {instance.score:.2f}", (cv2.FONT_HERSHEY_SIMPLEX, 0.45 * pen_px)
+    (width, height), below = cv2.getTextSize(caption, *font, 1)
+    baseline = max(y1 - below, height)
+    cv2.rectangle(picture, (x1, baseline - height), (x1 + width, baseline + below), colour, cv2.FILLED)
+    cv2.putText(picture, caption, (x1, baseline), *font, _BLACK, 1, cv2.LINE_AA)
+
+
+def _draw_target(picture: np.ndarray, target: Target, pen_px: float) -> None:
+    """A dot, and the blade's line across the target's direction; white on black shows on any ground."""
+    centre = round(target.xy[0]), round(target.xy[1])
+    for colour, width in ((_BLACK, 4), (_WHITE, 2)):
+        if target.direction is not None:
+            across = 13 * pen_px * np.array([-target.direction[1], target.direction[0]])
+            start, end = np.rint([target.xy - across, target.xy + across]).astype(int).tolist()
+            cv2.line(picture, start, end, colour, round(width * pen_px), cv2.LINE_AA)
+        cv2.circle(picture, centre, round((3 + width / 2) * pen_px), colour, cv2.FILLED, cv2.LINE_AA)
+    cv2.circle(picture, centre, round(2 * pen_px), _BLACK, cv2.FILLED, cv2.LINE_AA)

@@ -1,0 +1,73 @@
+"""The report's line charts, as coordinates that its template turns into SVG."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mmagri.scoring.instances import precision_recall_curve
+from mmagri.scoring.matching import Matches
+
+Points = Sequence[tuple[float, float]]
+
+_MOST_POINTS = 150
+_VALIDATION_CURVES = {
+    "cut/f1": "Cut F1",
+    "instance/f1": "Instance F1",
+    "mask/ap50": "Mask AP50",
+    "box/ap50": "Box AP50",
+}
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Positions are fractions of the plot's width and height, from its lower left corner."""
+
+    title: str
+    x_label: str
+    lines: dict[str, Points]
+    x_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, str]]
+
+
+def training_charts(history: Sequence[Mapping[str, float]]) -> list[Chart]:
+    def series(key: str) -> Points:
+        return [(row["minutes"], row[key]) for row in history if math.isfinite(row.get(key, math.nan))]
+
+    validation = {name: series(key) for key, name in _VALIDATION_CURVES.items()}
+    return [
+        *_chart("Training loss", "minutes", {"Loss": series("loss")}),
+        *_chart("Validation", "minutes", validation, y_top=1),
+        *_chart("Learning rate", "minutes", {"Learning rate": series("lr")}),
+    ]
+
+
+def precision_recall_charts(matches: Sequence[Matches]) -> list[Chart]:
+    _, precision, recall = precision_recall_curve(matches)
+    line = list(zip(recall.tolist(), precision.tolist(), strict=True))
+    return _chart("Instance precision by recall", "recall", {"Precision": line}, x_top=1, y_top=1)
+
+
+def _chart(
+    title: str, x_label: str, lines: Mapping[str, Points], x_top: float = 0, y_top: float = 0
+) -> list[Chart]:
+    """One chart, or none if there are no points. An axis without a top ends at its largest value."""
+    thinned = {
+        name: np.array([part.mean(axis=0) for part in np.array_split(line, min(len(line), _MOST_POINTS))])
+        for name, line in lines.items()
+        if line
+    }
+    if not thinned:
+        return []
+    largest_x, largest_y = np.concatenate(list(thinned.values())).max(axis=0)
+    tops = x_top or largest_x or 1, y_top or largest_y or 1
+    scaled = {name: (line / tops).tolist() for name, line in thinned.items()}
+    return [Chart(title, x_label, scaled, _ticks(tops[0]), _ticks(tops[1]))]
+
+
+def _ticks(top: float) -> list[tuple[float, str]]:
+    """At most six round values from 0 to `top`."""
+    decade = 10 ** math.floor(math.log10(abs(top) / 5))
+    step = next(decade * factor for factor in (1, 2, 5, 10) if abs(top) / (decade * factor) < 6)
+    return [(index * step / top, f"{index * step:g}") for index in range(int(top / step + 1e-9) + 1)]
