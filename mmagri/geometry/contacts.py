@@ -81,7 +81,7 @@ class _Window:
         distances: Distances,
         obstacles: np.ndarray | None,
     ) -> None:
-        self.stem, self.distances = stem, distances
+        self.stem, self.distances, self.lateral_width = stem, distances, lateral.width
         self.corner = complex(*box_xyxy[:2])
         off_stem = 1 - stem.body(box_xyxy)
         self.free = paint(lateral.masks, box_xyxy) & off_stem
@@ -107,17 +107,21 @@ class _Window:
         root = self.roots[index]
         junction = root.junction + self.corner
         spans = np.abs(self.points - root.junction)
-        width = 0.0
+        # A wire or a leaf can pare the first stretch to a splinter: then the next one is the better place.
+        measured = []
         for stretch in self._stretches(root, spans):
-            if not stretch.any():
-                continue
-            width = width or _width(self.depths[stretch])
+            width = _width(self.depths[stretch])
             usable = stretch & self.is_safe & (self.depths > width / 4)
-            if usable.any():
-                point = self._choose(usable, spans)
-                direction = self._direction(point, width, point - root.junction)
-                return Contact(self.stem, junction, root.outward, width, point + self.corner, direction)
-        return Contact(self.stem, junction, root.outward, width, refusal=reasons.BLOCKED if width else reasons.NO_ROOM)
+            measured.append((bool(usable.any()), width, usable))
+            if measured[-1][0] and width > 0.7 * self.lateral_width:
+                break
+        can_cut, width, usable = max(measured, key=lambda entry: entry[:2])
+        if not can_cut:
+            refusal = reasons.BLOCKED if width else reasons.NO_ROOM
+            return Contact(self.stem, junction, root.outward, width, refusal=refusal)
+        point = self._choose(usable, spans)
+        direction = self._direction(point, width, point - root.junction)
+        return Contact(self.stem, junction, root.outward, width, point + self.corner, direction)
 
     def _find_roots(self) -> list[_Root]:
         touching = self.free & (self.to_stem <= self.distances.touch + 1)

@@ -22,11 +22,16 @@ class Limb:
         self.outlines = outlines
         self.masks = [outline.mask for outline in outlines]
         self.length = sum(outline.length for outline in outlines)
-        self.width = sum(mask.area for mask in self.masks) / self.length
+        self.area = sum(mask.area for mask in self.masks)
+        self.width = self.area / self.length
         self.spacing = max(outline.spacing for outline in outlines)
         self.points_xy = np.concatenate([outline.points_xy for outline in outlines])
         left, top, right, bottom = zip(*(mask.box_xyxy for mask in self.masks), strict=True)
         self.box_xyxy = min(left), min(top), max(right), max(bottom)
+
+    @property
+    def largest_member(self) -> int:
+        return max(zip(self.members, self.masks, strict=True), key=lambda pair: pair[1].area)[0]
 
     @property
     def ends(self) -> list[End]:
@@ -55,7 +60,7 @@ class Limb:
 
     def body(self, box_xyxy: Sequence[int]) -> np.ndarray:
         """A stem within the box, as uint8: with its hidden stretches, and the notches cut by what lies in front."""
-        side = int(0.7 * self.width) | 1
+        side = int(1.3 * self.width) | 1
         x1, y1, x2, y2 = box_xyxy
         seen = paint([*self.masks, *self.bridges], (x1 - side, y1 - side, x2 + side, y2 + side))
         closed = cv2.morphologyEx(seen, cv2.MORPH_CLOSE, np.ones((side, side), np.uint8))
@@ -64,6 +69,9 @@ class Limb:
     def near(self, points_xy: np.ndarray, distance: float) -> np.ndarray:
         """Which points (n, 2) are within about `distance` px of this stem's outline. Errs towards yes."""
         return np.isfinite(self._tree.query(points_xy, distance_upper_bound=distance + self.spacing)[0])
+
+    def gap_to(self, other: "Limb") -> float:
+        return float(self._tree.query(other.points_xy)[0].min())
 
     def reaches(self, point: complex, distance: float) -> bool:
         xy = as_xy(point)

@@ -59,7 +59,7 @@ def plan_cuts(
             xy = as_xy(base.point)
             instance = next(index for index in lateral.members if masks[index].contains(xy))
             targets.append(Target("cut", instance, xy, as_xy(base.direction), junction=as_xy(base.junction)))
-    skipped = sorted({(limb.members[0], reason) for limb, reason in refusals})
+    skipped = sorted({(limb.largest_member, reason) for limb, reason in refusals})
     return targets, [Skipped("cut", instance, reason) for instance, reason in skipped]
 
 
@@ -105,10 +105,10 @@ def _find_bases(lateral: Limb, contacts: Sequence[Contact], stem_count: int) -> 
     if len(by_stem) == 1 and _grows_from_elsewhere(lateral, own, stem_count):
         return [reasons.BASE_ELSEWHERE]
     bases: list[Contact] = []
-    for contact in sorted(own, key=lambda contact: -contact.width):
+    for contact in sorted(own, key=lambda contact: (_grazes(contact), -contact.width)):
         is_twig = contact.width < 0.5 * _widest(own)
-        is_repeat = any(abs(contact.point - base.point) < base.width for base in bases if not base.refusal)
-        if not is_twig and not is_repeat:
+        is_repeat = any(abs(contact.point - base.point) < 1.2 * base.width for base in bases if not base.refusal)
+        if not (is_twig or is_repeat or (bases and _grazes(contact))):
             bases.append(contact)
     bases.sort(key=lambda base: (base.junction.imag, base.junction.real))
     return [base.refusal or (reasons.CONTINUES_STEM if _continues_stem(base) else base) for base in bases]
@@ -126,6 +126,11 @@ def _at_own_stem(per_stem: list[list[Contact]]) -> list[Contact] | None:
 
 def _widest(contacts: Sequence[Contact]) -> float:
     return max(contact.width for contact in contacts)
+
+
+def _grazes(contact: Contact) -> bool:
+    """Whether the lateral runs beside the stem here, rather than out of it."""
+    return not contact.refusal and abs(dot(contact.direction, contact.outward)) < 0.2
 
 
 def _crosses(contacts: Sequence[Contact]) -> bool:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mmagri.geometry.branch import KEEP_OUT, LATERAL, MAIN_STEM
+from mmagri.geometry.branch import KEEP_OUT, LATERAL, MAIN_STEM, linked_groups
 from mmagri.geometry.joining import Link, find_links
 from mmagri.geometry.limb import Limb
-from mmagri.geometry.outline import Outline, boxes_meeting, dot
+from mmagri.geometry.outline import Outline, as_complex, boxes_meeting, dot, unit
 from mmagri.masks import Mask
 
 _CLEARLY_THINNER = 0.75
@@ -40,6 +40,7 @@ def find_structure(masks: Sequence[Mask], roles: Sequence[str | None], touch_px:
         [chain for chain, role in zip(chains, chain_roles, strict=True) if role == wanted]
         for wanted in (MAIN_STEM, LATERAL, None)
     )
+    stems = limbs(_gather_crumbs(stems))
     on_stem = {index for stem in stems for index in stem.members}
     leading = {
         index
@@ -62,6 +63,21 @@ def _chain(
         if link.across is None and not {MAIN_STEM, LATERAL} <= {roles[index] for index in joined}:
             groups.update(dict.fromkeys(joined, joined))
     return sorted(set(groups.values()))
+
+
+def _gather_crumbs(stems: Sequence[Limb]) -> list[tuple[int, ...]]:
+    """Add the scraps of stem that show between leaves, too small to have a direction, to the stem beside them."""
+    width = max((stem.width for stem in stems), default=0.0)
+    boxes = np.array([stem.box_xyxy for stem in stems]).reshape(-1, 4) + 3 * width * np.array([-1, -1, 1, 1])
+    pairs = []
+    for i, crumb in enumerate(stems):
+        if crumb.area < 4 * width**2:
+            larger = [j for j in boxes_meeting(boxes, crumb.box_xyxy) if (stems[j].area, j) > (crumb.area, i)]
+            gap, nearest = min(((stems[j].gap_to(crumb), j) for j in larger), default=(np.inf, i))
+            if gap < 3 * width:
+                pairs.append((i, nearest))
+    groups = linked_groups(range(len(stems)), pairs)
+    return [tuple(sorted(index for i in group for index in stems[i].members)) for group in groups]
 
 
 def _in_line(link: Link, outlines: Mapping[int, Outline]) -> bool:
@@ -87,7 +103,10 @@ def _infer_roles(limbs: Sequence[Limb], given: Sequence[str | None], touch_px: f
     stout_carriers = {
         j for i, own in enumerate(parents) for j in own if limbs[i].width < _CLEARLY_THINNER * limbs[j].width
     }
-    roles = [role or (MAIN_STEM if i in carriers and not parents[i] else None) for i, role in enumerate(given)]
+    # A lateral whose base is hidden also carries twigs and hangs on nothing, but the stems in view are stouter.
+    stoutest = max((limb.width for limb in limbs if limb.length > 6 * limb.width), default=0.0)
+    stems = {i for i in carriers if not parents[i] and limbs[i].width > 0.55 * stoutest}
+    roles = [role or (MAIN_STEM if i in stems else None) for i, role in enumerate(given)]
     for i, limb in enumerate(limbs):
         stem_widths = [limbs[j].width for j in parents[i] if roles[j] == MAIN_STEM]
         if roles[i] is None and stem_widths:
@@ -100,13 +119,22 @@ def _infer_roles(limbs: Sequence[Limb], given: Sequence[str | None], touch_px: f
 def _hangs_on(child: Limb, parent: Limb, touch_px: float) -> bool:
     """Whether `child` ends on `parent`, and is the thinner, or no stouter and much the shorter."""
     thinner = child.width < _CLEARLY_THINNER * parent.width
-    shorter = child.width < 1.1 * parent.width and child.length < 0.5 * parent.length
+    shorter = child.width < 1.1 * parent.width and 2.5 * child.width < child.length < 0.5 * parent.length
     if not (thinner or shorter) or parent.length < 1.5 * parent.width:
         return False
     if any(parent.reaches(end.point, touch_px + child.width / 2) for end in child.ends):
         return True
-    # A tangle of fused laterals has its bases inside its hull, where no end is looked for.
-    return len(child.ends) != 2 and thinner and bool(parent.near(child.points_xy, touch_px).any())
+    # The base of a fork, or of a tangle of fused laterals, can lie inside the hull, where no end is looked for.
+    touching = as_complex(child.points_xy[parent.near(child.points_xy, touch_px)])
+    return thinner and len(touching) > 0 and not _runs_through(child, complex(touching.mean()))
+
+
+def _runs_through(limb: Limb, point: complex) -> bool:
+    """Whether the limb has two ends and the point lies on the way from one to the other."""
+    if len(limb.ends) != 2:
+        return False
+    first, second = (end.point - point for end in limb.ends)
+    return min(abs(first), abs(second)) > 2 * limb.width and dot(unit(first), unit(second)) < -0.5
 
 
 def _group_laterals(
