@@ -21,8 +21,10 @@ DARK = 32
 """Grey values below this are class indices in a clean file, and noise on black in any other."""
 TOLERANCE = 12
 JPEG_TOLERANCE = 30
+STRAY_DISTANCE = 64
 _FEW_TONES = 8
 _MOST_TONES = 256
+_SPECK_PX = 20
 
 
 def grey(value: int) -> Tone:
@@ -43,6 +45,8 @@ class Survey:
     is_jpeg: bool = False
     palette: dict[int, Tone] = field(default_factory=dict)
     """The colour of each index in use, in a palette file. Its `tones` are then the indices."""
+    specks: tuple[Tone, ...] = ()
+    """Colours of so few pixels that they count only if they are a class elsewhere in the set."""
 
 
 def read_mask(path: Path) -> tuple[Image.Image, bool]:
@@ -103,6 +107,7 @@ def survey(path: Path) -> Survey:
         colours = (image.getpalette() or []) + [0] * 768
         palette = {i: (colours[3 * i], colours[3 * i + 1], colours[3 * i + 2]) for i, _, _ in counts}
         return Survey(counts, exact=True, palette=palette)
+    specks: tuple[Tone, ...] = ()
     if is_jpeg:
         if 0 < pixels.max() < DARK:
             raise InputError("JPEG has blurred the class indices beyond repair. Export the masks as PNG.")
@@ -110,15 +115,18 @@ def survey(path: Path) -> Survey:
     else:
         if image.mode == "L" and not _is_smudged(pixels, counts):
             return Survey(counts, exact=True)
-        tones = _gather(counts, TOLERANCE)
-        if len(tones) > _FEW_TONES or image.mode == "L":
-            tones = _gather(_flat_tones(pixels, 3, 6), TOLERANCE)
+        tones = _gather(_flat_tones(pixels, 3, 6), TOLERANCE)
+        # A few colours unlike the others are thin classes; many are blended edges.
+        unlike = {tone: count for tone, count in counts.items() if not nearby(tone, tones, STRAY_DISTANCE)}
+        if image.mode == "RGB" and len(thin := _gather(Counter(unlike), TOLERANCE)) <= _FEW_TONES // 2:
+            specks = tuple(tone for tone, count in thin.items() if count < _SPECK_PX)
+            tones.update({tone: count for tone, count in thin.items() if tone not in specks})
     if tones.keys() <= {BLACK} and pixels.max() >= DARK:
         # Lines too thin to be flat anywhere.
         brightness = pixels if pixels.ndim == 2 else pixels.max(axis=2)
         tone, count = _count(pixels[brightness >= 0.9 * brightness.max()]).most_common(1)[0]
         tones[tone] = count
-    return Survey(tones, exact=False, is_jpeg=is_jpeg)
+    return Survey(tones, exact=False, is_jpeg=is_jpeg, specks=specks)
 
 
 def _is_smudged(pixels: np.ndarray, counts: Counter[Tone]) -> bool:
@@ -140,4 +148,6 @@ def snap(pixels: np.ndarray, tones: Sequence[Tone]) -> tuple[np.ndarray, float]:
         codes = np.unique(packed[np.diff(packed, prepend=0) != 0])
         present, inverse = codes.view(np.uint8).reshape(-1, 4)[:, :3], np.searchsorted(codes, packed)
     gaps = np.stack([np.linalg.norm(present - np.array(tone), axis=1) for tone in tones])
-    return gaps.argmin(axis=0).astype(np.uint8)[inverse], float((gaps.min(axis=0) > 64)[inverse].mean())
+    return gaps.argmin(axis=0).astype(np.uint8)[inverse], float(
+        (gaps.min(axis=0) > STRAY_DISTANCE)[inverse].mean()
+    )

@@ -11,7 +11,17 @@ import numpy as np
 
 from mmagri.data.folder import Entry, Folder, only_photo
 from mmagri.data.formats.mask_legend import IGNORE, Legend, make_legend, tones_of
-from mmagri.data.formats.mask_tones import BLACK, DARK, Survey, grey, read_mask, snap, survey
+from mmagri.data.formats.mask_tones import (
+    BLACK,
+    DARK,
+    TOLERANCE,
+    Survey,
+    grey,
+    nearby,
+    read_mask,
+    snap,
+    survey,
+)
 from mmagri.data.rle import piece_rle
 from mmagri.data.samples import Label, Sample
 from mmagri.data.shapes import check_object_count, mask_label
@@ -63,7 +73,8 @@ def _read(folder: Folder, path: Path, found: Survey, legend: Legend) -> Iterator
         names = {code: legend.names[colours.get(code, grey(code))] for code, _, _ in found.tones}
     else:
         # A class that is too thin to show in this file's survey is still known from the others.
-        usable = own if legend.is_binary or not found.is_jpeg else legend.names
+        specks = filter(None, (nearby(tone, legend.names, TOLERANCE) for tone in found.specks))
+        usable = {*legend.names} if found.is_jpeg and not legend.is_binary else {*own, *specks}
         tones = [BLACK, *sorted(tone for tone in usable if max(tone) >= DARK)]
         codes, stray = snap(np.asarray(image), tones)
         names = {code: legend.names.get(tone) for code, tone in enumerate(tones)}

@@ -1,0 +1,94 @@
+"""Writing any set as COCO, in the plain form that every COCO reader takes the same way."""
+
+import json
+from collections.abc import Callable
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from pycocotools import mask as coco_mask
+
+from mmagri.data.images import open_image, orientation, write_image
+from mmagri.data.samples import Label, LabelledSet, Sample
+from mmagri.errors import InputError
+from mmagri.files import atomic_folder, write_bytes
+
+_COPIED_AS = {"JPEG": (".jpg", ".jpeg"), "MPO": (".jpg", ".jpeg"), "PNG": (".png",)}
+
+
+def refuse_inside(out: Path, root: Path) -> None:
+    if out.resolve().is_relative_to(root.resolve()):
+        raise InputError(f"{out} is inside the data folder, which is never changed. Name another with --out.")
+
+
+def write_coco(data: LabelledSet, out: Path, on_photo: Callable[[], object] = lambda: None) -> None:
+    """Write `out/<split>/annotations.json` with the photos beside it. `out` must be new or empty."""
+    refuse_inside(out, data.root)
+    category_ids = {name: index for index, name in enumerate(data.classes, 1)}
+    with atomic_folder(out) as scratch:
+        for split, samples in data.splits.items():
+            images: list[dict[str, Any]] = []
+            annotations: list[dict[str, Any]] = []
+            taken: set[str] = set()
+            for image_id, sample in enumerate(samples, 1):
+                file_name = _write_photo(sample, scratch / split, taken)
+                width, height = sample.size_wh
+                images.append({"id": image_id, "file_name": file_name, "width": width, "height": height})
+                if sample.condition:
+                    images[-1]["condition"] = sample.condition
+                for label in sample.labels:
+                    # COCO has no region that is ignored for all classes, so each class gets a crowd.
+                    for name in [label.name] if label.name else data.classes:
+                        ids = {
+                            "id": len(annotations) + 1,
+                            "image_id": image_id,
+                            "category_id": category_ids[name],
+                        }
+                        annotations.append(ids | _annotation(label))
+                on_photo()
+            content = {
+                "info": {"description": f"Converted from {data.format} by mmagri"},
+                "licenses": [],
+                "categories": [
+                    {"id": i, "name": name, "supercategory": ""} for name, i in category_ids.items()
+                ],
+                "images": images,
+                "annotations": annotations,
+            }
+            # ASCII, because pycocotools opens the file in the system's encoding.
+            write_bytes(scratch / split / "annotations.json", json.dumps(content).encode())
+
+
+def _annotation(label: Label) -> dict[str, Any]:
+    x1, y1, x2, y2 = label.box_xyxy
+    annotation: dict[str, Any] = {
+        "bbox": [round(value, 3) for value in (x1, y1, x2 - x1, y2 - y1)],
+        "area": int(coco_mask.area(label.rle)) if label.rle else round((x2 - x1) * (y2 - y1), 3),
+        "iscrowd": int(label.ignore),
+    }
+    if label.polygons and not label.ignore:
+        annotation["segmentation"] = [polygon.ravel().tolist() for polygon in label.polygons]
+    elif label.rle:
+        annotation["segmentation"] = label.rle
+    if label.junction_xy:
+        annotation["junction"] = list(label.junction_xy)
+    return annotation
+
+
+def _write_photo(sample: Sample, folder: Path, taken: set[str]) -> str:
+    """Copy an upright 8-bit JPEG or PNG as it is; write any other as PNG, which loses nothing more."""
+    content = sample.embedded() or sample.path.read_bytes()
+    with open_image(sample.path, content) as image:
+        is_plain = image.mode in ("RGB", "L") and orientation(image) == 1
+        suffixes = _COPIED_AS.get(image.format or "") if is_plain else None
+    suffix = (
+        sample.path.suffix if sample.path.suffix.lower() in (suffixes or ()) else (suffixes or [".png"])[0]
+    )
+    stems = (sample.path.stem + (f"-{copy}" if copy > 1 else "") for copy in count(1))
+    stem = next(stem for stem in stems if stem.casefold() not in taken)
+    taken.add(stem.casefold())
+    if suffixes:
+        write_bytes(folder / (stem + suffix), content)
+    else:
+        write_image(folder / (stem + suffix), sample.read())
+    return stem + suffix
