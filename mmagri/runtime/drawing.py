@@ -13,23 +13,26 @@ Bgr = tuple[int, int, int]
 
 # No greens, which vanish among leaves, and no red, which reports keep for errors.
 _PALETTE: tuple[Bgr, ...] = (
-    (40, 165, 255),
-    (255, 140, 60),
     (230, 90, 225),
     (235, 230, 60),
     (60, 235, 250),
     (255, 120, 150),
     (190, 175, 255),
-    (70, 110, 170),
+    (40, 165, 255),
+    (255, 215, 190),
+    (255, 140, 60),
 )
 _WHITE, _BLACK = (255, 255, 255), (20, 20, 20)
 _TINT = 0.45
 
 
 def class_colour(name: str, classes: Collection[str] = ()) -> Bgr:
-    """Distinct for up to eight `classes`. Without them it comes from the name, and two may share one."""
-    index = sorted(classes).index(name) if name in classes else zlib.crc32(name.encode())
-    return _PALETTE[index % len(_PALETTE)]
+    """Chosen by the name, so the same in every frame. Up to eight `classes` are kept from sharing one."""
+    taken: list[int] = []
+    for each in sorted(other for other in {*classes, name} if other <= name):
+        choices = [(zlib.crc32(each.encode()) + step) % len(_PALETTE) for step in range(len(_PALETTE))]
+        taken.append(min(choices, key=taken.count))
+    return _PALETTE[taken[-1]]
 
 
 def draw_result(bgr: np.ndarray, result: Result, classes: Collection[str] = ()) -> np.ndarray:
