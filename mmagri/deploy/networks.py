@@ -11,22 +11,21 @@ The input is float32 (1, 3, H, W), normalised and padded. Every output has a lea
 
 import numpy as np
 import torch
+from mmdet.models import BaseDetector, FCNMaskHead, RTMDetInsHead, StandardRoIHead
+from mmdet.structures import DetDataSample
+from mmdet.structures.bbox import bbox2roi
 from mmengine.registry import DefaultScope
 from torch import Tensor, nn
 
 import mmagri.upstream  # noqa: F401  # isort: split
-
-from mmdet.models import BaseDetector, FCNMaskHead, RTMDetInsHead, StandardRoIHead
-from mmdet.structures import DetDataSample
-from mmdet.structures.bbox import bbox2roi
-
 from mmagri.card import Output
 from mmagri.errors import InputError
+from mmagri.models.detectors import FieldNet
 
 
 def output_kind(model: nn.Module) -> Output:
     """Which of the five sets of outputs `model` gives."""
-    if any(parent.__name__ == "FieldNet" for parent in type(model).__mro__):
+    if isinstance(model, FieldNet):
         return "dense"
     if hasattr(model, "encode_decode"):
         return "semantic"

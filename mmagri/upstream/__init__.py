@@ -2,6 +2,8 @@
 
 from mmagri.upstream.configs import accept_package_prefixes
 from mmagri.upstream.ops import provide_operators
+from mmagri.upstream.quiet import silence_known_warnings
 
+silence_known_warnings()
 provide_operators()
 accept_package_prefixes()

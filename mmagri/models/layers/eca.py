@@ -1,0 +1,24 @@
+"""Efficient channel attention (Wang et al., ECA-Net, CVPR 2020)."""
+
+import math
+
+from torch import Tensor, nn
+
+
+def eca_kernel_size(channels: int) -> int:
+    """The odd number nearest to log2(channels) / 2 + 1/2. A tie goes up."""
+    return 2 * math.floor((math.log2(channels) + 1) / 4) + 1
+
+
+class ECA(nn.Module):
+    """Scales each channel of (N, C, H, W) by a gate in (0, 1), computed from the means of nearby channels."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        kernel_size = eca_kernel_size(channels)
+        self.conv = nn.Conv1d(1, 1, kernel_size, padding=kernel_size // 2, bias=False)
+
+    def forward(self, features: Tensor) -> Tensor:
+        means = features.mean(dim=(2, 3)).unsqueeze(1)
+        gates = self.conv(means).sigmoid().flatten(1)
+        return features * gates[:, :, None, None]

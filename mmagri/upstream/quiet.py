@@ -1,0 +1,16 @@
+"""Warnings that OpenMMLab raises about its own code, which a user can do nothing about."""
+
+import warnings
+
+# The start of the message, and the module that the warning is attributed to.
+_KNOWN = (
+    ("pkg_resources is deprecated", r"mmengine\."),
+    ("``MultiScaleDeformableAttention`` has been moved", r"mmcv\."),
+    ("``build_loss`` would be deprecated", r"mmseg\."),
+    ("torch.meshgrid: in an upcoming release", r"torch\.functional"),
+)
+
+
+def silence_known_warnings() -> None:
+    for message, module in _KNOWN:
+        warnings.filterwarnings("ignore", message=message, module=module)

@@ -1,0 +1,43 @@
+import mmcv
+import pytest
+import torch
+from mmcv import ops
+
+import mmagri.upstream  # noqa: F401  # isort: split
+from mmagri.upstream.ops import provide_operators
+
+stand_in_only = pytest.mark.skipif(hasattr(mmcv._ext, "__file__"), reason="a compiled mmcv is installed")
+
+
+@pytest.mark.parametrize(("offset", "kept"), [(0, [1, 2, 0]), (1, [1, 2])])
+def test_nms_measures_boxes_with_the_offset(offset, kept):
+    # The first two have an IoU of 2/6, or of 6/12 when a box includes its last pixel.
+    boxes = torch.tensor([[0.0, 0, 2, 2], [1, 0, 3, 2], [9, 9, 11, 11]])
+    assert ops.nms(boxes, torch.tensor([0.1, 0.9, 0.5]), 0.4, offset)[1].tolist() == kept
+
+
+def test_roi_align_reads_a_ramp_at_the_bin_centres():
+    ramp = torch.arange(8.0).expand(1, 1, 8, 8)
+    pooled = ops.RoIAlign((1, 2), spatial_scale=0.5)(ramp, torch.tensor([[0.0, 4, 4, 12, 8]]))
+    # The centres are at x = 3 and 5 on the map, where cell i is centred on i + 0.5.
+    assert pooled.flatten().tolist() == pytest.approx([2.5, 4.5])
+
+
+def test_roi_align_gradient_matches_finite_differences():
+    features = torch.rand(2, 2, 5, 6, dtype=torch.double, requires_grad=True)
+    rois = torch.tensor([[1, 0.5, 1, 9, 7], [0, 3, 2, 6, 9.5]], dtype=torch.double)
+    assert torch.autograd.gradcheck(lambda x: ops.RoIAlign((2, 3), 0.5)(x, rois), features)
+
+
+@stand_in_only
+def test_other_operators_name_themselves():
+    with pytest.raises(NotImplementedError, match="softnms"):
+        ops.soft_nms(torch.ones(1, 4), torch.ones(1))
+    with pytest.raises(NotImplementedError, match="pool_mode='max'"):
+        ops.RoIAlign(2, pool_mode="max")(torch.ones(1, 1, 4, 4), torch.zeros(1, 5))
+
+
+def test_an_existing_module_is_kept():
+    existing = mmcv._ext
+    provide_operators()
+    assert mmcv._ext is existing
