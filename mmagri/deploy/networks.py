@@ -9,6 +9,9 @@ The input is float32 (1, 3, H, W), normalised and padded. Every output has a lea
     semantic    probabilities (C, H, W), background first
 """
 
+import mmagri.upstream  # noqa: F401
+
+# isort: split
 import numpy as np
 import torch
 from mmdet.models import BaseDetector, FCNMaskHead, RTMDetInsHead, StandardRoIHead
@@ -17,7 +20,6 @@ from mmdet.structures.bbox import bbox2roi
 from mmengine.registry import DefaultScope
 from torch import Tensor, nn
 
-import mmagri.upstream  # noqa: F401  # isort: split
 from mmagri.card import Output
 from mmagri.errors import InputError
 from mmagri.models.detectors import FieldNet

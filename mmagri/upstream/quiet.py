@@ -7,6 +7,7 @@ _KNOWN = (
     ("pkg_resources is deprecated", r"mmengine\."),
     ("``MultiScaleDeformableAttention`` has been moved", r"mmcv\."),
     ("``build_loss`` would be deprecated", r"mmseg\."),
+    ("`torch.cuda.amp.autocast", r"mmdet\."),
     ("torch.meshgrid: in an upcoming release", r"torch\.functional"),
 )
 

@@ -123,7 +123,7 @@ def _candidates(
     cfg: ConfigDict,
     **prior_settings: bool,
 ) -> tuple[Tensor, ...]:
-    """Each level's best (prior, class) pairs: boxes, scores, labels, levels, priors and the priors' indices."""
+    """Each level's best (prior, class) pairs: boxes, scores, labels, levels, priors, prior indices."""
     sizes = [level.shape[-2:] for level in cls_scores]
     all_priors = head.prior_generator.grid_priors(sizes, device="cpu", **prior_settings)
     found = []

@@ -77,6 +77,7 @@ def test_empty_frame_gives_empty_arrays(changes, small_model, tmp_path):
     assert_same(outputs, TorchNetwork(model, "roi_masks")(IMAGES["wide"]))
 
 
+@pytest.mark.slow
 def test_unsupported_model_is_refused_and_leaves_pytorch_as_it_was(small_model, tmp_path):
     model = small_model("faster-rcnn")
     model.roi_head.bbox_head.bbox_coder.decode = lambda *args, **kwargs: (

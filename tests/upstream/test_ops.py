@@ -1,9 +1,11 @@
+import mmagri.upstream  # noqa: F401
+
+# isort: split
 import mmcv
 import pytest
 import torch
 from mmcv import ops
 
-import mmagri.upstream  # noqa: F401  # isort: split
 from mmagri.upstream.ops import provide_operators
 
 stand_in_only = pytest.mark.skipif(hasattr(mmcv._ext, "__file__"), reason="a compiled mmcv is installed")

@@ -7,7 +7,6 @@ from mmdet.models import FPN
 from mmengine.registry import MODELS
 from torch import Tensor, nn
 
-import mmagri.upstream  # noqa: F401  # isort: split
 from mmagri.errors import InputError
 from mmagri.models.layers.eca import ECA
 
