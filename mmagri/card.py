@@ -1,7 +1,13 @@
 """What checkpoints and bundles say about their model. A stored format: see docs/formats.md."""
 
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Self, get_args
+
+from mmagri.errors import InputError
+
+FORMAT_VERSION = 1
+MAX_INPUT_SIDE = 8192
 
 Output = Literal["dense", "boxes", "roi_masks", "full_masks", "semantic"]
 
@@ -20,6 +26,13 @@ class Preparation:
     size_divisor: int = 32
     """The input is padded with zeros, right and below, to a multiple of this."""
 
+    def __post_init__(self) -> None:
+        sides = (self.long_side, self.short_side, self.size_divisor)
+        if not all(isinstance(side, int) and 0 < side <= MAX_INPUT_SIDE for side in sides):
+            raise InputError(f"The sizes in `preparation` must be whole numbers from 1 to {MAX_INPUT_SIDE}.")
+        if len(self.mean) != 3 or len(self.std) != 3 or min(self.std) <= 0:
+            raise InputError("The model's `mean` and `std` need three values each, and `std` positive ones.")
+
 
 @dataclass(frozen=True)
 class ModelCard:
@@ -37,3 +50,58 @@ class ModelCard:
     """(name in the label files, class) pairs."""
     drops: tuple[str, ...] = ()
     score_threshold: float = 0.5
+    held_out: tuple[str, ...] = ()
+    """The photos kept for validation, where the data had no `val` split of its own."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {"format_version": FORMAT_VERSION, **asdict(self), "config": _tag_tuples(self.config)}
+
+    @classmethod
+    def from_json(cls, stored: Any, path: Path) -> Self:
+        """`path` is the file to name if the card is damaged or too new."""
+        try:
+            if stored["format_version"] == FORMAT_VERSION:
+                return cls._parse(stored)
+        except (KeyError, TypeError, ValueError, RecursionError) as error:
+            raise InputError(f"{path} is damaged or was edited ({error!r}). Copy it again.") from error
+        raise InputError(
+            f"{path} has format version {stored['format_version']}, and this mmagri reads version "
+            f"{FORMAT_VERSION}. Upgrade mmagri."
+        )
+
+    @classmethod
+    def _parse(cls, stored: dict[str, Any]) -> Self:
+        if stored["output"] not in get_args(Output):
+            raise ValueError(f"unknown output {stored['output']}")
+        sizes = stored["preparation"]
+        return cls(
+            classes=tuple(map(str, stored["classes"])),
+            output=stored["output"],
+            preparation=Preparation(**{**sizes, "mean": tuple(sizes["mean"]), "std": tuple(sizes["std"])}),
+            config=dict(_untag_tuples(stored["config"])),
+            job=stored["job"] and str(stored["job"]),
+            roles=tuple((str(name), str(role)) for name, role in stored["roles"]),
+            job_settings=dict(stored["job_settings"]),
+            renames=tuple((str(old), str(new)) for old, new in stored["renames"]),
+            drops=tuple(map(str, stored["drops"])),
+            score_threshold=float(stored["score_threshold"]),
+            held_out=tuple(map(str, stored["held_out"])),
+        )
+
+
+def _tag_tuples(value: Any) -> Any:
+    """JSON has no tuples, and some upstream modules insist on them. What is not data becomes its text."""
+    if isinstance(value, dict):
+        return {str(key): _tag_tuples(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        items = [_tag_tuples(item) for item in value]
+        return {"__tuple__": items} if isinstance(value, tuple) else items
+    return value if isinstance(value, str | int | float | None) else str(value)
+
+
+def _untag_tuples(value: Any) -> Any:
+    if isinstance(value, dict):
+        if "__tuple__" in value:
+            return tuple(_untag_tuples(value["__tuple__"]))
+        return {key: _untag_tuples(item) for key, item in value.items()}
+    return [_untag_tuples(item) for item in value] if isinstance(value, list) else value

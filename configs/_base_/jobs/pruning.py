@@ -1,0 +1,3 @@
+# The job's settings are stored with the model. `clearance_px=None` scales with the photo.
+job = dict(name="pruning", method="skeleton", clearance_px=None)
+custom_hooks = [dict(type="MaskMergeHook"), dict(type="CutPointHook")]

@@ -1,0 +1,4 @@
+from mmagri.cli.main import main
+
+if __name__ == "__main__":
+    main()

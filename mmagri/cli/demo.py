@@ -1,0 +1,52 @@
+"""The commands that need no data of the user's."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mmagri.cli import models
+from mmagri.errors import InputError
+
+
+def synth(
+    job: Annotated[str, typer.Argument(help="pruning")],
+    out: Annotated[Path, typer.Option(help="A new folder for train/, val/ and test/.")],
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    train: Annotated[int, typer.Option(min=1, help="Scenes in train/.")] = 400,
+    val: Annotated[int, typer.Option(min=1, help="Scenes in val/.")] = 40,
+    test: Annotated[int, typer.Option(min=1, help="Scenes in test/.")] = 100,
+) -> None:
+    """Draw labelled synthetic scenes."""
+    from mmagri.console import progress_bar
+    from mmagri.data.synth import write_scenes
+
+    with progress_bar() as bar:
+        task = bar.add_task("Drawing scenes", total=train + val + test)
+        write_scenes(job, out, seed, {"train": train, "val": val, "test": test}, lambda *_: bar.advance(task))
+    print(f"Scenes: {out}")
+
+
+def demo(
+    out: Annotated[Path | None, typer.Option(help="A new folder. By default runs/demo, numbered if taken.")] = None,
+    minutes: Annotated[float, typer.Option(help="Time for training.")] = 6.0,
+) -> None:
+    """Draw scenes, then train, test, export and predict on them."""
+    from importlib.util import find_spec
+    from itertools import count
+
+    if find_spec("mmdeploy") is None:
+        raise InputError("The demo exports its model. Install the extra for that: pip install '.[export]'")
+    out = out or next(path for n in count(1) if not (path := Path(f"runs/demo{n if n > 1 else ''}")).exists())
+    scenes, run, bundle = out / "scenes", out / "run", out / "bundle"
+    print("1/5  Drawing synthetic greenhouse scenes", flush=True)
+    synth("pruning", scenes)
+    print(f"\n2/5  Training for {minutes:g} minutes", flush=True)
+    models.train("pruning", scenes, run, minutes)
+    print("\n3/5  Exporting", flush=True)
+    models.export(run / "best.pth", bundle, compare_on=scenes / "val")
+    print("\n4/5  Testing the bundle on unseen scenes", flush=True)
+    models.test(bundle, scenes, "test", out / "test")
+    print("\n5/5  Predicting", flush=True)
+    models.predict(bundle, scenes / "test", out / "predictions")
+    print(f"\nOpen the report, {out / 'test' / 'report.html'}, and the pictures in {out / 'predictions' / 'pictures'}")

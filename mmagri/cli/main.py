@@ -1,0 +1,68 @@
+"""The `mmagri` command. Commands import what they need when they run, so that help appears at once."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
+
+import typer
+
+from mmagri import __version__
+from mmagri.cli import data, demo, models
+from mmagri.cli.options import spread_options
+from mmagri.errors import InputError
+
+TRAINING_PACKAGES = ("torch", "torchvision", "timm", "safetensors", "mmengine", "mmcv", "mmdet", "mmseg")
+SETTINGS: dict[str, Any] = {"add_completion": False, "pretty_exceptions_enable": False, "rich_markup_mode": None}
+
+app = typer.Typer(no_args_is_help=True, **SETTINGS)
+for command in (
+    demo.demo,
+    data.check,
+    data.convert,
+    models.train,
+    models.test,
+    models.predict,
+    models.export,
+    demo.synth,
+):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"mmagri {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """From labelled crop photos to a robot that knows where to act."""
+
+
+def run(program: typer.Typer, arguments: Sequence[str] | None = None) -> None:
+    """A user's mistake ends with its message and status 2, and no traceback."""
+    try:
+        program(args=spread_options(sys.argv[1:] if arguments is None else arguments))
+    except (InputError, OSError) as error:
+        message = str(error)
+    except ModuleNotFoundError as error:
+        if error.name not in TRAINING_PACKAGES:
+            raise
+        message = f"This needs {error.name}, which is not installed. Run `pip install .` in mmagri's checkout."
+    else:
+        return
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(2)
+
+
+def run_alone(command: Callable[..., None], arguments: Sequence[str] | None = None) -> None:
+    """Run one command as a program of its own, as the scripts in `tools/` do."""
+    program = typer.Typer(**SETTINGS)
+    program.command()(command)
+    run(program, arguments)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    run(app, arguments)

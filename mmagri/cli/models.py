@@ -1,0 +1,162 @@
+"""The commands that train and use a model."""
+
+import math
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mmagri.cli.data import Drop, Rename
+from mmagri.cli.options import CfgOptions, Launcher, TrustedConfig, parse_options, require_one_process
+from mmagri.errors import InputError
+
+if TYPE_CHECKING:
+    from mmagri.testing import Evaluation
+
+Model = Annotated[Path, typer.Argument(help="A checkpoint (best.pth) or a bundle.")]
+Data = Annotated[Path, typer.Option(help="The folder of labelled photos.")]
+Split = Annotated[str | None, typer.Option(help="By default test, or else val, or else all the photos.")]
+HEADLINES = (
+    "cut/success",
+    "cut/precision",
+    "cut/f1",
+    "cut/on_main_stem",
+    "mask/ap",
+    "box/ap",
+    "instance/precision",
+    "instance/recall",
+)
+
+
+def train(
+    config: Annotated[str, typer.Argument(metavar="JOB|CONFIG", help="A job (pruning) or a config file.")],
+    data: Annotated[Path | None, typer.Option(help="The folder of labelled photos.")] = None,
+    work_dir: Annotated[Path | None, typer.Option(help="By default work_dirs/<config name>.")] = None,
+    minutes: Annotated[float | None, typer.Option(help="Fit the whole run into this time.")] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue the run in the work folder.")] = False,
+    resume_from: Annotated[Path | None, typer.Option(hidden=True)] = None,
+    rename: Rename = None,
+    drop: Drop = None,
+    role: Annotated[
+        list[str] | None, typer.Option(metavar="CLASS=ROLE", help="A class's part in the job: trunk=main_stem.")
+    ] = None,
+    amp: Annotated[bool, typer.Option("--amp", help="Mixed precision, on a GPU.")] = False,
+    auto_scale_lr: Annotated[
+        bool, typer.Option("--auto-scale-lr", help="Scale the learning rate with the batch size.")
+    ] = False,
+    cfg_options: CfgOptions = None,
+    launcher: Launcher = "none",
+) -> None:
+    """Train a model; write best.pth, metrics.json and report.html."""
+    started = time.monotonic()
+    require_one_process(launcher)
+    if minutes is not None and not 0 < minutes < math.inf:
+        raise InputError(f"--minutes must be more than 0, not {minutes}.")
+    if data is not None and not data.is_dir():  # before the seconds that importing torch takes
+        raise InputError(f"{data} is not a folder. Name the folder of labelled photos with --data.")
+
+    from mmagri.data.classes import ClassMap
+    from mmagri.engine import training
+
+    request = training.TrainingRequest(
+        config=config,
+        data=data,
+        work_dir=work_dir,
+        minutes=minutes,
+        resume=resume_from or resume,
+        class_map=ClassMap.parse(rename or [], drop or []),
+        roles=role or (),
+        options=parse_options(cfg_options),
+        amp=amp,
+        auto_scale_lr=auto_scale_lr,
+        started=started,
+    )
+    evaluation = training.train(request)
+    _summarise(evaluation, evaluation.model.parent)
+    print(f"Model:  {evaluation.model}")
+
+
+def test(
+    model: Model,
+    data: Data,
+    split: Split = None,
+    out: Annotated[Path | None, typer.Option(help="By default <model>_test, beside the model.")] = None,
+    rename: Rename = None,
+    drop: Drop = None,
+    config: TrustedConfig = None,
+    cfg_options: CfgOptions = None,
+) -> None:
+    """Score a model on labelled photos; write metrics.json and report.html."""
+    from mmagri.data.classes import ClassMap
+    from mmagri.testing import evaluate
+
+    if cfg_options and config is None:
+        raise InputError("--cfg-options changes a config. Name the model's config with --config.")
+    out = out or model.resolve().with_name(f"{model.resolve().stem}_test")
+    options = parse_options(cfg_options) if cfg_options else None
+    _summarise(evaluate(model, data, split, out, ClassMap.parse(rename or [], drop or []), config, options), out)
+
+
+def test_config(
+    config: Path,
+    checkpoint: Path,
+    data: Annotated[Path | None, typer.Option(help="By default the config's data_root.")] = None,
+    split: Split = None,
+    work_dir: Annotated[Path | None, typer.Option("--work-dir", "--out", help="Where the figures go.")] = None,
+    rename: Rename = None,
+    drop: Drop = None,
+    cfg_options: CfgOptions = None,
+    launcher: Launcher = "none",
+) -> None:
+    """Score a checkpoint with a config's hooks; write metrics.json and report.html."""
+    from mmagri.engine.configuring import data_root, override, read_config
+
+    require_one_process(launcher)
+    if data is None:
+        override(settings := read_config(config), parse_options(cfg_options))
+        data = data_root(settings)
+    test(checkpoint, data, split, work_dir, rename, drop, config, cfg_options)
+
+
+def predict(
+    model: Model,
+    source: Annotated[Path, typer.Argument(help="An image or a folder of images.")],
+    out: Annotated[Path, typer.Option(help="The folder for the results.")],
+    score_threshold: Annotated[float | None, typer.Option(help="By default the one chosen on val.")] = None,
+    config: TrustedConfig = None,
+) -> None:
+    """Find the targets in photos; write results.jsonl and pictures."""
+    from mmagri.console import track
+    from mmagri.loading import load
+    from mmagri.runtime.predicting import PICTURES_FOLDER, RESULTS_FILE, find_photos, predict_photos
+
+    photos = find_photos(source)
+    tally = predict_photos(load(model, score_threshold=score_threshold, config=config), photos, out, track)
+    print(f"{tally.targets} targets in {tally.frames} photos.")
+    print(f"Results:  {out / RESULTS_FILE}\nPictures: {out / PICTURES_FOLDER}")
+    if tally.unreadable:
+        raise InputError("\n".join(["These photos were skipped:", *tally.unreadable]))
+
+
+def export(
+    checkpoint: Annotated[Path, typer.Argument(help="A checkpoint (best.pth).")],
+    out: Annotated[Path, typer.Option(help="A new folder for the bundle.")],
+    compare_on: Annotated[Path | None, typer.Option(help="Photos of yours on which to compare the two.")] = None,
+    config: TrustedConfig = None,
+) -> None:
+    """Turn a checkpoint into an ONNX bundle, which runs without torch."""
+    from mmagri.exporting import export_bundle
+
+    frames = export_bundle(checkpoint, out, compare_on, config)
+    print(f"Bundle: {out} (agrees with the checkpoint on {frames} frames)")
+
+
+def _summarise(evaluation: "Evaluation", out: Path) -> None:
+    from mmagri.testing import REPORT_FILE
+
+    print(f"On {evaluation.split}, at score threshold {evaluation.card.score_threshold:g}:")
+    for name in HEADLINES:
+        if name in evaluation.metrics:
+            print(f"  {name:<20}{evaluation.metrics[name]:.3g}")
+    print(f"Report: {out / REPORT_FILE}")

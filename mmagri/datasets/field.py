@@ -1,0 +1,163 @@
+"""FieldNet's training pipeline. Objects travel as one map of ids, so its cost does not grow with their number."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from mmcv.transforms import BaseTransform
+from mmengine.registry import TRANSFORMS
+from scipy import ndimage
+
+from mmagri.data.samples import Sample
+from mmagri.datasets.labelled import paint_labels
+from mmagri.runtime.preparation import fitted_size, resize_photo
+
+IGNORED_ID = np.iinfo(np.uint16).max
+# ImageNet's mean in BGR: what zero padding looks like before normalisation.
+PADDING_BGR = (104, 116, 124)
+
+
+def _generator() -> np.random.Generator:
+    """Draws from torch's stream, which MMEngine seeds for the run and for each worker."""
+    return np.random.default_rng(int(torch.randint(2**62, ())))
+
+
+@TRANSFORMS.register_module()
+class LoadIdMap(BaseTransform):
+    """Gives `img` at the size the model sees, `ids` (uint16, 0 for none) and each id's class, `id_labels`.
+
+    The first `cache_mb` megabytes of photos stay decoded. The runner gives the two sides from `preparation`.
+    """
+
+    def __init__(self, long_side: int, short_side: int, cache_mb: int = 512) -> None:
+        self.long_side, self.short_side = long_side, short_side
+        self._room = cache_mb * 2**20
+        self._cache: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        sample, classes = results["sample"], results["classes"]
+        image, ids = self._cache.get(sample.name) or self._load(sample)
+        labels = [0] + [0 if label.ignore else classes.index(label.name) for label in sample.labels]
+        return {"img": image, "ids": ids, "id_labels": np.array(labels)}
+
+    def _load(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+        size_wh = fitted_size(sample.size_wh, self.long_side, self.short_side)
+        values = [IGNORED_ID if label.ignore else number for number, label in enumerate(sample.labels, 1)]
+        ids = cv2.resize(paint_labels(sample, values, np.uint16), size_wh, interpolation=cv2.INTER_NEAREST_EXACT)
+        image = resize_photo(sample.read(), size_wh)
+        if (needed := image.nbytes + ids.nbytes) <= self._room:
+            self._room -= needed
+            self._cache[sample.name] = image, ids
+        return image, ids
+
+
+@TRANSFORMS.register_module()
+class RandomView(BaseTransform):
+    """Scale, stretch, turn, mirror and crop `img` and `ids` in one warp.
+
+    A share `on_object` of the views is aimed at a random object, so that small and rare ones are seen.
+    """
+
+    def __init__(
+        self,
+        size_wh: tuple[int, int],
+        scale: tuple[float, float] = (0.7, 1.4),
+        stretch: float = 1.15,
+        max_degrees: float = 15.0,
+        on_object: float = 0.5,
+    ) -> None:
+        self.size_wh, self.scale, self.stretch = tuple(size_wh), scale, stretch
+        self.max_degrees, self.on_object = max_degrees, on_object
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        random = _generator()
+        image, ids = results["img"], results["ids"]
+        scale = np.exp(random.uniform(*np.log(self.scale)))
+        stretch = self.stretch ** random.uniform(-0.5, 0.5)
+        turn = cv2.getRotationMatrix2D((0, 0), random.uniform(-1, 1) * self.max_degrees, scale)[:, :2]
+        linear = np.diag([random.choice([-1, 1]) * stretch, 1 / stretch]) @ turn
+        centre = self._centre(ids, len(results["id_labels"]), np.divide(self.size_wh, 2 * scale), random)
+        warp = np.column_stack([linear, np.divide(self.size_wh, 2) - linear @ centre])
+        results["img"] = cv2.warpAffine(image, warp, self.size_wh, borderValue=PADDING_BGR)
+        results["ids"] = cv2.warpAffine(ids, warp, self.size_wh, flags=cv2.INTER_NEAREST)
+        return results
+
+    def _centre(self, ids: np.ndarray, id_count: int, reach: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        size = np.array(ids.shape[::-1])
+        centre = random.uniform(0, size)
+        if id_count > 1 and random.random() < self.on_object:
+            pixels = np.argwhere(ids[::2, ::2] == random.integers(1, id_count))
+            if len(pixels):
+                centre = 2 * random.choice(pixels)[::-1] + random.uniform(-0.7, 0.7, 2) * reach
+        # Padding teaches nothing, so a view may only just pass the photo's edge.
+        margin = np.minimum(0.9 * reach, size / 2)
+        return centre.clip(margin, size - margin)
+
+
+@TRANSFORMS.register_module()
+class RandomLight(BaseTransform):
+    """Exposure, contrast, saturation and white balance, in one colour matrix. Hue tells ripeness, and stays."""
+
+    def __init__(
+        self, exposure: float = 1.35, contrast: float = 1.25, saturation: float = 1.25, tint: float = 1.04
+    ) -> None:
+        self.limits = np.array([exposure, contrast, saturation, tint, tint, tint])
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        exposure, contrast, saturation, *tint = self.limits ** _generator().uniform(-1, 1, 6)
+        mix = saturation * np.eye(3) + (1 - saturation) / 3
+        gain = exposure * contrast * np.diag(tint) @ mix
+        results["img"] = cv2.transform(results["img"], np.column_stack([gain, [110 * (1 - contrast)] * 3]))
+        return results
+
+
+@TRANSFORMS.register_module()
+class PackFieldTargets(BaseTransform):
+    """Turns `ids` into what `FieldHead` learns. Sides must be multiples of 32.
+
+    At stride 2: `coverage`, `seam` and `pixel_weight`. At stride 4: `labels`, `distances` (.., 4) to the
+    object's box, and `cell_weight`, which is 0 off the objects.
+    """
+
+    def __init__(self, seam_cells: int = 2) -> None:
+        self.seam_kernel = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * seam_cells + 1,) * 2)
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        ignored = results["ids"] == IGNORED_ID
+        ids = np.where(ignored, np.uint16(0), results["ids"])
+        half = _pool(ids)
+        quarter = _pool(half)
+        boxes = np.zeros((len(results["id_labels"]), 4), np.float32)
+        for number, window in enumerate(ndimage.find_objects(ids), 1):
+            if window:
+                boxes[number] = window[1].start, window[0].start, window[1].stop, window[0].stop
+        cell_counts = np.bincount(quarter.ravel(), minlength=len(boxes)).astype(np.float32)
+        # Between counting every cell alike, which ignores small objects, and every object alike, which is noisy.
+        cell_weight = (cell_counts + 8) ** -0.6
+        pixel_weight = np.clip((150 / (cell_counts + 8)) ** 0.5, 1, 3)
+        cell_weight[0], pixel_weight[0] = 0, 1
+
+        rows, columns = np.indices(quarter.shape, np.float32)
+        centres = 4 * np.stack([columns, rows], axis=-1) + 2
+        own = boxes[quarter]
+        highest = cv2.dilate(half, self.seam_kernel)
+        lowest = cv2.erode(half - np.uint16(1), self.seam_kernel) + np.uint16(1)  # the background wraps round
+        targets = {
+            "coverage": cv2.resize((ids > 0).astype(np.float32), half.shape[::-1]),
+            "seam": ((half > 0) & (highest != lowest)).astype(np.float32),
+            "pixel_weight": cv2.dilate(pixel_weight[half], self.seam_kernel) * ~_pool(ignored),
+            "labels": results["id_labels"][quarter],
+            "distances": np.concatenate([centres - own[..., :2], own[..., 2:] - centres], axis=-1).clip(min=0.5),
+            "cell_weight": cell_weight[quarter],
+        }
+        return {
+            "inputs": torch.from_numpy(results["img"]).permute(2, 0, 1),
+            "data_samples": {name: torch.from_numpy(target) for name, target in targets.items()},
+        }
+
+
+def _pool(values: np.ndarray) -> np.ndarray:
+    """The largest of each 2x2 block, so that a thin object is never lost."""
+    rows = np.maximum(values[::2], values[1::2])
+    return np.maximum(rows[:, ::2], rows[:, 1::2])

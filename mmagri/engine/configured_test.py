@@ -1,0 +1,33 @@
+"""Testing through MMEngine's runner, with the hooks and evaluator of a config that the user names."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from mmagri.card import ModelCard
+from mmagri.data.samples import Sample
+from mmagri.engine import configuring
+from mmagri.engine.checkpoint import Checkpoint
+from mmagri.engine.restoring import load_weights
+from mmagri.engine.runner import AgriRunner, warnings_to_log
+from mmagri.jobs.base import Predictions
+
+
+def test_with_config(
+    path: Path, options: Mapping[str, Any], checkpoint: Checkpoint, source: Path, samples: Sequence[Sample], out: Path
+) -> tuple[ModelCard, Predictions, dict[str, float]]:
+    """The config also sets the input size and the job's settings; classes, roles and threshold are the model's."""
+    config = configuring.read_config(path)
+    configuring.fit_model_to_classes(config, len(checkpoint.card.classes))
+    configuring.adopt_loops(config, minutes=None)
+    configuring.override(config, options)
+    configuring.finish(config)
+    config.work_dir, config.load_from, config.resume = str(out), None, False
+    _, settings = configuring.job_of(config)
+    with warnings_to_log():
+        runner = AgriRunner.for_samples(config, checkpoint.card.classes, {"test": samples})
+        runner.card = replace(checkpoint.card, preparation=configuring.preparation_of(config), job_settings=settings)
+        load_weights(runner.model, checkpoint, source)
+        metrics = runner.test()
+    return runner.card, runner.test_loop.predictions, metrics

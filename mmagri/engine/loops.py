@@ -1,0 +1,213 @@
+"""Training against a time budget, and validation through the predictor that a robot runs."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from mmengine.registry import LOOPS
+from mmengine.runner import BaseLoop, TestLoop, ValLoop
+
+from mmagri.deploy.networks import TorchNetwork
+from mmagri.errors import InputError
+from mmagri.results import Instance
+from mmagri.runtime.predictor import Predictor
+
+MAX_VALIDATION_SHARE = 0.08
+REPORT_SECONDS = 3.0
+
+
+@dataclass
+class TrainingState:
+    """All that a run needs to continue, beside the weights and the optimiser."""
+
+    step: int = 0
+    progress: float = 0.0
+    """The share of the schedule that is done, 0 to 1."""
+    seconds: float = 0.0
+    budget_minutes: float | None = None
+    history: list[dict[str, float]] = field(default_factory=list)
+
+
+@LOOPS.register_module()
+class BudgetLoop(BaseLoop):
+    """Trains until the schedule or the time is used up, whichever is first, and ends with a validation.
+
+    The schedule is `max_iters` steps, or else `max_epochs` but at least `min_iters` steps. Up to
+    `validations` are spread over it, as far as they take a small share of the time.
+    """
+
+    def __init__(
+        self,
+        runner: Any,
+        dataloader: Any,
+        max_epochs: int | None = None,
+        max_iters: int | None = None,
+        min_iters: int = 1,
+        minutes: float | None = None,
+        validations: int = 8,
+    ) -> None:
+        super().__init__(runner, dataloader)
+        if not (max_iters or max_epochs):
+            raise InputError("The config's train_cfg needs max_epochs or max_iters.")
+        self.max_iters = int(max_iters or max((max_epochs or 0) * len(self.dataloader), min_iters))
+        self.max_epochs = max_epochs or math.ceil(self.max_iters / len(self.dataloader))
+        self.validations = validations
+        self.state = TrainingState(budget_minutes=minutes)
+        self._interrupted = False
+
+    @property
+    def iter(self) -> int:
+        return self.state.step
+
+    @property
+    def epoch(self) -> int:
+        """By the schedule, so that hooks that switch at an epoch do so within a time budget too."""
+        return min(int(self.state.progress * self.max_epochs), self.max_epochs - 1)
+
+    def run(self) -> Any:
+        runner, state = self.runner, self.state
+        self._started = runner.started - state.seconds
+        runner.call_hook("before_train")
+        self._validation_seconds = runner.val_loop.estimate_seconds() if state.budget_minutes else 0.0
+        self._validated_at = (state.progress, self._tick())
+        batches = self._batches()
+        with self._deferred_interrupt():
+            while state.progress < 1:
+                epoch = self.epoch
+                runner.call_hook("before_train_epoch")
+                while state.progress < 1 and self.epoch == epoch:
+                    self._step(batches)
+                    if self._interrupted:
+                        runner.save_last()
+                        raise KeyboardInterrupt
+                    if self._validation_is_due():
+                        self._validate()
+                runner.call_hook("after_train_epoch")
+            self._validate()
+        runner.call_hook("after_train")
+        return runner.model
+
+    def _batches(self) -> Iterator[Any]:
+        for epoch in range(self.iter, 2**62):
+            if hasattr(self.dataloader.sampler, "set_epoch"):
+                self.dataloader.sampler.set_epoch(epoch)
+            yield from self.dataloader
+
+    def _step(self, batches: Iterator[Any]) -> None:
+        runner, state = self.runner, self.state
+        began, batch = self._tick(), next(batches)
+        if not runner.model.training:
+            runner.model.train()
+        runner.call_hook("before_train_iter", batch_idx=state.step, data_batch=batch)
+        losses = runner.model.train_step(batch, optim_wrapper=runner.optim_wrapper)
+        if not math.isfinite(losses["loss"].item()):
+            raise InputError(
+                f"The loss became {losses['loss'].item()} at step {state.step + 1}. The checkpoints in "
+                f"{runner.work_dir} are from before that. Lower the learning rate with "
+                "--cfg-options optim_wrapper.optimizer.lr=VALUE."
+            )
+        runner.call_hook("after_train_iter", batch_idx=state.step, data_batch=batch, outputs=losses)
+        state.step += 1
+        self._advance(self._tick() - began)
+
+    def _advance(self, step_seconds: float) -> None:
+        state = self.state
+        by_clock = state.progress
+        if state.budget_minutes:
+            closing = 1.2 * self._validation_seconds + REPORT_SECONDS
+            left = 60 * state.budget_minutes - state.seconds - closing
+            # What is left of the schedule is spread over what is left of the time.
+            by_clock += (1 - by_clock) * step_seconds / (step_seconds + left) if left > step_seconds else 1
+        state.progress = min(1.0, max(by_clock, state.step / self.max_iters))
+
+    def _validation_is_due(self) -> bool:
+        progress, seconds = self._validated_at
+        state = self.state
+        if state.progress >= 1 or int(state.progress * self.validations) == int(progress * self.validations):
+            return False
+        affordable = self._validation_seconds <= MAX_VALIDATION_SHARE * (state.seconds - seconds)
+        return affordable and state.progress < 1 - 0.5 / self.validations
+
+    def _validate(self) -> None:
+        began = self._tick()
+        self.runner.val_loop.run()
+        self._validation_seconds = self._tick() - began
+        self._validated_at = (self.state.progress, self.state.seconds)
+
+    def _tick(self) -> float:
+        self.state.seconds = time.monotonic() - self._started
+        return self.state.seconds
+
+    @contextmanager
+    def _deferred_interrupt(self) -> Iterator[None]:
+        """The first Ctrl-C lets the step end and the run be saved; a second one stops at once."""
+
+        def remember(*_: object) -> None:
+            self._interrupted = True
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        previous = signal.signal(signal.SIGINT, remember)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, previous)
+
+
+class _PredictorLoop(BaseLoop):
+    """Hands the evaluator and the hooks `[{"sample", "instances"}]` for each photo."""
+
+    stage: str
+    evaluator: Any
+    predictions: list[list[Instance]]
+
+    def predictor(self) -> Predictor:
+        self.runner.model.eval()
+        return Predictor(self.runner.card, TorchNetwork(self.runner.model, self.runner.card.output))
+
+    def run(self) -> dict[str, float]:
+        runner, predictor = self.runner, self.predictor()
+        runner.call_hook(f"before_{self.stage}")
+        runner.call_hook(f"before_{self.stage}_epoch")
+        samples, self.predictions = [], []
+        for index, batch in enumerate(self.dataloader):
+            runner.call_hook(f"before_{self.stage}_iter", batch_idx=index, data_batch=batch)
+            outputs = [{"sample": x, "instances": predictor.find_instances(x.read())} for x in batch["sample"]]
+            samples += batch["sample"]
+            self.predictions += [output["instances"] for output in outputs]
+            self.evaluator.process(data_samples=outputs, data_batch=batch)
+            runner.call_hook(f"after_{self.stage}_iter", batch_idx=index, data_batch=batch, outputs=outputs)
+        if self.stage == "val":
+            threshold = predictor.job.choose_threshold(samples, self.predictions, runner.card)
+            runner.card = replace(runner.card, score_threshold=threshold)
+        self.evaluator.dataset_meta = {**self.evaluator.dataset_meta, "card": runner.card}
+        metrics = self.evaluator.evaluate(len(samples))
+        runner.call_hook(f"after_{self.stage}_epoch", metrics=metrics)
+        runner.call_hook(f"after_{self.stage}")
+        return metrics
+
+
+@LOOPS.register_module()
+class PredictorValLoop(_PredictorLoop, ValLoop):
+    """Also chooses the score threshold, which the next checkpoint stores."""
+
+    stage = "val"
+
+    def estimate_seconds(self) -> float:
+        """From one photo, with an allowance for scoring. Later validations are timed whole."""
+        dataset, predictor = self.dataloader.dataset, self.predictor()
+        began = time.monotonic()
+        predictor.find_instances(dataset[0]["sample"].read())
+        return (time.monotonic() - began + 0.05) * len(dataset)
+
+
+@LOOPS.register_module()
+class PredictorTestLoop(_PredictorLoop, TestLoop):
+    stage = "test"

@@ -1,0 +1,53 @@
+"""What a user sees of a training: a bar, a line for each validation, and the history behind the curves."""
+
+from statistics import fmean
+from typing import Any
+
+from mmengine.hooks import Hook
+from mmengine.registry import HOOKS
+
+from mmagri.console import progress_bar, say
+from mmagri.jobs import job_named
+
+CURVE_POINTS = 200
+
+
+@HOOKS.register_module()
+class ProgressHook(Hook):
+    priority = "LOW"
+
+    def __init__(self) -> None:
+        self._bar = progress_bar()
+        self._losses: list[float] = []
+        self._point = -1
+
+    def before_train(self, runner: Any) -> None:
+        self._task = self._bar.add_task("Training", total=1.0, completed=runner.train_loop.state.progress)
+        self._bar.start()
+
+    def after_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
+        state = runner.train_loop.state
+        self._losses.append(outputs["loss"].item())
+        if (point := int(state.progress * CURVE_POINTS)) == self._point:
+            return
+        loss = fmean(self._losses)
+        self._record(runner, {"loss": loss, "lr": max(runner.optim_wrapper.get_lr()["lr"])})
+        description = f"Training: step {state.step + 1}, loss {loss:.3f}"
+        self._bar.update(self._task, completed=state.progress, description=description)
+        if self._bar.disable and point * 10 // CURVE_POINTS != self._point * 10 // CURVE_POINTS:
+            say(f"{state.progress:4.0%}  {description}")
+        self._point, self._losses = point, []
+
+    def after_val_epoch(self, runner: Any, metrics: dict[str, float] | None = None) -> None:
+        assert metrics is not None
+        self._record(runner, metrics)
+        state, name = runner.train_loop.state, job_named(runner.card.job).main_metric(runner.card)
+        say(f"{state.progress:4.0%}  val {name} {metrics[name]:.3f} after {state.seconds / 60:.1f} min")
+
+    def close(self) -> None:
+        self._bar.stop()
+
+    @staticmethod
+    def _record(runner: Any, figures: dict[str, float]) -> None:
+        state = runner.train_loop.state
+        state.history.append({"step": state.step, "minutes": state.seconds / 60, **figures})

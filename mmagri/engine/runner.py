@@ -1,0 +1,160 @@
+"""MMEngine's runner, with mmagri's data, checkpoints and quiet terminal."""
+
+import copy
+import logging
+import uuid
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from mmengine.config import Config
+from mmengine.logging import MMLogger
+from mmengine.runner import Runner
+
+from mmagri.card import ModelCard
+from mmagri.console import say
+from mmagri.data.samples import Sample
+from mmagri.datasets import LabelledDataset
+from mmagri.engine.checkpoint import LAST_FILE, Checkpoint, read_checkpoint, write_checkpoint
+from mmagri.engine.configuring import source_dataset
+from mmagri.engine.loops import TrainingState
+from mmagri.engine.restoring import load_weights, misfit_weights
+from mmagri.errors import InputError
+from mmagri.files import write_bytes
+
+LOG_FOLDER = "logs"
+
+
+class AgriRunner(Runner):
+    card: ModelCard
+    started: float
+    """`time.monotonic()` when the time budget began."""
+
+    @classmethod
+    def for_samples(cls, config: Config, classes: Sequence[str], samples: Mapping[str, Sequence[Sample]]) -> Self:
+        """`samples` holds the photos of each stage that will run: `train`, `val` or `test`."""
+        # MMEngine keeps loggers and scopes by this name for the life of the process.
+        config.experiment_name = f"mmagri_{uuid.uuid4().hex[:8]}"
+        try:
+            runner = cls.from_cfg(config)
+        except (KeyError, TypeError, AssertionError) as error:
+            raise InputError(f"{config.filename}, with its options, cannot be built: {error}") from error
+        runner._classes, runner._samples = classes, samples
+        return runner
+
+    def _with_samples(self, stage: str) -> None:
+        loader = copy.deepcopy(self.cfg[f"{stage}_dataloader"])
+        source = source_dataset(loader)
+        holder = loader
+        while holder["dataset"] is not source:
+            holder = holder["dataset"]
+        holder["dataset"] = LabelledDataset(self._samples[stage], self._classes, source.get("pipeline", ()))
+        setattr(self, f"_{stage}_dataloader", loader)
+
+    def build_train_loop(self, loop: Any) -> Any:
+        if isinstance(loop, dict):
+            self._with_samples("train")
+        return super().build_train_loop(loop)
+
+    def build_val_loop(self, loop: Any) -> Any:
+        if isinstance(loop, dict):
+            self._with_samples("val")
+        return super().build_val_loop(loop)
+
+    def build_test_loop(self, loop: Any) -> Any:
+        if isinstance(loop, dict):
+            self._with_samples("test")
+        return super().build_test_loop(loop)
+
+    def build_logger(self, log_level: int | str = "INFO", log_file: str | None = None, **kwargs: Any) -> MMLogger:
+        # Upstream has just made a folder named after the time; ours keep together.
+        stamped = Path(self._log_dir)
+        self._log_dir = str(Path(self.work_dir) / LOG_FOLDER / self.timestamp)
+        Path(self._log_dir).mkdir(parents=True, exist_ok=True)
+        stamped.rmdir()
+        logger = super().build_logger(log_level, log_file, **kwargs)
+        logger.handlers = [handler for handler in logger.handlers if isinstance(handler, logging.FileHandler)]
+        return logger
+
+    def dump_config(self) -> None:
+        # Upstream writes the config's own name into the work folder, which can replace the user's file.
+        write_bytes(Path(self.log_dir) / "config.py", self.cfg.pretty_text.encode())
+
+    def _init_model_weights(self) -> None:
+        if not (self._resume or self._load_from):
+            super()._init_model_weights()
+
+    def load_or_resume(self) -> None:
+        if self._resume:
+            self._continue_from(Path(self._load_from or Path(self.work_dir) / LAST_FILE))
+        elif self._load_from:
+            self._start_from(Path(self._load_from))
+
+    def _start_from(self, path: Path) -> None:
+        checkpoint = read_checkpoint(path)
+        misfits = set(misfit_weights(self.model, checkpoint))
+        fitting = {name: checkpoint.weights[name] for name in self.model.state_dict() if name not in misfits}
+        if len(fitting) < len(misfits):
+            raise InputError(f"{path} is of another model: most of its weights do not fit this config.")
+        self.model.load_state_dict(fitting, strict=False)
+        if misfits:
+            say(f"These weights do not fit {path}, and start anew: {', '.join(sorted(misfits))}")
+
+    def _continue_from(self, path: Path) -> None:
+        checkpoint = read_checkpoint(path)
+        if checkpoint.training is None:
+            raise InputError(f"{path} holds weights only. Resume from the run's {LAST_FILE}.")
+        if checkpoint.card.classes != self.card.classes:
+            raise InputError(
+                f"{path} was trained on {', '.join(checkpoint.card.classes)}, and the data now has "
+                f"{', '.join(self.card.classes)}. Resume with the same data and class options."
+            )
+        load_weights(self.model, checkpoint, path)
+        optimiser = self.optim_wrapper.optimizer
+        moments: dict[int, dict[str, torch.Tensor]] = {}
+        for key, tensor in checkpoint.optimiser.items():
+            index, _, name = key.partition(".")
+            moments.setdefault(int(index), {})[name] = tensor
+        # The learning rates are not stored: they follow from the config and the progress.
+        optimiser.load_state_dict({"state": moments, "param_groups": optimiser.state_dict()["param_groups"]})
+        # Fused optimisers walk a parameter and its moments in memory order, so the layouts must match.
+        for parameter, state in optimiser.state.items():
+            for name, tensor in state.items():
+                if tensor.shape == parameter.shape:
+                    state[name] = torch.empty_like(parameter).copy_(tensor)
+        state = TrainingState(**checkpoint.training)
+        state.budget_minutes = self.train_loop.state.budget_minutes or state.budget_minutes
+        self.train_loop.state = state
+        say(f"Resuming at step {state.step}, {state.progress:.0%} of the schedule.")
+
+    def save_last(self) -> None:
+        moments = {
+            f"{index}.{name}": torch.as_tensor(value)
+            for index, state in self.optim_wrapper.optimizer.state_dict()["state"].items()
+            for name, value in state.items()
+            if value is not None
+        }
+        checkpoint = Checkpoint(self.card, self.model.state_dict(), {}, asdict(self.train_loop.state), moments)
+        write_checkpoint(Path(self.work_dir) / LAST_FILE, checkpoint)
+
+    def hook_of(self, kind: type) -> Any:
+        return next(hook for hook in self.hooks if isinstance(hook, kind))
+
+
+@contextmanager
+def warnings_to_log() -> Iterator[None]:
+    """Upstream's warnings go to the run's log file, and not to the terminal."""
+
+    def log(message: Warning | str, category: type[Warning], *_: object) -> None:
+        if MMLogger._instance_dict:
+            logger = MMLogger.get_current_instance()
+            if all(isinstance(handler, logging.FileHandler) for handler in logger.handlers):
+                logger.warning(f"{category.__name__}: {message}")
+
+    with warnings.catch_warnings():
+        warnings.showwarning = log
+        yield

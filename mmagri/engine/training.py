@@ -1,0 +1,153 @@
+"""`mmagri train` and `tools/train.py`."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+from mmengine.device import get_device
+
+from mmagri.card import ModelCard
+from mmagri.console import say
+from mmagri.data import load_data
+from mmagri.data.classes import ClassMap, class_key
+from mmagri.data.samples import LabelledSet
+from mmagri.data.splitting import ensure_val
+from mmagri.deploy.networks import output_kind
+from mmagri.engine import configuring
+from mmagri.engine.checkpoint import BEST_FILE, LAST_FILE, read_checkpoint
+from mmagri.engine.progress import ProgressHook
+from mmagri.engine.runner import AgriRunner, warnings_to_log
+from mmagri.engine.saving import SaveHook
+from mmagri.errors import InputError
+from mmagri.jobs import job_named
+from mmagri.testing import Evaluation, predict_samples, show_problems
+
+SPLIT_FILE = "split.json"
+# Where a run's files lay is of no use to a model's later users, and not theirs to know.
+UNSTORED_KEYS = ("work_dir", "data_root", "load_from", "resume", "experiment_name")
+
+
+@dataclass(frozen=True)
+class TrainingRequest:
+    config: str
+    """A job's name or a config."""
+    data: Path | None = None
+    work_dir: Path | None = None
+    minutes: float | None = None
+    resume: bool | Path = False
+    """True continues from the work folder's `last.pth`."""
+    class_map: ClassMap = field(default_factory=ClassMap)
+    roles: Sequence[str] = ()
+    """Each as `CLASS=ROLE`."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    amp: bool = False
+    auto_scale_lr: bool = False
+    started: float = field(default_factory=time.monotonic)
+
+
+def train(request: TrainingRequest) -> Evaluation:
+    """Train, write `best.pth`, `metrics.json` and `report.html`, and return the best model's figures."""
+    config = configuring.read_config(request.config)
+    # Once now, since options may change the model or the data; and again, to have the last word.
+    configuring.override(config, request.options)
+    work_dir = _claim_work_dir(config, request)
+    job_name, settings = configuring.job_of(config)
+    job = job_named(job_name)
+    if job.needs_masks and not configuring.predicts_masks(config):
+        raise InputError(f"{config.filename} gives boxes only, and {job_name} needs a model that gives masks.")
+
+    found = _load(config, request)
+    roles = job.assign_roles(found.classes, _parse_roles(request.roles, found.classes))
+    data = ensure_val(found, work_dir / SPLIT_FILE)
+    configuring.fit_model_to_classes(config, len(data.classes))
+    configuring.adopt_loops(config, request.minutes)
+    if request.amp and get_device() == "cuda":
+        config.optim_wrapper.update(type="AmpOptimWrapper", loss_scale="dynamic")
+    if request.auto_scale_lr:
+        if "base_batch_size" not in config.get("auto_scale_lr", {}):
+            raise InputError(f"--auto-scale-lr needs auto_scale_lr.base_batch_size in {config.filename}.")
+        config.auto_scale_lr.enable = True
+    configuring.override(config, request.options)
+    configuring.finish(config)
+
+    train_samples, val_samples = data.splits["train"], data.splits["val"]
+    named = [f"{name} ({roles[name]})" if roles.get(name, name) != name else name for name in data.classes]
+    say(
+        f"Training {Path(config.filename).stem} on {get_device()}: {len(train_samples)} photos, "
+        f"{len(val_samples)} more for validation. Classes: {', '.join(named)}."
+    )
+    with warnings_to_log():
+        runner = AgriRunner.for_samples(config, data.classes, {"train": train_samples, "val": val_samples})
+        runner.started = request.started
+        runner.card = ModelCard(
+            classes=data.classes,
+            output=output_kind(runner.model),
+            preparation=configuring.preparation_of(config),
+            config={key: value for key, value in config.to_dict().items() if key not in UNSTORED_KEYS},
+            job=job_name,
+            roles=tuple(roles.items()),
+            job_settings=settings,
+            renames=request.class_map.renames,
+            drops=request.class_map.drops,
+            held_out=() if "val" in found.splits else tuple(sample.name for sample in val_samples),
+        )
+        try:
+            runner.train()
+        finally:
+            runner.hook_of(ProgressHook).close()
+        return _report_best(runner, data)
+
+
+def _claim_work_dir(config: Config, request: TrainingRequest) -> Path:
+    work_dir = request.work_dir or Path(config.get("work_dir") or Path("work_dirs", Path(config.filename).stem))
+    config.work_dir = str(work_dir)
+    saved = [name for name in (LAST_FILE, BEST_FILE) if (work_dir / name).exists()]
+    if isinstance(request.resume, Path):
+        config.resume, config.load_from = True, str(request.resume)
+    elif request.resume or config.get("resume"):
+        config.resume = LAST_FILE in saved
+        if config.resume:
+            config.load_from = None
+        else:
+            say(f"{work_dir} has no {LAST_FILE}, so training starts from the beginning.")
+    elif saved:
+        raise InputError(
+            f"{work_dir} already holds a run ({saved[0]}). Continue it with --resume, or name another --work-dir."
+        )
+    return work_dir
+
+
+def _load(config: Config, request: TrainingRequest) -> LabelledSet:
+    root = request.data or configuring.data_root(config)
+    data = load_data(root, request.class_map, need_masks=configuring.predicts_masks(config))
+    show_problems(data)
+    if not any(not label.ignore for sample in data.splits.get("train", ()) for label in sample.labels):
+        raise InputError(f"{root} has no labelled objects in a `train` split. `mmagri check` shows what it has.")
+    return data
+
+
+def _parse_roles(pairs: Sequence[str], classes: Sequence[str]) -> dict[str, str]:
+    by_key = {class_key(name): name for name in classes}
+    roles = {}
+    for pair in pairs:
+        name, _, role = pair.rpartition("=")
+        if class_key(name) not in by_key:
+            raise InputError(f"--role {pair}: write CLASS=ROLE, with one of the classes {', '.join(classes)}.")
+        roles[by_key[class_key(name)]] = role.strip()
+    return roles
+
+
+def _report_best(runner: AgriRunner, data: LabelledSet) -> Evaluation:
+    work_dir = Path(runner.work_dir)
+    best, samples = read_checkpoint(work_dir / BEST_FILE), data.splits["val"]
+    predictions = runner.hook_of(SaveHook).best_predictions
+    if predictions is None:  # the best is from before the run was resumed
+        runner.model.load_state_dict(best.weights)
+        predictions = predict_samples(runner.val_loop.predictor(), samples)
+    history = runner.train_loop.state.history
+    evaluation = Evaluation(work_dir / BEST_FILE, best.card, data.root, "val", best.metrics, history)
+    evaluation.write(work_dir, samples, predictions)
+    return evaluation

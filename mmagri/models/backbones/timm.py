@@ -1,0 +1,93 @@
+"""Any timm network as a backbone."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+import timm
+import torch
+from mmengine.model import BaseModule
+from mmengine.registry import MODELS
+from torch import nn
+
+from mmagri.errors import InputError
+
+
+def timm_normalisation(name: str) -> tuple[list[float], list[float]]:
+    """The RGB mean and standard deviation, on the 0-255 scale, that `name` was trained with."""
+    settings = timm.get_pretrained_cfg(name) if timm.is_model(name) else None
+    if settings is None:
+        raise InputError(f"timm has no model named {name!r}. Take a name from timm.list_models().")
+    return [255 * value for value in settings.mean], [255 * value for value in settings.std]
+
+
+@MODELS.register_module()
+class TimmBackbone(BaseModule):
+    """Feature maps at `out_strides`.
+
+    Building one reads nothing: ImageNet weights are fetched by `init_weights`, from Hugging Face or
+    from `weights_file`. Layers whose output has stride `frozen_stride` or less keep those weights.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        out_strides: Sequence[int] = (4, 8, 16, 32),
+        pretrained: bool = True,
+        weights_file: str | None = None,
+        norm_eval: bool = False,
+        frozen_stride: int = 0,
+    ) -> None:
+        super().__init__()
+        self.name, self.pretrained, self.weights_file = name, pretrained, weights_file
+        self.network = timm.create_model(name, features_only=True)
+        strides = self.network.feature_info.reduction()
+        if missing := set(out_strides) - set(strides):
+            raise InputError(f"The backbone {name!r} has strides {strides}, and not {sorted(missing)}.")
+        self.out_indices = [strides.index(stride) for stride in out_strides]
+        self.out_channels = [self.network.feature_info.channels()[index] for index in self.out_indices]
+        # Random weights are never frozen, and have no statistics worth keeping.
+        self.norm_eval = norm_eval and pretrained
+        self._frozen = self._layers_up_to(frozen_stride) if pretrained else []
+        for layer in self._frozen:
+            layer.requires_grad_(False)
+
+    def _layers_up_to(self, stride: int) -> list[nn.Module]:
+        stages = [stage for stage in self.network.feature_info.get_dicts() if stage["reduction"] <= stride]
+        if not stages:
+            return []
+        # timm registers layers in the order they run, and flattens dots to underscores in some wrappers.
+        last = stages[-1]["module"].replace(".", "_") + "_"
+        leaves = [item for item in self.network.named_modules() if not list(item[1].children())]
+        inside = [i for i, (name, _) in enumerate(leaves) if f"{name}.".replace(".", "_").startswith(last)]
+        end = leaves[inside[-1]][1]
+        layers = list(self.network.modules())
+        return [layer for layer in layers[: layers.index(end) + 1] if list(layer.parameters(recurse=False))]
+
+    def init_weights(self) -> None:
+        if not self.pretrained:
+            return
+        if self.weights_file and not Path(self.weights_file).is_file():
+            raise InputError(f"{self.weights_file}: no such weights file for the backbone.")
+        overlay = {"file": self.weights_file} if self.weights_file else None
+        try:
+            source = timm.create_model(
+                self.name, features_only=True, pretrained=True, pretrained_cfg_overlay=overlay
+            )
+        except Exception as error:  # the hub's client raises errors of several unrelated libraries
+            raise InputError(
+                f"Cannot get the ImageNet weights of {self.name} ({str(error).splitlines()[0]}). Connect to "
+                "huggingface.co, or pass --cfg-options model.backbone.weights_file=model.safetensors."
+            ) from error
+        self.network.load_state_dict(source.state_dict())
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for layer in self.network.modules() if self.norm_eval else self._frozen:
+            if isinstance(layer, nn.BatchNorm2d):
+                layer.eval()
+        return self
+
+    def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        features = self.network(images)
+        return tuple(features[index] for index in self.out_indices)

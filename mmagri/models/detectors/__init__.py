@@ -1,0 +1,3 @@
+from mmagri.models.detectors.fieldnet import FieldNet
+
+__all__ = ["FieldNet"]

@@ -1,0 +1,56 @@
+"""Whether two results are the same to a robot."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from pycocotools import mask as coco_mask
+from scipy.optimize import linear_sum_assignment
+
+from mmagri.results import Instance, Result
+
+TARGET_TOLERANCE_PX = 2.0
+MIN_IOU = 0.9
+SCORE_TOLERANCE = 0.01
+
+
+def disagreements(first: Result, second: Result, threshold: float) -> list[str]:
+    """Empty when instances and targets match one-to-one. Only scores at `threshold` are excused."""
+    overlaps = np.array([[_overlap(a, b) for b in second.instances] for a in first.instances])
+    overlaps = overlaps.reshape(len(first.instances), len(second.instances))
+    pairs = _match(overlaps >= MIN_IOU, overlaps)
+    found = []
+    targets = []
+    for side, result in enumerate((first, second)):
+        lone = set(range(len(result.instances))) - {pair[side] for pair in pairs}
+        excused = {index for index in lone if result.instances[index].score < threshold + SCORE_TOLERANCE}
+        found += [
+            f"only one has the {result.instances[index].label} at {result.instances[index].box}"
+            for index in sorted(lone - excused)
+        ]
+        targets.append([target for target in result.targets if target.instance not in excused])
+
+    gaps = np.array([[math.dist(a.xy, b.xy) if a.kind == b.kind else 1e9 for b in targets[1]] for a in targets[0]])
+    gaps = gaps.reshape(len(targets[0]), len(targets[1]))
+    pairs = _match(gaps <= TARGET_TOLERANCE_PX, 1 / (1 + gaps))
+    for side, listed in enumerate(targets):
+        matched = {pair[side] for pair in pairs}
+        found += [f"only one has the {x.kind} at {x.xy}" for i, x in enumerate(listed) if i not in matched]
+    return found
+
+
+def _overlap(first: Instance, second: Instance) -> float:
+    if first.label != second.label:
+        return 0.0
+    if first.mask and second.mask:
+        return first.mask.iou(second.mask)
+    return float(coco_mask.iou(_xywh(first.box), _xywh(second.box), [0])[0, 0])
+
+
+def _xywh(box: Sequence[float]) -> np.ndarray:
+    return np.array([[box[0], box[1], box[2] - box[0], box[3] - box[1]]])
+
+
+def _match(allowed: np.ndarray, closeness: np.ndarray) -> list[tuple[int, int]]:
+    rows, columns = linear_sum_assignment(allowed * (len(allowed) + closeness), maximize=True)
+    return [(row, column) for row, column in zip(rows, columns, strict=True) if allowed[row, column]]

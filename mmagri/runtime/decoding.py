@@ -1,0 +1,134 @@
+"""A network's arrays to instances. Masks are enlarged only for kept objects, and only inside their boxes."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy import ndimage
+from scipy.special import expit
+
+from mmagri.card import ModelCard, Output
+from mmagri.masks import Mask
+from mmagri.results import Instance
+from mmagri.runtime.grouping import CELL_PX, group_cells
+
+MAX_INSTANCES = 300
+
+Arrays = Mapping[str, np.ndarray]
+Found = Iterator[tuple[int, float, Mask | np.ndarray]]
+"""Class index, score, and a mask or else a box."""
+
+
+@dataclass(frozen=True)
+class Frame:
+    """How the network's input maps back onto the source image."""
+
+    size_wh: tuple[int, int]
+    input_wh: tuple[int, int]
+    """Without padding."""
+
+    def to_source(self, box_xyxy: Sequence[float] | np.ndarray) -> np.ndarray:
+        return np.asarray(box_xyxy, float) * np.tile(np.divide(self.size_wh, self.input_wh), 2)
+
+    def paste(self, probabilities: np.ndarray, box_xyxy: Sequence[float] | np.ndarray) -> Mask:
+        """Stretch `probabilities` (h, w) over a box of the input, and keep the source pixels above half."""
+        x1, y1, x2, y2 = self.to_source(box_xyxy)
+        left, top = max(0, math.floor(x1)), max(0, math.floor(y1))
+        right, bottom = min(self.size_wh[0], math.ceil(x2)), min(self.size_wh[1], math.ceil(y2))
+        if min(right - left, bottom - top, x2 - x1, y2 - y1) <= 0:
+            return Mask.crop(np.zeros((0, 0), bool))
+        step_x, step_y = probabilities.shape[1] / (x2 - x1), probabilities.shape[0] / (y2 - y1)
+        to_cell = np.array(
+            [[step_x, 0, (left + 0.5 - x1) * step_x - 0.5], [0, step_y, (top + 0.5 - y1) * step_y - 0.5]]
+        )
+        enlarged = cv2.warpAffine(
+            probabilities.astype(np.float32, copy=False),
+            to_cell,
+            (right - left, bottom - top),
+            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+            borderMode=cv2.BORDER_REPLICATE,
+        )
+        return Mask.crop(enlarged > 0.5, left, top)
+
+
+def decode(outputs: Arrays, card: ModelCard, frame: Frame, threshold: float) -> list[Instance]:
+    """The instances that score `threshold` or more, best first. `outputs` hold a batch of one."""
+    instances = []
+    for label, score, extent in DECODERS[card.output]({k: v[0] for k, v in outputs.items()}, frame, threshold):
+        mask = extent if isinstance(extent, Mask) else None
+        box = extent.box_xyxy if isinstance(extent, Mask) else extent.clip(0, frame.size_wh * 2)
+        x1, y1, x2, y2 = (round(float(side), 2) for side in box)
+        if x1 < x2 and y1 < y2:
+            instances.append(Instance(card.classes[label], float(score), (x1, y1, x2, y2), mask))
+    return instances
+
+
+def _best(scores: np.ndarray, threshold: float) -> np.ndarray:
+    order = np.argsort(-scores, kind="stable")[:MAX_INSTANCES]
+    # MMDeploy pads its detections with rows that score zero.
+    return order[(scores[order].astype(float) >= threshold) & (scores[order] > 0)]
+
+
+def _dense(outputs: Arrays, frame: Frame, threshold: float) -> Found:
+    width, height = (-(-side // CELL_PX) for side in frame.input_wh)
+    shape = outputs["shape"][:, :height, :width]
+    groups = group_cells(shape, outputs["classes"], outputs["boxes"])
+    for index in _best(groups.scores, threshold):
+        box = (groups.cell_boxes[index] + (-1, -1, 1, 1)).clip(0, (width, height) * 2)
+        window = np.s_[box[1] : box[3], box[0] : box[2]]
+        logits = shape[0][window]
+        # Background cells keep their probability, which places the edge between two cells.
+        own = (groups.owner[window] == index + 1) | (logits <= 0)
+        yield groups.labels[index], groups.scores[index], frame.paste(expit(logits) * own, box * CELL_PX)
+
+
+def _detections(extent: Callable[[Arrays, int, Frame], Mask | np.ndarray]) -> Callable[..., Found]:
+    def decoder(outputs: Arrays, frame: Frame, threshold: float) -> Found:
+        for index in _best(outputs["dets"][:, 4], threshold):
+            yield outputs["labels"][index], outputs["dets"][index, 4], extent(outputs, index, frame)
+
+    return decoder
+
+
+def _box(outputs: Arrays, index: int, frame: Frame) -> np.ndarray:
+    return frame.to_source(outputs["dets"][index, :4])
+
+
+def _roi_mask(outputs: Arrays, index: int, frame: Frame) -> Mask:
+    return frame.paste(outputs["masks"][index], outputs["dets"][index, :4])
+
+
+def _full_mask(outputs: Arrays, index: int, frame: Frame) -> Mask:
+    return _enlarge(Mask.crop(outputs["masks"][index] > 0.5), frame)
+
+
+def _semantic(outputs: Arrays, frame: Frame, threshold: float) -> Found:
+    """One instance per connected piece of each class."""
+    probabilities = outputs["probabilities"][:, : frame.input_wh[1], : frame.input_wh[0]]
+    winners = probabilities.argmax(axis=0)
+    pieces = []
+    for label in range(1, len(probabilities)):
+        components, _ = ndimage.label(winners == label, np.ones((3, 3)))
+        for number, window in enumerate(ndimage.find_objects(components), 1):
+            pixels = components[window] == number
+            mask = Mask(window[1].start, window[0].start, pixels)
+            pieces.append((label - 1, probabilities[label][window][pixels].mean(), mask))
+    for index in _best(np.array([score for _, score, _ in pieces]), threshold):
+        label, score, mask = pieces[index]
+        yield label, score, _enlarge(mask, frame)
+
+
+def _enlarge(mask: Mask, frame: Frame) -> Mask:
+    box = np.add(mask.box_xyxy, (-1, -1, 1, 1)).clip(0, frame.input_wh * 2)
+    return frame.paste(mask.window(box.tolist()), box)
+
+
+DECODERS: dict[Output, Callable[[Arrays, Frame, float], Found]] = {
+    "dense": _dense,
+    "boxes": _detections(_box),
+    "roi_masks": _detections(_roi_mask),
+    "full_masks": _detections(_full_mask),
+    "semantic": _semantic,
+}

@@ -1,0 +1,54 @@
+"""Frames in, results out. Validation, checkpoints and bundles all go through this class."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from mmagri.card import ModelCard
+from mmagri.errors import InputError
+from mmagri.jobs import job_named
+from mmagri.results import Instance, Result
+from mmagri.runtime.decoding import Frame, decode
+from mmagri.runtime.preparation import prepare
+
+Network = Callable[[np.ndarray], dict[str, np.ndarray]]
+
+SCORE_FLOOR = 0.05
+"""Scoring sees instances down to this, for AP and for the choice of a threshold."""
+
+
+class Predictor:
+    def __init__(self, card: ModelCard, network: Network, score_threshold: float | None = None) -> None:
+        self.card, self.network = card, network
+        self.job = job_named(card.job)
+        self.job.check_settings(card.job_settings)
+        self.score_threshold = card.score_threshold if score_threshold is None else score_threshold
+        if not 0 <= self.score_threshold <= 1:
+            raise InputError(f"The score threshold must be between 0 and 1, not {self.score_threshold}.")
+
+    def __call__(
+        self,
+        bgr: np.ndarray,
+        depth: np.ndarray | None = None,
+        ir: np.ndarray | None = None,
+        camera: object | None = None,
+    ) -> Result:
+        """The instances and targets in an upright uint8 BGR frame (height, width, 3).
+
+        Models read colour alone: `depth`, `ir` and `camera` do not change the result, and `xyz` is None.
+        """
+        instances = self.find_instances(bgr, self.score_threshold)
+        return plan(self.card, instances, (bgr.shape[1], bgr.shape[0]), self.score_threshold)
+
+    def find_instances(self, bgr: np.ndarray, threshold: float = SCORE_FLOOR) -> list[Instance]:
+        if not isinstance(bgr, np.ndarray) or bgr.dtype != np.uint8 or bgr.shape[2:] != (3,) or not bgr.size:
+            given = f"{bgr.dtype} {bgr.shape}" if isinstance(bgr, np.ndarray) else type(bgr).__name__
+            raise InputError(f"A frame must be a uint8 BGR array of shape (height, width, 3), not {given}.")
+        batch, input_wh = prepare(bgr, self.card.preparation)
+        return decode(self.network(batch), self.card, Frame((bgr.shape[1], bgr.shape[0]), input_wh), threshold)
+
+
+def plan(card: ModelCard, instances: Sequence[Instance], size_wh: tuple[int, int], threshold: float) -> Result:
+    """The result that follows from the instances that reach `threshold`."""
+    kept = [instance for instance in instances if instance.score >= threshold]
+    return Result(size_wh, kept, *job_named(card.job).find_targets(kept, size_wh, card))

@@ -1,0 +1,117 @@
+"""`mmagri test` and `tools/test.py`: a model's figures on one split, as `metrics.json` and `report.html`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mmagri.card import ModelCard
+from mmagri.console import say, track
+from mmagri.data import load_data
+from mmagri.data.classes import ClassMap
+from mmagri.data.samples import LabelledSet, Sample
+from mmagri.errors import InputError
+from mmagri.files import write_json
+from mmagri.jobs import job_named
+from mmagri.jobs.base import Predictions
+from mmagri.loading import load
+from mmagri.runtime.predictor import Predictor, plan
+from mmagri.scoring.report import write_report
+
+METRICS_FILE = "metrics.json"
+REPORT_FILE = "report.html"
+MAX_PROBLEMS_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    model: Path
+    card: ModelCard
+    data: Path
+    split: str
+    metrics: dict[str, float]
+    history: Sequence[dict[str, float]] = ()
+
+    def write(self, out: Path, samples: Sequence[Sample], predictions: Predictions) -> None:
+        card = self.card
+        facts = {
+            "model": str(self.model),
+            "job": card.job,
+            "data": str(self.data),
+            "split": self.split,
+            "photos": len(samples),
+            "score_threshold": card.score_threshold,
+            "main_metric": job_named(card.job).main_metric(card),
+        }
+        write_json(out / METRICS_FILE, {**facts, "metrics": self.metrics, "history": list(self.history)})
+        write_report(
+            out / REPORT_FILE,
+            title=f"{card.job or 'instances'}: {self.data.resolve().name}, {self.split}",
+            facts={name.replace("_", " "): str(value) for name, value in facts.items() if value is not None},
+            metrics=self.metrics,
+            history=list(self.history),
+            samples=samples,
+            results=[
+                plan(card, found, sample.size_wh, card.score_threshold)
+                for sample, found in zip(samples, predictions, strict=True)
+            ],
+            roles=dict(card.roles),
+        )
+
+
+def evaluate(
+    model: Path,
+    data: Path,
+    split: str | None,
+    out: Path,
+    class_map: ClassMap | None = None,
+    config: Path | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> Evaluation:
+    """Score `model` at its stored threshold. With a `config`, that config's hooks and evaluator do the scoring."""
+    if config is None:
+        predictor = load(model)
+        card = predictor.card
+        split, samples = _choose_split(data, split, card, class_map or ClassMap())
+        predictions = predict_samples(predictor, samples)
+        metrics = predictor.job.score(samples, predictions, card)
+    else:
+        from mmagri.engine.checkpoint import read_checkpoint
+        from mmagri.engine.configured_test import test_with_config
+
+        checkpoint = read_checkpoint(model)
+        split, samples = _choose_split(data, split, checkpoint.card, class_map or ClassMap())
+        card, predictions, metrics = test_with_config(config, options or {}, checkpoint, model, samples, out)
+    evaluation = Evaluation(model, card, data, split, metrics)
+    evaluation.write(out, samples, predictions)
+    return evaluation
+
+
+def predict_samples(predictor: Predictor, samples: Sequence[Sample]) -> Predictions:
+    return [predictor.find_instances(sample.read()) for sample in track(samples)]
+
+
+def show_problems(data: LabelledSet) -> None:
+    for problem in data.problems[:MAX_PROBLEMS_SHOWN]:
+        say(str(problem))
+    if len(data.problems) > MAX_PROBLEMS_SHOWN:
+        say(f"... and {len(data.problems) - MAX_PROBLEMS_SHOWN} more. `mmagri check` lists them all.")
+
+
+def _choose_split(root: Path, split: str | None, card: ModelCard, extra: ClassMap) -> tuple[str, list[Sample]]:
+    class_map = ClassMap((*card.renames, *extra.renames), (*card.drops, *extra.drops))
+    data = load_data(root, class_map, need_masks=card.output != "boxes", known_classes=card.classes)
+    show_problems(data)
+    splits = data.splits
+    held_out = set(card.held_out)
+    if "val" not in splits and held_out and held_out <= {sample.name for sample in splits.get("train", ())}:
+        # This is the folder that the model was trained on: keep its training photos out of the score.
+        everything = splits["train"]
+        splits = splits | {
+            "train": [sample for sample in everything if sample.name not in held_out],
+            "val": [sample for sample in everything if sample.name in held_out],
+        }
+    split = split or next((name for name in ("test", "val") if name in splits), next(iter(splits)))
+    if split not in splits:
+        raise InputError(f"{root} has no split named {split!r}. It has: {', '.join(splits)}.")
+    return split, splits[split]
