@@ -43,13 +43,17 @@ def find_contacts(
     lateral: Limb, stem: Limb, distances: Distances, obstacles: Callable[[Sequence[int]], np.ndarray | None]
 ) -> list[Contact]:
     """One per separate place where they touch. `obstacles(box)` paints what else a cut must keep off."""
-    close_xy = lateral.points_xy[stem.near(lateral.points_xy, distances.touch + lateral.spacing)]
+    step = max(int(distances.touch / lateral.spacing), 1)
+    probes_xy = np.concatenate([part[::step] for outline in lateral.outlines for part in outline.parts])
+    close_xy = probes_xy[stem.near(probes_xy, distances.touch + step * lateral.spacing)]
     if not len(close_xy):
         return []
     reach = int(distances.clearance + distances.slide)
     border = int(max(distances.touch, distances.margin, lateral.width)) + 3
-    x1, y1 = (np.maximum(close_xy.min(axis=0) - reach, lateral.box_xyxy[:2]) - border).tolist()
-    x2, y2 = (np.minimum(close_xy.max(axis=0) + reach, lateral.box_xyxy[2:]) + border).tolist()
+    x, y, width, height = cv2.boundingRect(close_xy)
+    left, top, right, bottom = lateral.box_xyxy
+    x1, y1 = max(x - reach, left) - border, max(y - reach, top) - border
+    x2, y2 = min(x + width + reach, right) + border, min(y + height + reach, bottom) + border
     window = _Window(lateral, stem, (x1, y1, x2, y2), border, distances, obstacles((x1, y1, x2, y2)))
     return [window.contact(index) for index in range(len(window.roots))]
 
@@ -85,13 +89,13 @@ class _Window:
         self.corner = complex(*box_xyxy[:2])
         off_stem = 1 - stem.body(box_xyxy)
         self.free = paint(lateral.masks, box_xyxy) & off_stem
-        self.free[[0, -1]] = self.free[:, [0, -1]] = 0
+        self.free[0] = self.free[-1] = self.free[:, 0] = self.free[:, -1] = 0
         self.to_stem = _distance_to_zero(off_stem)
         self.depth = _distance_to_zero(self.free)
         self.roots = self._find_roots()
 
         # Nothing is known beyond the window, so its border is no place for a cut.
-        rows, columns = np.nonzero(_centre_line(self.depth)[border:-border, border:-border])
+        rows, columns = _set_pixels(_centre_line(self.depth)[border:-border, border:-border])
         rows, columns = rows + border, columns + border
         # The blade spans the lateral, so its whole width has to stand clear.
         room = np.maximum(distances.margin, self.depth[rows, columns] + distances.margin / 3)
@@ -126,7 +130,7 @@ class _Window:
     def _find_roots(self) -> list[_Root]:
         touching = self.free & (self.to_stem <= self.distances.touch + 1)
         count, labels = cv2.connectedComponents(touching)
-        all_rows, all_columns = np.nonzero(touching.view(bool))
+        all_rows, all_columns = _set_pixels(touching.view(bool))
         owners = labels[all_rows, all_columns]
         roots = []
         for label in range(1, count):
@@ -149,7 +153,9 @@ class _Window:
         own &= spans >= self.distances.clearance / 2
         for other in self.roots:
             if other is not root:
-                own &= (spans <= np.abs(self.points - other.junction)) | (dot(root.outward, other.outward) < 0)
+                own &= (spans <= np.abs(self.points - other.junction)) | (
+                    dot(root.outward, other.outward) < 0
+                )
         # Linked within a small disc, so that a neighbour fused with it further out is not taken for it.
         radius = 1.5 * self.distances.clearance + self.distances.touch
         disc = np.zeros_like(self.free)
@@ -163,9 +169,13 @@ class _Window:
         yield own & ahead & ~np.isin(labels[self.line], [labels[other.pixel] for other in self.roots])
 
     def _choose(self, usable: np.ndarray, spans: np.ndarray) -> complex:
-        points, depths, beyond = self.points[usable], self.depths[usable], spans[usable] - self.distances.clearance
+        points, depths, beyond = (
+            self.points[usable],
+            self.depths[usable],
+            spans[usable] - self.distances.clearance,
+        )
         # Too long a stub does less harm than a cut too near the stem.
-        best = np.argmin(np.maximum(beyond, -4 * beyond) - depths)
+        best = np.argmin(np.maximum(beyond, -4 * beyond) - 2 * depths)
         at_clearance = points[np.abs(beyond) < 1.5]
         if (np.abs(at_clearance - points[best]) > 2 * depths[best] + 2).any() and (beyond < -1.5).any():
             # It forks before the clearance: one cut below the fork takes both arms.
@@ -184,6 +194,11 @@ class _Window:
         moment = complex((gradient[self.to_stem[patch] > depth + 1.5] ** 2).sum())
         axis = unit((-moment) ** 0.5) or unit(away)
         return axis if dot(axis, away) >= 0 else -axis
+
+
+def _set_pixels(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rows and columns, several times sooner than `np.nonzero` gives them for a 2-D array."""
+    return np.divmod(pixels.ravel().nonzero()[0], pixels.shape[1])
 
 
 def _distance_to_zero(pixels: np.ndarray) -> np.ndarray:

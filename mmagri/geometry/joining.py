@@ -26,7 +26,9 @@ class Link:
     """A stouter mask that lies between the ends. Laterals on opposite sides of a stem line up like this."""
 
 
-def find_links(masks: Sequence[Mask], outlines: Mapping[int, Outline], roles: Sequence[str | None]) -> list[Link]:
+def find_links(
+    masks: Sequence[Mask], outlines: Mapping[int, Outline], roles: Sequence[str | None]
+) -> list[Link]:
     """The links among `outlines`, surest first. Masks of different roles are linked only end to end."""
     duplicates = [
         Link((i, j))
@@ -40,7 +42,9 @@ def find_links(masks: Sequence[Mask], outlines: Mapping[int, Outline], roles: Se
         start, stop = ends[0].point, ends[1].point
         width = max(outlines[index].width for index in pair)
         (left, right), (top, bottom) = sorted((start.real, stop.real)), sorted((start.imag, stop.imag))
-        path = [as_xy(point) for point in np.linspace(start, stop, int(abs(stop - start) / width) + 3).tolist()]
+        path = [
+            as_xy(point) for point in np.linspace(start, stop, int(abs(stop - start) / width) + 3).tolist()
+        ]
         between = (
             index
             for index in boxes_meeting(boxes, (left - 1, top - 1, right + 1, bottom + 1))
@@ -48,7 +52,10 @@ def find_links(masks: Sequence[Mask], outlines: Mapping[int, Outline], roles: Se
             if roles[index] == MAIN_STEM or (roles[index] is None and outlines[index].width > 1.3 * width)
             if any(map(masks[index].contains, path))
         )
-        links.append(Link(pair, ends, next(between, None)))
+        across = next(between, None)
+        # A lateral that passes behind a stem comes out at once; a longer gap is two laterals that line up.
+        if across is None or abs(stop - start) < 2.5 * outlines[across].width + width:
+            links.append(Link(pair, ends, across))
     return links
 
 
@@ -92,7 +99,8 @@ def _facing_ends(
     turn = np.where(stubby, _SHARPEST_TURN / 2, np.abs(np.angle(-headings[i] * headings[j].conjugate())))
     offset = np.abs(chord.imag) / (0.6 * wide + 2 + 0.2 * np.maximum(chord.real, 0))
     fits = (course != 0) & (turn < _SHARPEST_TURN) & (offset < 1) & (chord.real > -3 * wide)
-    fits &= wide < _WIDTH_RATIO * narrow
+    is_chip = (np.where(widths[i] < widths[j], headings[i], headings[j]) == 0) & (np.abs(chord) < 1.5 * wide)
+    fits &= (wide < _WIDTH_RATIO * narrow) | is_chip
     costs = offset + turn / _SHARPEST_TURN + np.abs(chord) / (4 * wide) + 2 * np.log(wide / narrow)
 
     matches, used = [], set()

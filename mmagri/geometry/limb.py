@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import cv2
 import numpy as np
-from scipy.spatial import KDTree
+from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
 from mmagri.geometry.outline import End, Outline, as_complex, as_xy, paint
@@ -25,9 +25,12 @@ class Limb:
         self.area = sum(mask.area for mask in self.masks)
         self.width = self.area / self.length
         self.spacing = max(outline.spacing for outline in outlines)
-        self.points_xy = np.concatenate([outline.points_xy for outline in outlines])
         left, top, right, bottom = zip(*(mask.box_xyxy for mask in self.masks), strict=True)
         self.box_xyxy = min(left), min(top), max(right), max(bottom)
+
+    @cached_property
+    def points_xy(self) -> np.ndarray:
+        return np.concatenate([outline.points_xy for outline in self.outlines])
 
     @property
     def largest_member(self) -> int:
@@ -60,15 +63,29 @@ class Limb:
 
     def body(self, box_xyxy: Sequence[int]) -> np.ndarray:
         """A stem within the box, as uint8: with its hidden stretches, and the notches cut by what lies in front."""
-        side = int(1.3 * self.width) | 1
+        pad = int(0.65 * self.width) + 1
         x1, y1, x2, y2 = box_xyxy
-        seen = paint([*self.masks, *self.bridges], (x1 - side, y1 - side, x2 + side, y2 + side))
-        closed = cv2.morphologyEx(seen, cv2.MORPH_CLOSE, np.ones((side, side), np.uint8))
-        return closed[side:-side, side:-side]
+        seen = paint([*self.masks, *self.bridges], (x1 - pad, y1 - pad, x2 + pad, y2 + pad))
+        closed = cv2.morphologyEx(seen, cv2.MORPH_CLOSE, np.ones((2 * pad - 1, 2 * pad - 1), np.uint8))
+        return closed[pad:-pad, pad:-pad]
 
     def near(self, points_xy: np.ndarray, distance: float) -> np.ndarray:
         """Which points (n, 2) are within about `distance` px of this stem's outline. Errs towards yes."""
         return np.isfinite(self._tree.query(points_xy, distance_upper_bound=distance + self.spacing)[0])
+
+    def beside_course(self, points: np.ndarray, at: complex) -> np.ndarray:
+        """How far points lie outside this stem's course near `at`, in pixels; negative within it.
+
+        Past the last visible part, the course widens by 17 degrees a side, since the stem may bend there.
+        """
+        outline = as_complex(self.points_xy)
+        spans = np.abs(outline - at)
+        local = outline[spans < spans.min() + 5 * self.width]
+        centre = local.mean()
+        to_axis = np.exp(-0.5j * np.angle(((local - centre) ** 2).sum()))
+        seen, asked = ((local - centre) * to_axis).real, (points - centre) * to_axis
+        overshoot = np.maximum(np.maximum(asked.real - seen.max(), seen.min() - asked.real), 0)
+        return np.abs(asked.imag) - self.width / 2 - 0.3 * overshoot
 
     def gap_to(self, other: "Limb") -> float:
         return float(self._tree.query(other.points_xy)[0].min())
@@ -78,9 +95,9 @@ class Limb:
         return any(mask.contains(xy) for mask in self.masks) or bool(self.near(np.array([xy]), distance)[0])
 
     @cached_property
-    def _tree(self) -> KDTree:
+    def _tree(self) -> cKDTree:
         hidden = [Outline(bridge).points_xy for bridge in self.bridges]
-        return KDTree(np.concatenate([self.points_xy, *hidden]), balanced_tree=False)
+        return cKDTree(np.concatenate([self.points_xy, *hidden]), balanced_tree=False)
 
 
 def _filled_hull(points_xy: np.ndarray) -> Mask:

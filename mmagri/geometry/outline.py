@@ -4,9 +4,10 @@ Here and in the modules built on this one, a point or a direction is the complex
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import ior
 
 import cv2
 import numpy as np
@@ -90,15 +91,13 @@ def unit(vector: complex) -> complex:
     return vector / abs(vector) if vector else 0j
 
 
-def paint(masks: Iterable[Mask], box_xyxy: Sequence[int]) -> np.ndarray:
-    """The union of `masks` within the box, as uint8 0 and 1."""
-    window = np.zeros((box_xyxy[3] - box_xyxy[1], box_xyxy[2] - box_xyxy[0]), bool)
-    for mask in masks:
-        window |= mask.window(box_xyxy)
-    return window.view(np.uint8)
+def paint(masks: Sequence[Mask], box_xyxy: Sequence[int]) -> np.ndarray:
+    """The union of one or more masks within the box, as uint8 0 and 1."""
+    return reduce(ior, (mask.window(box_xyxy) for mask in masks)).view(np.uint8)
 
 
 def boxes_meeting(boxes_xyxy: np.ndarray, box_xyxy: Sequence[float]) -> list[int]:
     """The indices of the boxes (n, 4) that overlap one box."""
-    meets = (boxes_xyxy[:, :2] < box_xyxy[2:]) & (boxes_xyxy[:, 2:] > box_xyxy[:2])
-    return np.flatnonzero(meets.all(axis=1)).tolist()
+    left, top, right, bottom = boxes_xyxy.T
+    x1, y1, x2, y2 = box_xyxy
+    return ((left < x2) & (top < y2) & (right > x1) & (bottom > y1)).nonzero()[0].tolist()

@@ -82,7 +82,9 @@ def _contour_points(mask: Mask) -> np.ndarray:
 
 
 def _distance(xy: tuple[int, int], stems: Sequence[Mask], contour_points: np.ndarray) -> float:
-    return 0.0 if any(stem.contains(xy) for stem in stems) else float(np.hypot(*(contour_points - xy).T).min())
+    return (
+        0.0 if any(stem.contains(xy) for stem in stems) else float(np.hypot(*(contour_points - xy).T).min())
+    )
 
 
 def _role_by_aspect(mask: Mask) -> str:

@@ -22,7 +22,9 @@ SLIDE_PX = 55
 _ALONG_AXIS_COSINE = 0.9
 
 
-def merge_branches(masks: Sequence[Mask], roles: Sequence[str | None], size_wh: Sequence[int]) -> list[Branch]:
+def merge_branches(
+    masks: Sequence[Mask], roles: Sequence[str | None], size_wh: Sequence[int]
+) -> list[Branch]:
     found = find_structure(masks, roles, _distances(size_wh, None).touch)
     by_role = ((MAIN_STEM, found.stems), (LATERAL, found.laterals + found.leaders), (None, found.unsure))
     branches = [Branch(role, limb.members) for role, limbs in by_role for limb in limbs]
@@ -52,13 +54,16 @@ def plan_cuts(
             for stem in (found.stems[index] for index in boxes_meeting(stem_boxes, lateral.box_xyxy))
             for contact in find_contacts(lateral, stem, distances, partial(obstacles.paint, stem))
         ]
+        is_inferred = all(roles[index] is None for index in lateral.members)
         for base in _find_bases(lateral, contacts, len(found.stems)):
             if isinstance(base, str):
                 refusals.append((lateral, base))
-                continue
-            xy = as_xy(base.point)
-            instance = next(index for index in lateral.members if masks[index].contains(xy))
-            targets.append(Target("cut", instance, xy, as_xy(base.direction), junction=as_xy(base.junction)))
+            elif is_inferred and _may_be_on_stem(base, found.stems, distances.margin / 2):
+                refusals.append((lateral, reasons.UNKNOWN_ROLE))
+            else:
+                xy, direction, junction = map(as_xy, (base.point, base.direction, base.junction))
+                instance = next(index for index in lateral.members if masks[index].contains(xy))
+                targets.append(Target("cut", instance, xy, direction, junction=junction))
     skipped = sorted({(limb.largest_member, reason) for limb, reason in refusals})
     return targets, [Skipped("cut", instance, reason) for instance, reason in skipped]
 
@@ -85,8 +90,8 @@ class _Obstacles:
 
     def paint(self, stem: Limb, box_xyxy: Sequence[int]) -> np.ndarray | None:
         parts = (self.parts[index] for index in boxes_meeting(self.boxes, box_xyxy))
-        window = paint((mask for mask, owner in parts if owner is not stem), box_xyxy)
-        return window if window.any() else None
+        masks = [mask for mask, owner in parts if owner is not stem]
+        return window if masks and (window := paint(masks, box_xyxy)).any() else None
 
 
 def _find_bases(lateral: Limb, contacts: Sequence[Contact], stem_count: int) -> Sequence[Contact | str]:
@@ -107,7 +112,9 @@ def _find_bases(lateral: Limb, contacts: Sequence[Contact], stem_count: int) -> 
     bases: list[Contact] = []
     for contact in sorted(own, key=lambda contact: (_grazes(contact), -contact.width)):
         is_twig = contact.width < 0.5 * _widest(own)
-        is_repeat = any(abs(contact.point - base.point) < 1.2 * base.width for base in bases if not base.refusal)
+        is_repeat = any(
+            abs(contact.point - base.point) < 1.2 * base.width for base in bases if not base.refusal
+        )
         if not (is_twig or is_repeat or (bases and _grazes(contact))):
             bases.append(contact)
     bases.sort(key=lambda base: (base.junction.imag, base.junction.real))
@@ -119,7 +126,9 @@ def _at_own_stem(per_stem: list[list[Contact]]) -> list[Contact] | None:
     if len(per_stem) == 1:
         return per_stem[0]
     widest = max(map(_widest, per_stem))
-    ending = [contacts for contacts in per_stem if not _crosses(contacts) and _widest(contacts) > 0.85 * widest]
+    ending = [
+        contacts for contacts in per_stem if not _crosses(contacts) and _widest(contacts) > 0.85 * widest
+    ]
     best, *others = sorted(ending or per_stem, key=_widest, reverse=True)
     return best if not others or _widest(best) > 1.12 * _widest(others[0]) else None
 
@@ -136,7 +145,8 @@ def _grazes(contact: Contact) -> bool:
 def _crosses(contacts: Sequence[Contact]) -> bool:
     """Whether two contacts with one stem face each other through it."""
     return any(
-        dot(first.outward, second.outward) < -0.5 and abs(first.junction - second.junction) < 4 * first.stem.width
+        dot(first.outward, second.outward) < -0.5
+        and abs(first.junction - second.junction) < 4 * first.stem.width
         for first, second in combinations(contacts, 2)
     )
 
@@ -150,9 +160,22 @@ def _grows_from_elsewhere(lateral: Limb, contacts: Sequence[Contact], stem_count
         return False
     ratio = 1.05 if _crosses(contacts) else 1.3
     far_ends = [
-        end for end in lateral.ends if all(abs(end.point - contact.junction) > 5 * width for contact in contacts)
+        end
+        for end in lateral.ends
+        if all(abs(end.point - contact.junction) > 5 * width for contact in contacts)
     ]
     return any(width_around(lateral, end.point, 3 * width) > ratio * width for end in far_ends)
+
+
+def _may_be_on_stem(contact: Contact, stems: Sequence[Limb], margin: float) -> bool:
+    """Whether the cut is where a stem could run on: too great a risk for a role that was only inferred."""
+    for stem in stems:
+        for end in stem.ends:
+            ahead = (contact.point - end.point) * end.heading.conjugate()
+            in_line = abs(dot(contact.direction, end.heading)) > _ALONG_AXIS_COSINE
+            if in_line and 3 * abs(ahead.imag) < ahead.real < 15 * stem.width:
+                return True
+    return bool(contact.stem.beside_course(np.array([contact.point]), contact.junction)[0] < margin)
 
 
 def _continues_stem(contact: Contact) -> bool:

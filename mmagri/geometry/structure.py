@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmagri.geometry.branch import KEEP_OUT, LATERAL, MAIN_STEM, linked_groups
+from mmagri.geometry.contacts import width_around
 from mmagri.geometry.joining import Link, find_links
 from mmagri.geometry.limb import Limb
 from mmagri.geometry.outline import Outline, as_complex, boxes_meeting, dot, unit
@@ -106,6 +107,8 @@ def _infer_roles(limbs: Sequence[Limb], given: Sequence[str | None], touch_px: f
     # A lateral whose base is hidden also carries twigs and hangs on nothing, but the stems in view are stouter.
     stoutest = max((limb.width for limb in limbs if limb.length > 6 * limb.width), default=0.0)
     stems = {i for i in carriers if not parents[i] and limbs[i].width > 0.55 * stoutest}
+    longest = max((limbs[i].length for i in stems), default=0.0)
+    stems = {i for i in stems if limbs[i].length > min(0.3 * longest, 10 * stoutest)}
     roles = [role or (MAIN_STEM if i in stems else None) for i, role in enumerate(given)]
     for i, limb in enumerate(limbs):
         stem_widths = [limbs[j].width for j in parents[i] if roles[j] == MAIN_STEM]
@@ -120,13 +123,23 @@ def _hangs_on(child: Limb, parent: Limb, touch_px: float) -> bool:
     """Whether `child` ends on `parent`, and is the thinner, or no stouter and much the shorter."""
     thinner = child.width < _CLEARLY_THINNER * parent.width
     shorter = child.width < 1.1 * parent.width and 2.5 * child.width < child.length < 0.5 * parent.length
-    if not (thinner or shorter) or parent.length < 1.5 * parent.width:
+    if not (thinner or shorter) or parent.length < 3 * parent.width:
         return False
-    if any(parent.reaches(end.point, touch_px + child.width / 2) for end in child.ends):
-        return True
-    # The base of a fork, or of a tangle of fused laterals, can lie inside the hull, where no end is looked for.
     touching = as_complex(child.points_xy[parent.near(child.points_xy, touch_px)])
-    return thinner and len(touching) > 0 and not _runs_through(child, complex(touching.mean()))
+    if not len(touching):
+        return False
+    contact, points = complex(touching.mean()), as_complex(child.points_xy)
+    spans = np.abs(points - contact)
+    # A wire or a leaf can split a sliver off a stem, which then touches it but never leaves its course.
+    if (
+        parent.beside_course(points[spans < spans.min() + 4 * parent.width], contact).max()
+        < 0.6 * parent.width
+    ):
+        return False
+    # The base of a fork, or of a tangle of fused laterals, can lie inside the hull, where no end is looked for.
+    return (thinner and not _runs_through(child, contact)) or any(
+        parent.reaches(end.point, touch_px + child.width / 2) for end in child.ends
+    )
 
 
 def _runs_through(limb: Limb, point: complex) -> bool:
@@ -155,9 +168,21 @@ def _group_laterals(
     groups = {index: (index,) for index in pieces}
     for link in sorted(links, key=lambda link: link.across is not None):
         first, second = (groups[index] for index in link.pair)
-        roots = is_rooted(first) + is_rooted(second) if link.ends else 0
-        # Across a stem, only a lateral that has its base elsewhere is passing behind it.
-        if roots == 1 or (roots == 0 and link.across is None):
+        rooted = [bool(link.ends) and is_rooted(group) for group in (first, second)]
+        if link.across is None:
+            joins = not all(rooted)
+        else:
+            # Only a lateral that has its base elsewhere passes behind a stem, and it comes out no thicker.
+            joins = sum(rooted) == 1 and _tapers_from(rooted.index(True), link, pieces)
+        if joins:
             joined = tuple(sorted({*first, *second}))
             groups.update(dict.fromkeys(joined, joined))
     return sorted(set(groups.values()))
+
+
+def _tapers_from(side: int, link: Link, pieces: Mapping[int, Outline]) -> bool:
+    widths = [
+        width_around(Limb((index,), [pieces[index]]), end.point, 3 * pieces[index].width)
+        for index, end in zip(link.pair, link.ends, strict=True)
+    ]
+    return widths[1 - side] < 1.15 * widths[side]
