@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from PIL import Image
 from scipy import fft
 from scipy.spatial import KDTree
 
@@ -39,13 +40,16 @@ def _detail(view: np.ndarray, sigma: float) -> np.ndarray:
 def fingerprint(sample: Sample) -> Fingerprint:
     """Decodes the whole file, so a damaged photo raises InputError. EXIF turns make no difference."""
     with open_image(sample.path, sample.embedded()) as image:
-        image.draft("L", (80, 80))
-        grey = np.asarray(image if image.mode == "L" else to_rgb(image).convert("L"), np.float32)
-    height, width = grey.shape
-    square = _detail(cv2.resize(grey, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA), 1.5)
-    side = min(width, height)
-    middle = cv2.getRectSubPix(grey, (side, side), ((width - 1) / 2, (height - 1) / 2))
-    middle = cv2.GaussianBlur(cv2.resize(middle, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA), (0, 0), 0.8)
+        # A JPEG decoded at a fraction of its size is padded to whole pixels: the box leaves that out.
+        _, (_, _, width, height) = image.draft("L", (80, 80)) or (None, (0, 0, *image.size))
+        grey = image if image.mode == "L" else to_rgb(image).convert("L")
+        left, top = max(0, width - height) / 2, max(0, height - width) / 2
+        whole, middle = (
+            np.asarray(grey.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR, box), np.float32)
+            for box in ((0, 0, width, height), (left, top, width - left, height - top))
+        )
+    square = _detail(whole, 1.5)
+    middle = cv2.GaussianBlur(middle, (0, 0), 0.6)
     radii = np.linspace(0.12, 0.42, _RINGS, dtype=np.float32)[:, None] * _SIDE
     angles = np.linspace(0, 2 * np.pi, _ANGLES, endpoint=False, dtype=np.float32)
     centre = (_SIDE - 1) / 2

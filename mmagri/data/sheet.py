@@ -18,14 +18,17 @@ _TILE_PX = 440
 _LINE_PX = 24
 _COLUMNS = 4
 _IGNORED = (150, 150, 150)
+_HUES = (305, 58, 180, 0, 230, 120, 30, 270)
 _PAPER = (24, 24, 24)
 _FONT_FAMILIES = ("Noto Sans CJK SC", "Noto Sans CJK JP", "Microsoft YaHei", "PingFang SC", "DejaVu Sans")
 Colour = tuple[int, int, int]
 
 
 def _colour(index: int) -> Colour:
-    """RGB hues far apart, starting at magenta, which plants lack."""
-    red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb((0.85 + 0.318 * index) % 1, 0.9, 1))
+    """RGB hues far apart, starting at magenta, which plants lack. Each later round is paler."""
+    turn, place = divmod(index, len(_HUES))
+    rgb = colorsys.hsv_to_rgb(_HUES[place] / 360, 0.9 * 0.55**turn, 1)
+    red, green, blue = (round(255 * part) for part in rgb)
     return red, green, blue
 
 

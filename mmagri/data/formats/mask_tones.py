@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
+from itertools import combinations
 from pathlib import Path
 
 import cv2
@@ -24,6 +26,7 @@ JPEG_TOLERANCE = 30
 STRAY_DISTANCE = 64
 _FEW_TONES = 8
 _MOST_TONES = 256
+_MOST_COLOURS = 1 << 16
 _SPECK_PX = 20
 
 
@@ -74,7 +77,7 @@ def read_mask(path: Path) -> tuple[Image.Image, bool]:
 
 def _count(pixels: np.ndarray) -> Counter[Tone]:
     """`pixels` is (n,) grey or (n, 3) RGB."""
-    colours = Image.fromarray(pixels[None]).getcolors(1 << 16) if len(pixels) else []
+    colours = Image.fromarray(pixels[None]).getcolors(_MOST_COLOURS) if len(pixels) else []
     if colours is None:
         raise InputError("this looks like a photo, not a mask. Give each class one flat colour.")
     return Counter({grey(tone) if isinstance(tone, int) else tone: count for count, tone in colours})  # type: ignore[misc]
@@ -96,7 +99,10 @@ def _gather(counts: Counter[Tone], tolerance: int) -> Counter[Tone]:
 def _flat_tones(pixels: np.ndarray, side: int, ripple: int) -> Counter[Tone]:
     """The tones in the middle of flat squares, which leaves out blended edges and JPEG's ringing."""
     spread = cv2.morphologyEx(pixels, cv2.MORPH_GRADIENT, np.ones((side, side), np.uint8))
-    return _count(pixels[cv2.inRange(spread, BLACK, grey(ripple)) > 0])
+    is_flat = (
+        cv2.inRange(spread, np.zeros(3), np.full(3, float(ripple))) if spread.ndim == 3 else spread <= ripple
+    )
+    return _count(pixels.reshape(-1, *pixels.shape[2:]).compress(is_flat.ravel(), axis=0))
 
 
 def survey(path: Path) -> Survey:
@@ -115,6 +121,9 @@ def survey(path: Path) -> Survey:
     else:
         if image.mode == "L" and not _is_smudged(pixels, counts):
             return Survey(counts, exact=True)
+        tones = _gather(counts, TOLERANCE)
+        if image.mode == "RGB" and _are_distinct(tones):
+            return Survey(tones, exact=False)
         tones = _gather(_flat_tones(pixels, 3, 6), TOLERANCE)
         # A few colours unlike the others are thin classes; many are blended edges.
         unlike = {tone: count for tone, count in counts.items() if not nearby(tone, tones, STRAY_DISTANCE)}
@@ -129,6 +138,13 @@ def survey(path: Path) -> Survey:
     return Survey(tones, exact=False, is_jpeg=is_jpeg, specks=specks)
 
 
+def _are_distinct(tones: Counter[Tone]) -> bool:
+    """Whether a file's colours are too few, far apart and common to be blends."""
+    if len(tones) > _FEW_TONES or min(tones.values()) < _SPECK_PX:
+        return False
+    return all(distance(*pair) > STRAY_DISTANCE for pair in combinations(tones, 2))
+
+
 def _is_smudged(pixels: np.ndarray, counts: Counter[Tone]) -> bool:
     """Whether a grey file has runs of neighbouring values that fill no area, as soft edges and noise leave."""
     bright = sorted(value for value, _, _ in counts if value >= DARK)
@@ -141,13 +157,11 @@ def _is_smudged(pixels: np.ndarray, counts: Counter[Tone]) -> bool:
 
 def snap(pixels: np.ndarray, tones: Sequence[Tone]) -> tuple[np.ndarray, float]:
     """For grey or RGB pixels, the index (h, w) of the nearest tone, and the share that are near none."""
-    if pixels.ndim == 2:
-        present, inverse = np.arange(256).repeat(3).reshape(-1, 3), pixels
-    else:
-        packed = cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA).view("<u4")[..., 0]
-        codes = np.unique(packed[np.diff(packed, prepend=0) != 0])
-        present, inverse = codes.view(np.uint8).reshape(-1, 4)[:, :3], np.searchsorted(codes, packed)
-    gaps = np.stack([np.linalg.norm(present - np.array(tone), axis=1) for tone in tones])
-    return gaps.argmin(axis=0).astype(np.uint8)[inverse], float(
-        (gaps.min(axis=0) > STRAY_DISTANCE)[inverse].mean()
-    )
+    rgb = cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB) if pixels.ndim == 2 else pixels
+    nearest = np.zeros(rgb.shape[:2], np.uint8)
+    least = np.full_like(nearest, 255)
+    for index, tone in enumerate(tones):
+        gap = reduce(cv2.max, map(cv2.absdiff, cv2.split(rgb), (np.full_like(least, part) for part in tone)))
+        np.copyto(nearest, index, where=gap < least)
+        least = cv2.min(least, gap)
+    return nearest, np.count_nonzero(least > STRAY_DISTANCE) / least.size

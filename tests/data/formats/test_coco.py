@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+from pycocotools import mask as coco_mask
+
+from mmagri.data import load_data
+from mmagri.errors import InputError
+
+
+def test_classes_match_by_name_whatever_the_ids_and_order(write, boxes_of):
+    write.coco("train")
+    content = write.coco("val")
+    content["categories"] = [
+        {"id": 7.0, "name": "stem"},
+        {"id": 3, "name": "unused"},
+        {"id": 0, "name": "leaf"},
+    ]
+    for annotation, category in zip(content["annotations"], ("0", 7), strict=True):
+        annotation["category_id"] = category
+    write.json("val/annotations.json", content)
+    data = load_data(write.root)
+    assert data.classes == ("leaf", "stem")
+    assert boxes_of(data.splits["train"][0]) == boxes_of(data.splits["val"][0]) == write.boxes
+
+
+def test_parts_run_lengths_and_crowds(write):
+    expected = np.zeros((60, 80), bool)
+    expected[:10, :2] = expected[50:, 78:] = True
+    parts = [np.ravel(write.outline(box)).tolist() for box in ((0, 0, 2, 10), (78, 50, 80, 60))]
+    plain = [0, 10, 50, 10, 76 * 60 + 100, 10, 50, 10]
+    compressed = coco_mask.encode(np.asfortranarray(expected))["counts"].decode()
+    annotations = [
+        {"segmentation": parts, "junction": [1.5, 2]},
+        {"segmentation": {"size": [60, 80], "counts": plain}, "iscrowd": 1},
+        {"segmentation": {"size": [60, 80], "counts": compressed}, "iscrowd": "0", "category_id": 1},
+    ]
+    write.coco(annotations=annotations, condition="dull")
+    (sample,) = load_data(write.root).splits["train"]
+    assert [label.ignore for label in sample.labels] == [False, True, False]
+    assert all(np.array_equal(label.mask().to_full((80, 60)), expected) for label in sample.labels)
+    assert (sample.condition, sample.labels[0].junction_xy) == ("dull", (1.5, 2))
+
+
+@pytest.mark.parametrize(
+    ("labels", "photos", "stated"),
+    [
+        ("annotations/instances_{}2017.json", "{}2017/a.jpg", "a.jpg"),
+        ("{}.json", "images/{}/a.JPG", "C:\\old\\a.jpg"),
+        ("{}/_annotations.coco.json", "{}/images/a.jpg", "a.jpg"),
+    ],
+)
+def test_usual_layouts(write, labels, photos, stated):
+    content = write.coco(".", file_name=stated)
+    for name in ("a.jpg", "annotations.json"):
+        (write.root / name).unlink()
+    for split in ("train", "val"):
+        write.json(labels.format(split), content)
+        write.photo(photos.format(split))
+    data = load_data(write.root)
+    assert {split: [s.name for s in samples] for split, samples in data.splits.items()} == {
+        split: [photos.format(split)] for split in ("train", "val")
+    }
+
+
+def test_a_photo_in_two_files_is_a_leak(write, found):
+    write.json("val.json", write.coco("."))
+    data = load_data(write.root)
+    assert len(found(data, "leak")) == 1
+    assert data.splits["train"][0].name != data.splits["val"][0].name
+
+
+@pytest.mark.parametrize(
+    ("annotation", "message"),
+    [
+        ({"category_id": 9, "bbox": [1, 1, 5, 5]}, "category 9 is not listed"),
+        ({}, "'bbox' is missing"),
+        ({"bbox": [1, 1, "wide", 5]}, "'wide' is not a number"),
+        ({"segmentation": [[1, 1, 5, 5, 9]]}, "x, y pairs"),
+        ({"segmentation": [[1, 1, 5, None, 9, 1]]}, "not a number"),
+        ({"segmentation": [[1, 1, 1e9, 5, 9, 1]]}, "past 1,000,000"),
+        ({"segmentation": [[0, 0, 9e5, 5] * 3]}, "longer than"),
+        ({"segmentation": [[1, 2] * 100_001]}, "more than 100,000 vertices"),
+        ({"segmentation": {"size": [80, 60], "counts": [4800]}}, "its mask has the size"),
+    ],
+)
+def test_a_bad_annotation_is_named(write, annotation, message):
+    write.coco(annotations=[annotation])
+    with pytest.raises(InputError, match=f"annotations.json: annotation 0 of a.jpg: .*{message}"):
+        load_data(write.root)
+
+
+def test_repeated_ids_are_refused(write):
+    content = write.coco()
+    content["categories"][0]["id"] = 2
+    write.json("train/annotations.json", content)
+    with pytest.raises(InputError, match="two categories have the id 2"):
+        load_data(write.root)

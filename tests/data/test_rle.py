@@ -1,0 +1,26 @@
+import numpy as np
+import pytest
+from pycocotools import mask as coco_mask
+
+from mmagri.data.rle import checked_rle, piece_rle
+from mmagri.errors import InputError
+from mmagri.masks import Mask
+
+
+def test_random_masks_encode_as_pycocotools_does():
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        height, width = rng.integers(1, 70, 2).tolist()
+        pixels = rng.random((height, width)) < rng.choice([0, 0.002, 0.5, 0.99, 1])
+        counts = coco_mask.encode(np.asfortranarray(pixels))["counts"].decode()
+        expected = {"size": [height, width], "counts": counts}
+        assert piece_rle(Mask.crop(pixels), (width, height)) == expected
+        assert checked_rle(expected, (width, height)) == expected
+
+
+@pytest.mark.parametrize(
+    "counts", [[5, 6], [5, 8], [13, -1], [5.5, 6.5], [], "", "57o", "é", "5" * 40, "o" * 30 + "0"]
+)
+def test_runs_that_do_not_cover_the_photo_are_refused(counts):
+    with pytest.raises(InputError, match="do not add up"):
+        checked_rle({"size": [3, 4], "counts": counts}, (4, 3))
