@@ -7,26 +7,26 @@ that lateral is nearer to it than to the lateral's other actual points. Every ot
 """
 
 import argparse
-import sys
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
 import numpy as np
 from PIL import Image
-from pycocotools.coco import COCO
 from scipy import ndimage
 
+from mmagri.data import load_data
 from mmagri.data.synth.pruning import draw_scene
 from mmagri.data.synth.writing import scene_seed
 from mmagri.geometry import METHODS, plan_cuts
 from mmagri.masks import Mask
+from mmagri.scoring.plants import CONTACT_GAP_PX, find_contacts
 
 TOUCH_PX = 3
-TOMATO_ROLES = {2: "main_stem", 3: "keep_out", 4: "lateral"}
+TOMATO_ROLES = {2: "main_stem", 4: "lateral"}
+POLE = {3: "keep_out"}
 
 
 @dataclass
@@ -65,7 +65,7 @@ def contacts(mask, to_stem, within_px):
 
 
 def synthetic_cases(split: str, count: int) -> Iterator[Case]:
-    """Each scene turned by a seeded angle of up to 60 degrees, on a canvas that holds it; odd ones mirrored."""
+    """Each is turned by up to 60 degrees, on a canvas that holds all of it. Odd ones are mirrored."""
     for index in range(count):
         scene = draw_scene(scene_seed(0, split, index))
         height, width = scene.image.shape[:2]
@@ -96,30 +96,26 @@ def pieces_of(mask: Mask) -> list[Mask]:
     ]
 
 
-def cherry_cases(folder: Path) -> Iterator[Case]:
+def cherry_cases(folder: Path, split: str) -> Iterator[Case]:
     """Fused laterals are one mask, so each contact with the trunk is an actual point."""
-    coco = COCO(folder / "annotations.json")
-    for image in coco.imgs.values():
-        labels = coco.imgToAnns[image["id"]]
-        masks = [Mask.from_rle(label["segmentation"]) for label in labels]
-        roles = [coco.cats[label["category_id"]]["name"] for label in labels]
-        size_wh = image["width"], image["height"]
-        to_stem = stem_distance(masks, roles, size_wh)
+    for sample in load_data(folder, splits=[split]).splits[split]:
+        masks, roles = [label.mask() for label in sample.labels], [label.name for label in sample.labels]
+        stems = [mask for mask, role in zip(masks, roles, strict=True) if role == "main_stem"]
         actual = [
-            (index, pixels)
+            (index, np.array([xy]))
             for index, mask in enumerate(masks)
             if roles[index] == "lateral"
-            for pixels in contacts(mask, to_stem, TOUCH_PX)
+            for xy in find_contacts(mask, stems, CONTACT_GAP_PX)
         ]
-        yield Case(Path(image["file_name"]).stem, size_wh, masks, roles, actual)
+        yield Case(sample.path.stem, sample.size_wh, masks, roles, actual)
 
 
-def tomato_cases(folder: Path) -> Iterator[Case]:
-    """Each connected piece is a mask. Those of 1,000 px or more within 8 px of the main stem are to be cut."""
+def tomato_cases(folder: Path, role_of_value: dict[int, str]) -> Iterator[Case]:
+    """Each connected piece is a mask. Those of 1,000 px or more within 8 px of the stem are to be cut."""
     for path in sorted((folder / "masks").glob("*.png")):
         classes = np.array(Image.open(path))
         masks, roles = [], []
-        for value, role in TOMATO_ROLES.items():
+        for value, role in role_of_value.items():
             pieces = pieces_of(Mask.crop(classes == value))
             masks += pieces
             roles += [role] * len(pieces)
@@ -182,7 +178,16 @@ def report(name: str, cases: list[Case], pictures: Path | None) -> None:
                     cv2.imwrite(folder / f"{case.name}.png", draw(case, targets, missed))
             found = f"{total['found']}/{total['actual']} ({total['found'] / total['actual']:.1%})"
             print(
-                f"| {name} | {method} | {source} | {found} | {total['cuts']} | {total['extra']} | {total['on_stem']} |"
+                "",
+                name,
+                method,
+                source,
+                found,
+                total["cuts"],
+                total["extra"],
+                total["on_stem"],
+                sep="|",
+                end="|\n",
             )
 
 
@@ -190,17 +195,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--scenes", type=int, default=100, help="how many synthetic scenes")
     parser.add_argument("--split", default="test", help="of the synthetic scenes")
-    parser.add_argument("--cherry", type=Path, help="one split of cherry-branches")
+    parser.add_argument("--cherry", type=Path, help="the cherry-branches folder")
+    parser.add_argument("--cherry-split", default="val")
     parser.add_argument("--tomato", type=Path, help="the tomato-stems folder")
     parser.add_argument("--pictures", type=Path, help="a folder to draw every case in")
     options = parser.parse_args()
     sets = {"synthetic": list(synthetic_cases(options.split, options.scenes))}
     sets["synthetic-in-pieces"] = [replace(case, in_pieces=True) for case in sets["synthetic"]]
     if options.cherry:
-        with redirect_stdout(sys.stderr):
-            sets["cherry-branches"] = list(cherry_cases(options.cherry))
+        sets["cherry-branches"] = list(cherry_cases(options.cherry, options.cherry_split))
     if options.tomato:
-        sets["tomato-stems"] = list(tomato_cases(options.tomato))
+        sets["tomato-stems"] = list(tomato_cases(options.tomato, TOMATO_ROLES | POLE))
+        sets["tomato-stems-no-pole"] = list(tomato_cases(options.tomato, TOMATO_ROLES))
     print("| data | rule | roles | found | cuts | extra | on a main stem |\n|---|---|---|---|---|---|---|")
     for name, cases in sets.items():
         if cases:

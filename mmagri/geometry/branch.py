@@ -26,10 +26,10 @@ def image_scale(size_wh: Sequence[int]) -> float:
     return max(size_wh) / 960
 
 
-def nearby_pairs(masks: Sequence[Mask], margin: float) -> list[tuple[int, int]]:
-    """The pairs (i, j), i < j, of non-empty masks whose boxes are less than `margin` px apart on both axes."""
+def overlapping_boxes(masks: Sequence[Mask]) -> list[tuple[int, int]]:
+    """The pairs (i, j), i < j, of non-empty masks whose boxes overlap."""
     boxes = np.array([mask.box_xyxy for mask in masks]).reshape(-1, 4)
-    starts_before = (boxes[:, None, :2] < boxes[None, :, 2:] + margin).all(axis=2)
+    starts_before = (boxes[:, None, :2] < boxes[None, :, 2:]).all(axis=2)
     starts_before &= (boxes[:, 2] > boxes[:, 0])[:, None]
     first, second = np.nonzero(starts_before & starts_before.T)
     return [(i, j) for i, j in zip(first.tolist(), second.tolist(), strict=True) if i < j]

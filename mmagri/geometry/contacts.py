@@ -184,7 +184,7 @@ class _Window:
         return point if np.abs(points - point).min() < 0.7 and depths[best] > 1.5 else complex(points[best])
 
     def _direction(self, point: complex, width: float, away: complex) -> complex:
-        """Square to the depth's gradient, which points across the lateral on both sides of its centre line."""
+        """Square to the depth's gradient, which points across the lateral on both sides of the centre."""
         half = int(max(0.7 * width, self.distances.clearance / 2, 4))
         x, y = round(point.real), round(point.imag)
         patch = np.s_[max(y - half, 0) : y + half + 1, max(x - half, 0) : x + half + 1]

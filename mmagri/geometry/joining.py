@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mmagri.geometry.branch import MAIN_STEM, nearby_pairs
+from mmagri.geometry.branch import MAIN_STEM, overlapping_boxes
 from mmagri.geometry.outline import End, Outline, as_xy, boxes_meeting
 from mmagri.masks import Mask
 
@@ -32,7 +32,7 @@ def find_links(
     """The links among `outlines`, surest first. Masks of different roles are linked only end to end."""
     duplicates = [
         Link((i, j))
-        for i, j in nearby_pairs(masks, 0)
+        for i, j in overlapping_boxes(masks)
         if i in outlines and j in outlines and _may_share_role(roles[i], roles[j])
         if _are_duplicates(outlines[i], outlines[j])
     ]

@@ -62,7 +62,7 @@ class Limb:
         return bridges
 
     def body(self, box_xyxy: Sequence[int]) -> np.ndarray:
-        """A stem within the box, as uint8: with its hidden stretches, and the notches cut by what lies in front."""
+        """A stem within the box, as uint8, with its hidden stretches and its notches filled in."""
         pad = int(0.65 * self.width) + 1
         x1, y1, x2, y2 = box_xyxy
         seen = paint([*self.masks, *self.bridges], (x1 - pad, y1 - pad, x2 + pad, y2 + pad))

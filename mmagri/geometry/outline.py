@@ -1,6 +1,6 @@
 """A mask seen as a ribbon: its outline, width, length and ends.
 
-Here and in the modules built on this one, a point or a direction is the complex number x + iy, in image pixels.
+Throughout the skeleton rule, a point or a direction is the complex number x + iy, in image pixels.
 """
 
 import math

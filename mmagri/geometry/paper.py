@@ -13,7 +13,7 @@ from mmagri.geometry.branch import (
     Branch,
     image_scale,
     linked_groups,
-    nearby_pairs,
+    overlapping_boxes,
 )
 from mmagri.masks import Mask
 from mmagri.results import Skipped, Target
@@ -33,7 +33,7 @@ def merge_branches(masks: Sequence[Mask], roles: Sequence[str | None]) -> list[B
     ends = {index: _extreme_points(masks[index], role) for index, role in known.items()}
     neighbours = [
         (i, j)
-        for i, j in nearby_pairs(masks, 0)
+        for i, j in overlapping_boxes(masks)
         if i in known
         and known[i] == known.get(j)
         and sum(map(masks[j].contains, ends[i])) + sum(map(masks[i].contains, ends[j])) >= 2
@@ -93,7 +93,7 @@ def _role_by_aspect(mask: Mask) -> str:
 
 
 def _extreme_points(mask: Mask, role: str) -> list[tuple[int, int]]:
-    """A lateral's leftmost and rightmost pixels, or a stem's top and bottom ones; of several, the middle one."""
+    """A lateral's left and right ends, or a stem's top and bottom. Of tied pixels, the middle one."""
     lines = mask.pixels.T if role == LATERAL else mask.pixels
     points = []
     for line in (0, len(lines) - 1):

@@ -58,7 +58,7 @@ def plan_cuts(
         for base in _find_bases(lateral, contacts, len(found.stems)):
             if isinstance(base, str):
                 refusals.append((lateral, base))
-            elif is_inferred and _may_be_on_stem(base, found.stems, distances.margin / 2):
+            elif is_inferred and _may_be_stem(base, contacts, distances.margin / 2):
                 refusals.append((lateral, reasons.UNKNOWN_ROLE))
             else:
                 xy, direction, junction = map(as_xy, (base.point, base.direction, base.junction))
@@ -167,15 +167,13 @@ def _grows_from_elsewhere(lateral: Limb, contacts: Sequence[Contact], stem_count
     return any(width_around(lateral, end.point, 3 * width) > ratio * width for end in far_ends)
 
 
-def _may_be_on_stem(contact: Contact, stems: Sequence[Limb], margin: float) -> bool:
-    """Whether the cut is where a stem could run on: too great a risk for a role that was only inferred."""
-    for stem in stems:
-        for end in stem.ends:
-            ahead = (contact.point - end.point) * end.heading.conjugate()
-            in_line = abs(dot(contact.direction, end.heading)) > _ALONG_AXIS_COSINE
-            if in_line and 3 * abs(ahead.imag) < ahead.real < 15 * stem.width:
-                return True
-    return bool(contact.stem.beside_course(np.array([contact.point]), contact.junction)[0] < margin)
+def _may_be_stem(base: Contact, contacts: Sequence[Contact], margin: float) -> bool:
+    """Whether a stem could run on where the limb lies: too great a risk for a role that was only inferred."""
+    return any(
+        contact.stem.beside_course(np.array([contact.point]), contact.junction)[0] < margin
+        for contact in contacts
+        if not contact.refusal and (contact is base or contact.stem is not base.stem)
+    )
 
 
 def _continues_stem(contact: Contact) -> bool:
@@ -183,5 +181,7 @@ def _continues_stem(contact: Contact) -> bool:
     return any(
         abs(contact.junction - end.point) < 0.75 * contact.stem.width
         and dot(contact.direction, end.heading) > _ALONG_AXIS_COSINE
-        for end in contact.stem.ends
+        for piece in contact.stem.outlines
+        if piece.length > 2 * contact.stem.width
+        for end in piece.ends
     )

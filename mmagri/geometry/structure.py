@@ -41,12 +41,13 @@ def find_structure(masks: Sequence[Mask], roles: Sequence[str | None], touch_px:
         [chain for chain, role in zip(chains, chain_roles, strict=True) if role == wanted]
         for wanted in (MAIN_STEM, LATERAL, None)
     )
-    stems = limbs(_gather_crumbs(stems))
-    on_stem = {index for stem in stems for index in stem.members}
+    stems = limbs(_gather_stems(stems))
+    # A scrap of stem has no axis worth following.
+    with_axis = {i for stem in stems for i in stem.members if outlines[i].length > 2 * stem.width}
     leading = {
         index
         for link in links
-        if len(on_stem.intersection(link.pair)) == 1 and _in_line(link, outlines)
+        if with_axis.intersection(link.pair) and _in_line(link, outlines)
         for index in link.pair
     }
     leaders = [chain for chain in side_chains if leading.intersection(chain.members)]
@@ -58,7 +59,7 @@ def _chain(
     outlines: Mapping[int, Outline], links: Sequence[Link], roles: Sequence[str | None]
 ) -> list[tuple[int, ...]]:
     """Follow the links that cross nothing, but never from a main stem to a lateral."""
-    groups = {index: (index,) for index in outlines}
+    groups: dict[int, tuple[int, ...]] = {index: (index,) for index in outlines}
     for link in links:
         joined = tuple(sorted({*groups[link.pair[0]], *groups[link.pair[1]]}))
         if link.across is None and not {MAIN_STEM, LATERAL} <= {roles[index] for index in joined}:
@@ -66,19 +67,25 @@ def _chain(
     return sorted(set(groups.values()))
 
 
-def _gather_crumbs(stems: Sequence[Limb]) -> list[tuple[int, ...]]:
-    """Add the scraps of stem that show between leaves, too small to have a direction, to the stem beside them."""
+def _gather_stems(stems: Sequence[Limb]) -> list[tuple[int, ...]]:
+    """Join the pieces of stem that leaves have left too small or too ragged to be lined up."""
     width = max((stem.width for stem in stems), default=0.0)
     boxes = np.array([stem.box_xyxy for stem in stems]).reshape(-1, 4) + 3 * width * np.array([-1, -1, 1, 1])
     pairs = []
-    for i, crumb in enumerate(stems):
-        if crumb.area < 4 * width**2:
-            larger = [j for j in boxes_meeting(boxes, crumb.box_xyxy) if (stems[j].area, j) > (crumb.area, i)]
-            gap, nearest = min(((stems[j].gap_to(crumb), j) for j in larger), default=(np.inf, i))
-            if gap < 3 * width:
-                pairs.append((i, nearest))
+    for i, piece in enumerate(stems):
+        larger = [j for j in boxes_meeting(boxes, piece.box_xyxy) if (stems[j].area, j) > (piece.area, i)]
+        if piece.area >= 4 * width**2:
+            larger = [j for j in larger if _follows(piece, stems[j], width)]
+        gap, nearest = min(((stems[j].gap_to(piece), j) for j in larger), default=(np.inf, i))
+        if gap < 3 * width:
+            pairs.append((i, nearest))
     groups = linked_groups(range(len(stems)), pairs)
     return [tuple(sorted(index for i in group for index in stems[i].members)) for group in groups]
+
+
+def _follows(piece: Limb, stem: Limb, width: float) -> bool:
+    """Whether `piece` lies just ahead of one of the stem's ends."""
+    return any(piece.reaches(end.point + width * end.heading, width) for end in stem.ends)
 
 
 def _in_line(link: Link, outlines: Mapping[int, Outline]) -> bool:
@@ -104,9 +111,9 @@ def _infer_roles(limbs: Sequence[Limb], given: Sequence[str | None], touch_px: f
     stout_carriers = {
         j for i, own in enumerate(parents) for j in own if limbs[i].width < _CLEARLY_THINNER * limbs[j].width
     }
-    # A lateral whose base is hidden also carries twigs and hangs on nothing, but the stems in view are stouter.
+    # A lateral whose base is hidden also carries twigs and hangs on nothing, but a stem is stouter.
     stoutest = max((limb.width for limb in limbs if limb.length > 6 * limb.width), default=0.0)
-    stems = {i for i in carriers if not parents[i] and limbs[i].width > 0.55 * stoutest}
+    stems = {i for i in carriers if not parents[i] and limbs[i].width > 0.6 * stoutest}
     longest = max((limbs[i].length for i in stems), default=0.0)
     stems = {i for i in stems if limbs[i].length > min(0.3 * longest, 10 * stoutest)}
     roles = [role or (MAIN_STEM if i in stems else None) for i, role in enumerate(given)]
@@ -136,7 +143,7 @@ def _hangs_on(child: Limb, parent: Limb, touch_px: float) -> bool:
         < 0.6 * parent.width
     ):
         return False
-    # The base of a fork, or of a tangle of fused laterals, can lie inside the hull, where no end is looked for.
+    # The base of a fork or of fused laterals can lie inside the hull, where no end is looked for.
     return (thinner and not _runs_through(child, contact)) or any(
         parent.reaches(end.point, touch_px + child.width / 2) for end in child.ends
     )
@@ -165,7 +172,7 @@ def _group_laterals(
             for stem in stems
         )
 
-    groups = {index: (index,) for index in pieces}
+    groups: dict[int, tuple[int, ...]] = {index: (index,) for index in pieces}
     for link in sorted(links, key=lambda link: link.across is not None):
         first, second = (groups[index] for index in link.pair)
         rooted = [bool(link.ends) and is_rooted(group) for group in (first, second)]
