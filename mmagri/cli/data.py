@@ -59,7 +59,7 @@ def check(
         refuse_inside(out, data)
     with _console(stderr=True).status("Reading the labels and photos"):
         found = inspect_data(data, ClassMap.parse(rename, drop))
-        report = summarise(found) | {"sheet": None}
+        report: dict[str, Any] = {**summarise(found), "sheet": None}
         if chosen := choose_samples(found, _SHEET_PHOTOS):
             sheet = (out or Path(tempfile.mkdtemp(prefix="mmagri-check-"))) / "labels.png"
             write_image(sheet, draw_sheet(found, chosen))

@@ -1,6 +1,7 @@
 """Checks that need the whole set, whatever its format: class names, masks, damaged photos and leaks."""
 
 import os
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from pycocotools import mask as coco_mask
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
@@ -15,7 +17,7 @@ from mmagri.data.classes import ClassMap, class_key
 from mmagri.data.duplicates import Fingerprint, find_copies, fingerprint
 from mmagri.data.folder import Folder
 from mmagri.data.problems import Problems
-from mmagri.data.samples import Sample
+from mmagri.data.samples import Label, Sample
 
 Splits = dict[str, list[Sample]]
 
@@ -26,6 +28,22 @@ def _source(sample: Sample) -> Path:
 
 def _quoted(names: Sequence[str]) -> str:
     return ", ".join(map(repr, names)) or "none"
+
+
+def _tidy(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).split())
+
+
+def settle_conditions(splits: Splits) -> Splits:
+    """Give each condition its commonest spelling, so that `Sunny` and `sunny` are scored together."""
+    uses = Counter(one.condition for samples in splits.values() for one in samples if one.condition)
+    spelling = {class_key(name): _tidy(name) for name in sorted(uses, key=lambda name: (uses[name], name))}
+    return {
+        split: [
+            replace(one, condition=spelling.get(class_key(one.condition or "")) or None) for one in samples
+        ]
+        for split, samples in splits.items()
+    }
 
 
 def settle_classes(
@@ -56,7 +74,7 @@ def settle_classes(
         if (mapped := class_map.apply(name)) is not None:
             variants[class_key(mapped)].append(name)
     preferred = {class_key(name): name for name in (*(new for _, new in class_map.renames), *(known or ()))}
-    spelling = {key: preferred.get(key) or " ".join(names[0].split()) for key, names in variants.items()}
+    spelling = {key: preferred.get(key) or _tidy(names[0]) for key, names in variants.items()}
     for key, names in sorted(variants.items()):
         if len(names) > len(set(map(class_key, names))):
             problems.note("spelling", root, f"{_quoted(names)} are read as one class, {spelling[key]!r}.")
@@ -103,6 +121,18 @@ def check_masks(samples: Sequence[Sample], problems: Problems, need_masks: bool)
         for path, count in boxes.items():
             message = f"{count} label(s) are boxes only, and a mask model needs outlines."
             report("box-only", path, f"{message} Draw polygons, or train a box model.")
+
+
+def check_outlines(samples: Sequence[Sample], root: Path, problems: Problems) -> None:
+    """Warn a mask model's user of a set whose masks are all filled boxes, as labelme's rectangles are."""
+
+    def fills_its_box(label: Label) -> bool:
+        return bool(label.rle) and coco_mask.area(label.rle) == coco_mask.toBbox(label.rle)[2:].prod()
+
+    labels = [label for sample in samples for label in sample.labels if not label.ignore]
+    if labels and all(map(fills_its_box, labels)):
+        message = "every mask is a filled rectangle, and a mask model will learn rectangles."
+        problems.warn("box-only", root, f"{message} Draw polygons, or train a box model.")
 
 
 def check_photos(samples: Sequence[Sample], problems: Problems) -> tuple[tuple[str, str], ...]:

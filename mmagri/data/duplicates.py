@@ -49,12 +49,11 @@ def fingerprint(sample: Sample) -> Fingerprint:
             for box in ((0, 0, width, height), (left, top, width - left, height - top))
         )
     square = _detail(whole, 1.5)
-    middle = cv2.GaussianBlur(middle, (0, 0), 0.6)
     radii = np.linspace(0.12, 0.42, _RINGS, dtype=np.float32)[:, None] * _SIDE
     angles = np.linspace(0, 2 * np.pi, _ANGLES, endpoint=False, dtype=np.float32)
     centre = (_SIDE - 1) / 2
     xs, ys = centre + radii * np.cos(angles), centre + radii * np.sin(angles)
-    rings = cv2.remap(_detail(middle, 1.5), xs, ys, cv2.INTER_LINEAR)
+    rings = cv2.remap(_detail(cv2.GaussianBlur(middle, (0, 0), 0.6), 1.5), xs, ys, cv2.INTER_LINEAR)
     rings -= rings.mean(axis=1, keepdims=True)
     return Fingerprint(*((view * 40).round().clip(-127, 127).astype(np.int8) for view in (square, rings)))
 

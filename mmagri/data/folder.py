@@ -6,7 +6,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path, PureWindowsPath
 
 from mmagri.data.images import is_image, list_files, open_image, upright_size_wh
@@ -35,6 +35,21 @@ def split_named(word: str) -> str | None:
     return match[match.lastindex or 0].lower() if match else None
 
 
+def _is_structural(name: str) -> bool:
+    return any(kind.fullmatch(name.lower()) for kind in (_PHOTO_FOLDER, _MASK_FOLDER, _LABEL_FOLDER))
+
+
+@lru_cache(maxsize=1024)
+def _words(folders: tuple[str, ...]) -> tuple[str, ...]:
+    """Folder names, with `train_images` read as `train/images`."""
+    words: list[str] = []
+    for name in folders:
+        parts = re.split(r"[-_ ]", name)
+        is_joined = len(parts) == 2 and any(map(split_named, parts)) and any(map(_is_structural, parts))
+        words += parts if is_joined else [name]
+    return tuple(words)
+
+
 def portable(stated: str) -> Path:
     """A path as a label file states it, with either kind of slash."""
     return Path(PureWindowsPath(stated.strip()).as_posix())
@@ -59,7 +74,6 @@ class Folder:
         self.mentioned: set[Path] = set()
         """The photos that some label file refers to."""
         self.files = list_files(root)
-        self._places: dict[Path, tuple[str, ...]] = {}
         self.photos: list[Path] = []
         self.masks: list[Path] = []
         for path in filter(is_image, self.files):
@@ -74,20 +88,14 @@ class Folder:
             self._by_place[*self.place(path), _fold(path.stem)].append(path)
 
     def _folders(self, path: Path) -> tuple[str, ...]:
-        return path.parts[len(self.root.parts) : -1] if path.is_relative_to(self.root) else ()
+        return _words(path.parts[len(self.root.parts) : -1]) if path.is_relative_to(self.root) else ()
 
     def _is_within(self, path: Path, folder_name: re.Pattern[str]) -> bool:
         return any(folder_name.fullmatch(name.lower()) for name in self._folders(path))
 
     def place(self, path: Path) -> tuple[str, ...]:
         """The folders that a photo and its label file share: `images/val/a` and `val/labels/a` are one."""
-        if path.parent not in self._places:
-            self._places[path.parent] = tuple(
-                split_named(name) or name
-                for name in self._folders(path)
-                if not any(by.fullmatch(name.lower()) for by in (_PHOTO_FOLDER, _MASK_FOLDER, _LABEL_FOLDER))
-            )
-        return self._places[path.parent]
+        return tuple(split_named(name) or name for name in self._folders(path) if not _is_structural(name))
 
     def with_suffix(self, *suffixes: str) -> list[Path]:
         return [path for path in self.files if path.suffix.lower() in suffixes]

@@ -17,7 +17,10 @@ from mmagri.files import write_bytes
 
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"})
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
-_JUNK = re.compile(r"\..*|__MACOSX|@eaDir|Thumbs\.db|desktop\.ini", re.IGNORECASE)
+_JUNK = re.compile(
+    r"\..*|__MACOSX|@eaDir|Thumbs\.db|desktop\.ini|lost\+found|\$RECYCLE\.BIN|System Volume Information",
+    re.IGNORECASE,
+)
 _TURN_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -29,11 +32,17 @@ _TURN_UPRIGHT = {
 }
 
 
+def _refuse_folder(error: OSError) -> None:
+    raise InputError(
+        f"{error.filename}: cannot be listed ({error.strerror}). Check the path and its permissions."
+    )
+
+
 def list_files(folder: Path) -> list[Path]:
     """Every file below `folder`, sorted, without hidden files and what file managers leave behind."""
     found: list[Path] = []
     ancestors = {str(folder): {os.path.realpath(folder)}}
-    for parent, folders, names in os.walk(folder, followlinks=True):
+    for parent, folders, names in os.walk(folder, onerror=_refuse_folder, followlinks=True):
         above = ancestors.pop(parent)
         real = {name: os.path.realpath(Path(parent, name)) for name in folders if not _JUNK.fullmatch(name)}
         # A link to a folder above would never end.

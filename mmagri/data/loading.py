@@ -1,5 +1,6 @@
 """From a folder in any supported format to a checked `LabelledSet`."""
 
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -49,11 +50,13 @@ def inspect_data(
     if not root.is_dir():
         cause = "is a file" if root.exists() else "does not exist"
         raise InputError(f"{root} {cause}. Name the folder that holds the photos and their labels.")
-    folder = Folder(root)
+    # Paths in label files are matched in normal form.
+    folder = Folder(root if str(root) == os.path.normpath(root) else root.resolve())
     problems = folder.problems
     format_name = _choose_format(folder, need_masks)
     found = _read_splits(folder, list(_READERS[format_name].entries(folder)), splits) if format_name else {}
     found, classes = checks.settle_classes(found, folder, class_map, known_classes)
+    found = checks.settle_conditions(found)
     samples = [sample for members in found.values() for sample in members]
     if not (samples and classes) and not any(problem.level == "error" for problem in problems):
         cause = "no labelled object is left" if samples else "no label file matches a photo"
@@ -62,6 +65,8 @@ def inspect_data(
     if known_classes is None:
         checks.check_classes_are_trained(found, problems)
     checks.check_masks(samples, problems, need_masks)
+    if need_masks:
+        checks.check_outlines(samples, root, problems)
     copies = checks.check_photos(samples, problems)
     checks.check_leaks(found, copies, problems)
     ordered = sorted(problems, key=lambda problem: (LEVELS.index(problem.level), problem.kind, problem.path))
@@ -124,8 +129,8 @@ def _read_splits(folder: Folder, entries: list[Entry], wanted: Sequence[str] | N
             )
 
     for photo in folder.photos:
-        split = folder.split_of(photo)
-        if photo not in folder.mentioned and splits and (len(chosen) == len(by_split) or split in chosen):
+        was_read = len(chosen) == len(by_split) or folder.split_of(photo) in chosen
+        if splits and was_read and photo not in folder.mentioned:
             message = (
                 "has no labels, so it is left out. Label it, or give it an empty label if it shows nothing."
             )

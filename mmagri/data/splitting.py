@@ -17,7 +17,7 @@ _RECORD_VERSION = 1
 
 
 def ensure_val(data: LabelledSet, record: Path, seed: int = 0) -> LabelledSet:
-    """`data` if it has `val`. Otherwise a fifth of `train` moves there, as the JSON file `record` keeps it."""
+    """`data` if it has `val`. Otherwise a fifth of `train` moves there, as kept in the JSON `record`."""
     if data.splits.get("val"):
         return data
     samples = {sample.name: sample for sample in data.splits.get("train", [])}

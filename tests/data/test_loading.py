@@ -172,6 +172,36 @@ def test_a_stray_folder_is_not_trained_on(write, found):
     assert found(data, "other-split")
 
 
+def test_split_and_kind_in_one_folder_name(write):
+    for split in ("train", "valid"):
+        write.photo(f"{split}_images/a.jpg")
+        write.photo(f"{split}_masks/a_mask.png", write.indices())
+    assert [sample.name for sample in load_data(write.root).splits["val"]] == ["valid_images/a.jpg"]
+
+
+@pytest.mark.parametrize("format_name", FORMATS)
+@pytest.mark.parametrize("spelt", [".", "../data", "../data/../data"])
+def test_any_spelling_of_the_folder(write, boxes_of, monkeypatch, format_name, spelt):
+    write.scene(format_name)
+    monkeypatch.chdir(write.root)
+    data = load_data(Path(spelt))
+    assert boxes_of(data.splits["train"][0]) == write.boxes
+    assert all(problem.level == "note" for problem in data.problems)
+
+
+def test_a_mask_model_is_warned_of_rectangles(write, found):
+    write.labelme("a", [{"shape_type": "rectangle", "points": [[1.3, 1.6], [9.2, 20.9]]}])
+    assert "filled rectangle" in found(load_data(write.root, need_masks=True), "box-only")[0]
+    write.labelme("b", [{"points": [[1, 1], [9, 1], [9, 9]]}])
+    assert not load_data(write.root, need_masks=True).problems
+
+
+def test_a_repeated_label_counts_once(write, found):
+    write.labelme(shapes=[{}, {}])
+    data = load_data(write.root)
+    assert len(data.splits["train"][0].labels) == len(found(data, "repeated-label")) == 1
+
+
 def test_a_folder_without_labels(write):
     write.photo("a.jpg")
     with pytest.raises(InputError, match=r"found 1 photo\(s\), but no COCO"):

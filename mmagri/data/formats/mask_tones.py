@@ -102,7 +102,7 @@ def _flat_tones(pixels: np.ndarray, side: int, ripple: int) -> Counter[Tone]:
     is_flat = (
         cv2.inRange(spread, np.zeros(3), np.full(3, float(ripple))) if spread.ndim == 3 else spread <= ripple
     )
-    return _count(pixels.reshape(-1, *pixels.shape[2:]).compress(is_flat.ravel(), axis=0))
+    return _count(pixels.reshape(-1, *pixels.shape[2:]).compress(is_flat.ravel() > 0, axis=0))
 
 
 def survey(path: Path) -> Survey:
@@ -146,7 +146,7 @@ def _are_distinct(tones: Counter[Tone]) -> bool:
 
 
 def _is_smudged(pixels: np.ndarray, counts: Counter[Tone]) -> bool:
-    """Whether a grey file has runs of neighbouring values that fill no area, as soft edges and noise leave."""
+    """Whether a grey file has runs of values that fill no area, as soft edges and noise leave."""
     bright = sorted(value for value, _, _ in counts if value >= DARK)
     if len(bright) < 2 or (len(bright) <= _FEW_TONES and np.diff(bright).min() > 3):
         return False

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +43,7 @@ def entries(folder: Folder) -> Iterator[Entry]:
     def names_near(label_folder: Path) -> dict[int, str] | None:
         names = stated_names
         if names is None and (path := folder.names_file(label_folder)):
-            names = {index: name for index, (_, name) in enumerate(read_lines(path))}
+            names = {index: name for index, (_, name) in enumerate(read_lines(path))} or None
         if names is None:
             message = "no data.yaml or classes.txt names the classes, so they are class_0, class_1 and so on."
             folder.problems.warn("unnamed-classes", label_folder, f"{message} Add one, or use --rename.")
@@ -111,8 +112,8 @@ def _stated_splits(folder: Folder, path: Path, settings: dict[str, Any]) -> dict
     """The split of each folder or photo that the YAML file names."""
     base = _locate(path.parent, settings.get("path", "")) or path.parent
     splits: dict[Path, str] = {}
-    for key in sorted(settings, key=lambda key: split_named(key) != "train"):
-        if not (split := split_named(key)):
+    for split, key in product(("train", "val", "test"), settings):
+        if split_named(key) != split:
             continue
         for stated in settings[key] if isinstance(settings[key], list) else [settings[key]]:
             found = _locate(base, stated) or _locate(path.parent, stated)

@@ -81,7 +81,13 @@ def test_conditions(write):
     write.labelme("a", flags={"sunny": True, "dull": False})
     write.labelme("b", condition="night")
     write.labelme("c", flags={"sunny": False})
-    assert [sample.condition for sample in load_data(write.root).splits["train"]] == ["sunny", "night", None]
+    write.labelme("d", condition=" Sunny")
+    assert [sample.condition for sample in load_data(write.root).splits["train"]] == [
+        "sunny",
+        "night",
+        None,
+        "sunny",
+    ]
 
 
 @pytest.mark.parametrize(
