@@ -10,6 +10,9 @@ from mmagri.geometry import reasons
 from mmagri.geometry.limb import Limb
 from mmagri.geometry.outline import dot, paint, unit
 
+_SPLINTER = 0.7
+"""A stretch narrower than this share of its lateral's mean width is probably partly hidden."""
+
 
 @dataclass(frozen=True)
 class Distances:
@@ -48,14 +51,18 @@ def find_contacts(
     close_xy = probes_xy[stem.near(probes_xy, distances.touch + step * lateral.spacing)]
     if not len(close_xy):
         return []
-    reach = int(distances.clearance + distances.slide)
     border = int(max(distances.touch, distances.margin, lateral.width)) + 3
     x, y, width, height = cv2.boundingRect(close_xy)
     left, top, right, bottom = lateral.box_xyxy
-    x1, y1 = max(x - reach, left) - border, max(y - reach, top) - border
-    x2, y2 = min(x + width + reach, right) + border, min(y + height + reach, bottom) + border
-    window = _Window(lateral, stem, (x1, y1, x2, y2), border, distances, obstacles((x1, y1, x2, y2)))
-    return [window.contact(index) for index in range(len(window.roots))]
+    # Most cuts need not slide, and a window that allows for sliding has three times the pixels.
+    for reach in (int(distances.clearance + distances.margin), int(distances.clearance + distances.slide)):
+        x1, y1 = max(x - reach, left) - border, max(y - reach, top) - border
+        x2, y2 = min(x + width + reach, right) + border, min(y + height + reach, bottom) + border
+        window = _Window(lateral, stem, (x1, y1, x2, y2), border, distances, obstacles((x1, y1, x2, y2)))
+        contacts = [window.contact(index) for index in range(len(window.roots))]
+        if all(not one.refusal and one.width > _SPLINTER * lateral.width for one in contacts):
+            break
+    return contacts
 
 
 def width_around(limb: Limb, point: complex, radius: float) -> float:
@@ -117,7 +124,7 @@ class _Window:
             width = _width(self.depths[stretch])
             usable = stretch & self.is_safe & (self.depths > width / 4)
             measured.append((bool(usable.any()), width, usable))
-            if measured[-1][0] and width > 0.7 * self.lateral_width:
+            if measured[-1][0] and width > _SPLINTER * self.lateral_width:
                 break
         can_cut, width, usable = max(measured, key=lambda entry: entry[:2])
         if not can_cut:
