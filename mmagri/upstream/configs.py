@@ -35,4 +35,4 @@ def _find_base(base: str, inheriting_file: str) -> tuple[str, str | None]:
 
 
 def accept_package_prefixes() -> None:
-    Config._get_cfg_path = staticmethod(_find_base)  # type: ignore[method-assign]
+    Config._get_cfg_path = staticmethod(_find_base)

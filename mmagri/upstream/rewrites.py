@@ -13,7 +13,9 @@ import mmdeploy.codebase.mmdet.models
 import mmdeploy.mmcv
 import mmdeploy.pytorch  # noqa: F401
 import torch
+from mmdeploy.codebase.mmdet.deploy import get_post_processing_params
 from mmdeploy.codebase.mmdet.models.dense_heads.rtmdet_ins_head import _mask_predict_by_feat_single
+from mmdeploy.codebase.mmdet.models.roi_heads.fcn_mask_head import _do_paste_mask
 from mmdeploy.core import FUNCTION_REWRITER, SYMBOLIC_REWRITER
 from mmdeploy.mmcv.ops.nms import ONNXNMSop
 from mmdet.models.dense_heads.base_dense_head import BaseDenseHead
@@ -233,3 +235,23 @@ def detect_in_rois(
     return _suppress(
         boxes.reshape(-1, 4), _above(scores.flatten(), rcnn_test_cfg), labels.flatten(), rcnn_test_cfg
     )
+
+
+@_rewrite("mmdet.models.roi_heads.mask_heads.fcn_mask_head.FCNMaskHead.predict_by_feat")
+def masks_of_detections(
+    self: Any,
+    mask_preds: Tensor,
+    results_list: tuple[Tensor, Tensor],
+    batch_img_metas: list[dict],
+    rcnn_test_cfg: ConfigDict,
+    rescale: bool = False,
+) -> Tensor:
+    """MMDeploy's version fails on a class-agnostic head."""
+    dets, labels = results_list
+    probabilities = mask_preds.sigmoid()
+    if not self.class_agnostic:
+        probabilities = probabilities[torch.arange(mask_preds.shape[0]), labels.flatten()][:, None]
+    if not get_post_processing_params(FUNCTION_REWRITER.get_context().cfg).export_postprocess_mask:
+        return probabilities
+    height, width = batch_img_metas[0]["img_shape"]
+    return _do_paste_mask(probabilities, dets[0, :, :4], height, width, skip_empty=False)[0]

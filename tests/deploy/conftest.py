@@ -43,9 +43,16 @@ PSPNET = {
     "auxiliary_head": None,
     "pretrained": None,
 }
+PAPER = {
+    "backbone.name": "mobilenetv3_small_050",
+    "neck.in_channels": [8, 16, 24, 288],
+    "roi_head.bbox_head.num_classes": 2,
+    "test_cfg.rcnn.max_per_img": 10,
+}
 RECIPES = {
     "faster-rcnn": ("mmdet", "_base_/models/faster-rcnn_r50_fpn.py", TWO_STAGE),
     "mask-rcnn": ("mmdet", "_base_/models/mask-rcnn_r50_fpn.py", TWO_STAGE | MASK_HEAD),
+    "paper": ("mmagri", "pruning/mask-rcnn_mnv3-eca_fpn_200e_tomato-branch_cpu.py", PAPER),
     "retinanet": ("mmdet", "_base_/models/retinanet_r50_fpn.py", RETINANET),
     "rtmdet-ins": ("mmdet", "rtmdet/rtmdet-ins_l_8xb32-300e_coco.py", RTMDET_INS),
     "fcos": ("mmdet", "fcos/fcos_r50-caffe_fpn_gn-head_1x_coco.py", FCOS),
@@ -62,7 +69,7 @@ def small_model():
         config.merge_from_dict(copy.deepcopy(narrowing))
         config.merge_from_dict(changes or {})
         torch.manual_seed(0)
-        with DefaultScope.overwrite_default_scope(None if scope == "mmagri" else scope):
+        with DefaultScope.overwrite_default_scope("mmseg" if scope == "mmseg" else "mmdet"):
             model = MODELS.build(config._cfg_dict).eval()
         # Tied scores have no defined order, so spread them out, on a blank input too.
         for layer in model.modules():

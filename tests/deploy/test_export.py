@@ -41,6 +41,7 @@ def assert_same(actual, expected):
     [
         "mask-rcnn",
         "fieldnet",
+        pytest.param("paper", marks=pytest.mark.slow),
         pytest.param("pspnet", marks=pytest.mark.slow),
         pytest.param("fcos", marks=pytest.mark.slow),
         pytest.param("faster-rcnn", marks=pytest.mark.slow),
