@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import cv2
@@ -71,9 +72,11 @@ def write_split(folder: Path, count: int, format_name: str, rng: np.random.Gener
 
 def measure(count: int, format_name: str) -> str:
     with tempfile.TemporaryDirectory() as scratch:
-        data, rng = Path(scratch, "data"), np.random.default_rng(0)
-        write_split(data / "train", count - count // 5, format_name, rng)
-        write_split(data / "val", count // 5, format_name, rng)
+        data = Path(scratch, "data")
+        # In other processes, because a child's peak memory starts from its parent's.
+        with ProcessPoolExecutor(2) as pool:
+            folders, counts = (data / "train", data / "val"), (count - count // 5, count // 5)
+            list(pool.map(write_split, folders, counts, [format_name] * 2, np.random.default_rng(0).spawn(2)))
         command = [Path(sys.executable).with_name("mmagri"), "check", data, "--json", "--out", scratch]
         start = time.perf_counter()
         with subprocess.Popen(command, stdout=subprocess.PIPE) as process:

@@ -1,10 +1,8 @@
 """Checks that need the whole set, whatever its format: class names, masks, damaged photos and leaks."""
 
-import os
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from mmagri.data.classes import ClassMap, class_key
 from mmagri.data.duplicates import Fingerprint, find_copies, fingerprint
 from mmagri.data.folder import Folder
+from mmagri.data.images import in_threads
 from mmagri.data.problems import Problems
 from mmagri.data.samples import Label, Sample
 
@@ -143,9 +142,8 @@ def check_photos(samples: Sequence[Sample], problems: Problems) -> tuple[tuple[s
             return fingerprint(sample)
         return None
 
-    with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
-        found = zip(samples, pool.map(examine, samples), strict=True)
-        prints = {sample.name: one for sample, one in found if one}
+    found = zip(samples, in_threads(examine, samples), strict=True)
+    prints = {sample.name: one for sample, one in found if one}
     names = list(prints)
     return tuple((names[i], names[j]) for i, j in find_copies(list(prints.values())))
 

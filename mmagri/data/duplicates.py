@@ -92,7 +92,7 @@ def _alike(
     likeness: Callable[[np.ndarray, np.ndarray], float],
 ) -> Iterator[tuple[int, int]]:
     points = np.array([features(view) for view in views])
-    _, nearest = KDTree(points).query(points, _NEIGHBOURS + 1, distance_upper_bound=0.35)
+    _, nearest = KDTree(points).query(points, _NEIGHBOURS + 1, eps=0.5, distance_upper_bound=0.35)
     pairs = {(min(i, j), max(i, j)) for i, row in enumerate(nearest.tolist()) for j in row}
     for i, j in pairs:
         if i < j < len(views) and likeness(views[i], views[j]) >= _MIN_CORRELATION:

@@ -4,12 +4,14 @@ import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from mmagri.data import checks
 from mmagri.data.classes import ClassMap
 from mmagri.data.folder import Entry, Folder, split_named
 from mmagri.data.formats import coco, labelme, masks, voc, yolo
+from mmagri.data.images import in_threads, is_image
 from mmagri.data.problems import LEVELS, brief
 from mmagri.data.samples import LabelledSet, Sample
 from mmagri.errors import InputError
@@ -139,11 +141,16 @@ def _read_splits(folder: Folder, entries: list[Entry], wanted: Sequence[str] | N
 
 
 def _read_entries(folder: Folder, entries: list[Entry]) -> list[Sample]:
-    samples: dict[str, Sample] = {}
-    for entry in entries:
+    def read(entry: Entry) -> list[Sample]:
         with folder.problems.reading(entry.path):
-            for sample in entry.read():
-                if (first := samples.setdefault(sample.name, sample)) is not sample:
-                    message = f"{sample.name} is already labelled in {first.label_path}. Keep one of the two."
-                    folder.problems.error("labelled-twice", entry.path, message)
+            return list(entry.read())
+        return []
+
+    # Threads only get in each other's way on text files.
+    run = in_threads if all(is_image(entry.path) for entry in entries) else map
+    samples: dict[str, Sample] = {}
+    for sample in chain.from_iterable(run(read, entries)):
+        if (first := samples.setdefault(sample.name, sample)) is not sample:
+            message = f"{sample.name} is already labelled in {first.label_path}. Keep one of the two."
+            folder.problems.error("labelled-twice", sample.label_path or sample.path, message)
     return [samples[name] for name in sorted(samples)]

@@ -17,12 +17,13 @@ def as_text(rle: dict[str, Any]) -> Rle:
     return {"size": [int(side) for side in rle["size"]], "counts": rle["counts"].decode()}
 
 
-def _from_runs(runs: np.ndarray, size_wh: Sequence[int]) -> Rle:
+def _from_edges(edges: np.ndarray, size_wh: Sequence[int]) -> Rle:
+    """`edges` are the positions, counted down each column in turn, where the mask turns on or off."""
     width, height = size_wh
     # A run of no length would widen the box that pycocotools finds.
-    edges, repeats = np.unique(np.cumsum(runs), return_counts=True)
+    edges, repeats = np.unique(edges, return_counts=True)
     edges = edges[(repeats % 2 == 1) & (edges < width * height)]
-    counts = np.diff(edges, prepend=0, append=width * height).tolist()
+    counts = np.diff(np.concatenate(([0], edges, [width * height]))).tolist()
     return as_text(coco_mask.frPyObjects({"size": [height, width], "counts": counts}, height, width))
 
 
@@ -50,11 +51,12 @@ def checked_rle(segmentation: dict[str, Any], size_wh: Sequence[int]) -> Rle:
     runs = _unpack(counts) if isinstance(counts, str) else np.array(counts, float)
     if not ((runs >= 0) & (runs <= width * height) & (runs % 1 == 0)).all() or runs.sum() != width * height:
         raise InputError(_DAMAGED)
-    return _from_runs(runs.astype(np.int64), size_wh)
+    return _from_edges(np.cumsum(runs, dtype=np.int64), size_wh)
 
 
 def piece_rle(mask: Mask, size_wh: Sequence[int]) -> Rle:
     """`mask.to_rle`, for a mask within the photo, at a cost that follows the mask's size."""
-    columns, rows = np.nonzero(np.diff(mask.pixels.T, prepend=False, append=False))
-    edges = (columns + mask.x) * size_wh[1] + rows + mask.y
-    return _from_runs(np.diff(edges, prepend=0), size_wh)
+    padded = np.zeros((mask.pixels.shape[1], mask.pixels.shape[0] + 2), bool)
+    padded[:, 1:-1] = mask.pixels.T
+    columns, rows = np.divmod(np.flatnonzero(padded[:, 1:] != padded[:, :-1]), padded.shape[1] - 1)
+    return _from_edges((columns + mask.x) * size_wh[1] + rows + mask.y, size_wh)

@@ -11,6 +11,7 @@ from matplotlib import font_manager
 from PIL import Image, ImageDraw, ImageFont
 from scipy.ndimage import binary_erosion
 
+from mmagri.data.formats.mask_legend import COLOURS_BY_NAME
 from mmagri.data.problems import printable
 from mmagri.data.samples import LabelledSet, Sample
 
@@ -34,7 +35,9 @@ def _colour(index: int) -> Colour:
 
 @cache
 def _font() -> ImageFont.FreeTypeFont:
-    return ImageFont.truetype(font_manager.findfont(font_manager.FontProperties(list(_FONT_FAMILIES))), 14)
+    return ImageFont.truetype(
+        font_manager.findfont(font_manager.FontProperties(family=list(_FONT_FAMILIES))), 14
+    )
 
 
 def choose_samples(data: LabelledSet, count: int) -> list[tuple[str, Sample]]:
@@ -81,6 +84,8 @@ def _tile(sample: Sample, colours: dict[str, Colour]) -> np.ndarray:
 def draw_sheet(data: LabelledSet, chosen: Sequence[tuple[str, Sample]]) -> np.ndarray:
     """The sheet as uint8 BGR: a legend, then the `chosen` photos with their split and name."""
     colours = {name: _colour(index) for index, name in enumerate(data.classes)}
+    if all(name in COLOURS_BY_NAME for name in data.classes):
+        colours = {name: COLOURS_BY_NAME[name] for name in data.classes}
     legend = list(colours.items())
     if any(label.ignore for _, sample in chosen for label in sample.labels):
         legend.append(("(ignored)", _IGNORED))

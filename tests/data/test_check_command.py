@@ -42,6 +42,13 @@ def test_the_sheet_paints_the_label_where_it_is(write, tmp_path):
     assert box.tolist() == [5.5 * side for side in write.boxes["stem"]]
 
 
+def test_a_class_named_after_a_colour_is_drawn_in_it(write, tmp_path):
+    write.photo("a.png", np.zeros((60, 80, 3), np.uint8))
+    write.labelme(shapes=[{"label": "red"}], photo=False)
+    run(check, write.root, "--out", tmp_path)
+    assert read_image(tmp_path / "labels.png")[200, 80].tolist() == [0, 0, 102]
+
+
 def test_errors_give_status_1_and_names_stay_text(write, tmp_path):
     write.labelme("a", [{"label": "[/b]\x1b[2J"}])
     write.text("b\x1b[2J.json", "{")

@@ -202,6 +202,13 @@ def test_a_repeated_label_counts_once(write, found):
     assert len(data.splits["train"][0].labels) == len(found(data, "repeated-label")) == 1
 
 
+def test_a_photo_labelled_twice_is_an_error(write):
+    write.labelme("a")
+    write.labelme("b", photo=False, imagePath="a.jpg")
+    with pytest.raises(InputError, match=r"b\.json: a\.jpg is already labelled in"):
+        load_data(write.root)
+
+
 def test_a_folder_without_labels(write):
     write.photo("a.jpg")
     with pytest.raises(InputError, match=r"found 1 photo\(s\), but no COCO"):

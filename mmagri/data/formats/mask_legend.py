@@ -34,6 +34,7 @@ _COLOUR_NAMES: dict[Tone, str] = {
     (255, 0, 255): "magenta",
     WHITE: "white",
 }
+COLOURS_BY_NAME = {name: colour for colour, name in _COLOUR_NAMES.items()}
 _VALUE = r"(?P<value>\d+[ ,]+\d+[ ,]+\d+|\d+)"
 _STATED = re.compile(rf"{_VALUE}[\s:=,]+(?P<name>.+)"), re.compile(rf"(?P<name>[^:]+):\s*{_VALUE}(:.*)?")
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 
 import cv2
@@ -22,6 +22,7 @@ from mmagri.data.formats.mask_tones import (
     snap,
     survey,
 )
+from mmagri.data.images import in_threads
 from mmagri.data.rle import piece_rle
 from mmagri.data.samples import Label, Sample
 from mmagri.data.shapes import check_object_count, mask_label
@@ -41,11 +42,17 @@ def _photos(folder: Folder, mask: Path) -> list[Path]:
 
 
 def entries(folder: Folder) -> Iterator[Entry]:
-    surveys = {}
-    for path in folder.masks:
+    def examine(path: Path) -> Survey | None:
         folder.mentioned.update(_photos(folder, path))
         with folder.problems.reading(path):
-            surveys[path] = survey(path)
+            return survey(path)
+        return None
+
+    surveys = {
+        path: found
+        for path, found in zip(folder.masks, in_threads(examine, folder.masks), strict=True)
+        if found
+    }
     if not surveys:
         return
     names_file = folder.names_file(folder.masks[0].parent)
@@ -84,7 +91,9 @@ def _read(folder: Folder, path: Path, found: Survey, legend: Legend) -> Iterator
 
     labels: list[Label] = []
     for name in sorted({name for name in names.values() if name is not None}):
-        pixels = cv2.LUT(codes, np.array([names.get(code) == name for code in range(256)], np.uint8))
+        pixels = reduce(
+            cv2.max, (cv2.inRange(codes, (code,), (code,)) for code in names if names[code] == name)
+        )
         if name != IGNORE:
             pieces = _pieces(pixels, _JPEG_SPECK_PX if found.is_jpeg else 1)
             labels += [mask_label(name, piece_rle(piece, sample.size_wh)) for piece in pieces]
@@ -96,12 +105,18 @@ def _read(folder: Folder, path: Path, found: Survey, legend: Legend) -> Iterator
 
 
 def _pieces(pixels: np.ndarray, min_area: int) -> Iterator[Mask]:
-    """The 8-connected pieces of a uint8 (h, w) array."""
-    whole = Mask.crop(pixels)
-    if not whole.area:
-        return
-    count, ids, stats, _ = cv2.connectedComponentsWithStats(whole.pixels.view(np.uint8), connectivity=8)
-    check_object_count(count - 1)
-    for index, (x, y, width, height, area) in enumerate(stats[1:].tolist(), 1):
-        if area >= min_area:
-            yield Mask(whole.x + x, whole.y + y, ids[y : y + height, x : x + width] == index)
+    """The 8-connected pieces of a uint8 (h, w) array of 0 and 255, which is used up.
+
+    Filling from each outline costs a fraction of labelling every pixel, since most are background.
+    """
+    outlines, _ = cv2.findContours(pixels, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    count = 0
+    for column, row in (outline[0, 0].tolist() for outline in reversed(outlines)):
+        if pixels[row, column]:
+            check_object_count(count := count + 1)
+            area, _, _, (x, y, width, height) = cv2.floodFill(pixels, None, (column, row), (1,), flags=8)
+            window = pixels[y : y + height, x : x + width]
+            piece = window == 1
+            window[piece] = 0
+            if area >= min_area:
+                yield Mask(x, y, piece)

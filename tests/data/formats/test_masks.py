@@ -1,6 +1,7 @@
 import cv2
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from mmagri.data import load_data
 from mmagri.errors import InputError
@@ -74,6 +75,17 @@ def test_a_thin_diagonal_is_one_piece_of_its_own_class(write):
     write.mask(pixels)
     labels = load_data(write.root).splits["train"][0].labels
     assert [label.mask().area for label in labels if label.name == "green"] == [28]
+
+
+@pytest.mark.parametrize("density", [0.1, 0.4, 0.6, 0.95])
+def test_pieces_are_the_connected_components(write, density):
+    pixels = np.random.default_rng(0).random((40, 50)) < density
+    write.mask(pixels.astype(np.uint8))
+    ids, count = ndimage.label(pixels, np.ones((3, 3)))
+    found = [
+        label.mask().to_full((50, 40)).tobytes() for label in load_data(write.root).splits["train"][0].labels
+    ]
+    assert sorted(found) == sorted((ids == index).tobytes() for index in range(1, count + 1))
 
 
 def test_255_beside_indices_is_ignored(write):
