@@ -23,7 +23,7 @@ def synth(
 
     with progress_bar() as bar:
         task = bar.add_task("Drawing scenes", total=train + val + test)
-        write_scenes(job, out, seed, {"train": train, "val": val, "test": test}, lambda *_: bar.advance(task))
+        write_scenes(job, out, seed, {"train": train, "val": val, "test": test}, lambda: bar.advance(task))
     print(f"Scenes: {out}")
 
 

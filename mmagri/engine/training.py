@@ -1,5 +1,7 @@
 """`mmagri train` and `tools/train.py`."""
 
+import ctypes
+import platform
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -79,6 +81,7 @@ def train(request: TrainingRequest) -> Evaluation:
         f"Training {Path(config.filename).stem} on {get_device()}: {len(train_samples)} photos, "
         f"{len(val_samples)} more for validation. Classes: {', '.join(named)}."
     )
+    _keep_freed_memory()
     with warnings_to_log():
         runner = AgriRunner.for_samples(config, data.classes, {"train": train_samples, "val": val_samples})
         runner.started = request.started
@@ -118,6 +121,15 @@ def _claim_work_dir(config: Config, request: TrainingRequest) -> Path:
             f"{work_dir} already holds a run ({saved[0]}). Continue it with --resume, or name another --work-dir."
         )
     return work_dir
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands each step's large tensors back to the kernel, and faulting them in again slows a CPU run."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 2**30)
+        mallopt(mmap_threshold, 2**25)
 
 
 def _load(config: Config, request: TrainingRequest) -> LabelledSet:

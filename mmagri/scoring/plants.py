@@ -64,19 +64,16 @@ def labelled_parts(sample: Sample, roles: Mapping[str, str]) -> list[LabelledPar
 
 
 def read_plant(sample: Sample, roles: Mapping[str, str]) -> LabelledPlant:
-    """Actual points are the stated junctions if the sample has any, otherwise lateral-stem contacts."""
+    """A lateral's actual point is its stated junction, or else each of its contacts with a stem."""
     parts = labelled_parts(sample, roles)
     stems = [part.mask for part in parts if part.role == MAIN_STEM]
     laterals = [part for part in parts if part.role == LATERAL]
+    gap_px = CONTACT_GAP_PX * max(image_scale(sample.size_wh), 1)
     points = [
-        ActualPoint(part.junction_xy, part.mask, _nearest(stems, part.junction_xy))
+        ActualPoint(xy, part.mask, _nearest(stems, xy))
         for part in laterals
-        if part.junction_xy
+        for xy in ([part.junction_xy] if part.junction_xy else find_contacts(part.mask, stems, gap_px))
     ]
-    if not points:
-        gap_px = CONTACT_GAP_PX * max(image_scale(sample.size_wh), 1)
-        contacts = [(xy, part.mask) for part in laterals for xy in find_contacts(part.mask, stems, gap_px)]
-        points = [ActualPoint(xy, lateral, _nearest(stems, xy)) for xy, lateral in contacts]
     ignored = [
         label_region(label)
         for label in sample.labels

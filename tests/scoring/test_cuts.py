@@ -56,7 +56,7 @@ def test_a_hidden_junction_counts_and_belongs_to_its_own_stem(make):
         make.label("shoot", LOWER_SHOOT),
     )
     assert judge_cuts(sample, cuts((160, 55)), ROLES).distances == [40]
-    assert judge_cuts(sample, cuts((390, 55)), ROLES).missed == [(120, 55)]
+    assert judge_cuts(sample, cuts((390, 55)), ROLES).missed == [(120, 55), (120, 205)]
 
 
 def test_roles_of_a_single_class_are_inferred(make):

@@ -1,5 +1,6 @@
 """Any timm network as a backbone."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
@@ -11,6 +12,9 @@ from mmengine.registry import MODELS
 from torch import nn
 
 from mmagri.errors import InputError
+
+# timm warns that the classifier's weights go unused, which is what a backbone is.
+logging.getLogger("timm").addHandler(logging.NullHandler())
 
 
 def timm_normalisation(name: str) -> tuple[list[float], list[float]]:

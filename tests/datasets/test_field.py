@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+import torch
+
+from mmagri.data.images import write_image
+from mmagri.data.samples import Label, Sample
+from mmagri.datasets import LabelledDataset, RandomView
+from mmagri.masks import Mask
+
+
+@pytest.fixture
+def sample(tmp_path):
+    def label(name, x1, y1, x2, y2, **kind):
+        return Label(name, (x1, y1, x2, y2), Mask(x1, y1, np.ones((y2 - y1, x2 - x1), bool)).to_rle((64, 32)), **kind)
+
+    write_image(tmp_path / "a.png", np.zeros((32, 64, 3), np.uint8))
+    labels = (label("b", 8, 8, 24, 24), label("a", 24, 8, 40, 16), label("", 48, 0, 64, 32, ignore=True))
+    return Sample("a.png", tmp_path / "a.png", (64, 32), labels)
+
+
+def load(sample, *pipeline):
+    return LabelledDataset([sample], ("a", "b"), pipeline)[0]
+
+
+def test_targets_match_a_hand_calculation(sample):
+    item = load(sample, {"type": "LoadIdMap", "long_side": 64, "short_side": 64}, {"type": "PackFieldTargets"})
+    targets = item["data_samples"]
+    assert targets["coverage"].sum() == (16 * 16 + 16 * 8) / 4
+    assert targets["seam"][5].nonzero().flatten().tolist() == [10, 11, 12, 13]
+    assert targets["labels"][2, 2:10].tolist() == [1] * 4 + [0] * 4
+    assert targets["distances"][2, 3].tolist() == [6, 2, 10, 14]
+    assert (targets["cell_weight"] > 0).sum() == 16 + 8
+    assert (targets["pixel_weight"] == 0).sum() == 8 * 16
+
+
+def test_upstream_pipelines_get_boxes_masks_or_a_class_map(sample):
+    objects = load(sample, {"type": "LoadSample"})
+    assert objects["gt_bboxes_labels"][:2].tolist() == [1, 0]
+    assert objects["gt_ignore_flags"].tolist() == [False, False, True]
+    assert objects["gt_masks"].areas.tolist() == [256, 128, 512]
+    class_map = load(sample, {"type": "LoadSample", "semantic": True})["gt_seg_map"]
+    assert class_map[10, [0, 10, 30, 50]].tolist() == [0, 2, 1, 255]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_view_moves_the_photo_and_its_ids_together(seed):
+    torch.manual_seed(seed)
+    ids = np.zeros((100, 140), np.uint16)
+    ids[30:70, 40:90] = 1
+    photo = np.dstack([255 * ids] * 3).astype(np.uint8)
+    view = RandomView((96, 64), on_object=1)({"img": photo, "ids": ids, "id_labels": np.zeros(2)})
+    assert view["ids"].shape == (64, 96) and view["ids"].sum() > 100
+    assert Mask.crop(view["img"][..., 0] > 140).iou(Mask.crop(view["ids"])) > 0.95

@@ -1,0 +1,155 @@
+import json
+import signal
+import subprocess
+import sys
+from itertools import count
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+import mmagri
+from mmagri.engine import loops
+from mmagri.engine.checkpoint import read_checkpoint
+from mmagri.models import FieldNet
+
+
+def history(work_dir):
+    return json.loads((work_dir / "metrics.json").read_text())["history"]
+
+
+def before_step(monkeypatch, action):
+    """Call `action(step number)` at the start of each training step."""
+    steps, original = count(1), FieldNet.train_step
+
+    def step(self, *args, **kwargs):
+        action(next(steps))
+        return original(self, *args, **kwargs)
+
+    monkeypatch.setattr(FieldNet, "train_step", step)
+
+
+def test_a_budget_holds_the_whole_schedule_and_a_last_validation(toy, tmp_path, monkeypatch):
+    # A clock on which each step takes 2 s and nothing else takes any time.
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(loops, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr("mmagri.cli.models.time", SimpleNamespace(monotonic=lambda: 0.0))
+    before_step(monkeypatch, lambda _: setattr(clock, "now", clock.now + 2))
+    assert toy.train(tmp_path, "--minutes", 1, steps=5000) == 0
+    rows = history(tmp_path)
+    rates = [row["lr"] for row in rows if "lr" in row]
+    assert 50 <= clock.now <= 60
+    assert rates[0] < 0.1 * max(rates) and rates[-1] < 0.15 * max(rates)
+    assert "cut/f1" in rows[-1] and rows[-1]["step"] == clock.now / 2
+    assert read_checkpoint(tmp_path / "last.pth").training["progress"] == 1
+
+
+def test_a_budget_that_is_already_spent_still_saves_a_validated_model(toy, tmp_path):
+    assert toy.train(tmp_path, "--minutes", 1e-6, steps=5000) == 0
+    assert history(tmp_path)[-1]["step"] == 1
+    assert "cut/f1" in read_checkpoint(tmp_path / "best.pth").metrics
+
+
+def test_ctrl_c_saves_and_resuming_goes_on_with_the_same_schedule(toy, tmp_path, monkeypatch):
+    assert toy.train(tmp_path / "whole", steps=8) == 0
+    with monkeypatch.context() as patch:
+        before_step(patch, lambda step: step == 3 and signal.raise_signal(signal.SIGINT))
+        assert toy.train(tmp_path / "parts", steps=8) not in (0, 2)
+    assert read_checkpoint(tmp_path / "parts" / "last.pth").training["step"] == 3
+    assert toy.train(tmp_path / "parts", "--resume", steps=8) == 0
+    whole, parts = ([(r["step"], r["lr"]) for r in history(tmp_path / n) if "lr" in r] for n in ("whole", "parts"))
+    assert len(whole) == 8 and parts == whole
+    moments = read_checkpoint(tmp_path / "parts" / "last.pth").optimiser
+    assert max(tensor for name, tensor in moments.items() if name.endswith(".step")) == 8
+
+
+def test_the_same_seed_gives_the_same_weights(toy, tmp_path):
+    for name in "ab":
+        assert toy.train(tmp_path / name, steps=3) == 0
+    first, second = (read_checkpoint(tmp_path / name / "last.pth").weights for name in "ab")
+    assert all(torch.equal(first[name], second[name]) for name in first)
+
+
+def test_a_run_is_never_overwritten(toy, trained, capsys):
+    before = (trained / "best.pth").read_bytes()
+    assert toy.train(trained) == 2
+    assert "--resume" in capsys.readouterr().err
+    assert (trained / "best.pth").read_bytes() == before
+
+
+def test_a_config_in_the_work_folder_is_left_alone(command, toy, tmp_path):
+    config = tmp_path / "config.py"
+    config.write_text(text := toy.config.read_text().replace("max_iters=200", "max_iters=1"))
+    assert command("train", config, "--data", toy.data, "--work-dir", tmp_path) == 0
+    assert config.read_text() == text
+
+
+def test_a_loss_that_is_not_a_number_stops_the_run(toy, tmp_path, capsys):
+    assert toy.train(tmp_path, "--cfg-options", "model.head.box_weight=nan") == 2
+    assert "learning rate" in capsys.readouterr().err
+    assert not (tmp_path / "best.pth").exists()
+
+
+def test_the_class_mapping_and_the_automatic_split_stay_with_the_model(command, toy, tmp_path):
+    data = toy.write_photos(tmp_path / "data", range(10), names={"main_stem": "Bob's 干", "lateral": "twig"})
+    mapping = ("--rename", "twig=shoot", "--role", "shoot=lateral", "--role", "bob's 干=main_stem")
+    assert toy.train(tmp_path / "run", *mapping, data=data) == 0
+    card = mmagri.load(tmp_path / "run" / "best.pth").card
+    assert dict(card.roles) == {"Bob's 干": "main_stem", "shoot": "lateral"}
+    assert str(tmp_path) not in json.dumps(card.to_json())
+    assert command("test", tmp_path / "run" / "best.pth", "--data", data, "--out", tmp_path / "test") == 0
+    scored = json.loads((tmp_path / "test" / "metrics.json").read_text())
+    assert 0 < scored["photos"] == len(card.held_out) < 10
+    assert scored["metrics"]["class/shoot/instance/labels"] == 2 * scored["photos"]
+
+
+def test_fine_tuning_on_other_classes_keeps_what_fits(toy, trained, tmp_path, capsys):
+    options = ("--cfg-options", f"load_from={trained / 'best.pth'}", "optim_wrapper.optimizer.lr=0")
+    assert toy.train(tmp_path, "--rename", "lateral=branch", "--rename", "main_stem=branch", *options) == 0
+    assert "head.fine.weight" in capsys.readouterr().err
+    old, new = (read_checkpoint(folder / "best.pth").weights for folder in (trained, tmp_path))
+    assert torch.equal(old["neck.fusers.0.conv.weight"], new["neck.fusers.0.conv.weight"])
+
+
+def test_the_script_trains_quietly_with_spawned_workers(toy, tmp_path):
+    script = Path(__file__).parents[2] / "tools" / "train.py"
+    options = ["train_cfg.max_iters=2", "train_dataloader.num_workers=1"]
+    options += ["train_dataloader.multiprocessing_context=spawn"]
+    arguments = [toy.config, "--data", toy.data, "--work-dir", tmp_path, "--amp", "--cfg-options", *options]
+    ran = subprocess.run([sys.executable, script, *arguments], capture_output=True, text=True, check=True)
+    assert "mmengine" not in ran.stdout + ran.stderr and "Warning" not in ran.stderr
+    assert "System environment" in next(tmp_path.glob("logs/*/*.log")).read_text()
+
+
+@pytest.mark.parametrize(
+    ("base", "settings", "output"),
+    [
+        (
+            "mmdet::retinanet/retinanet_r18_fpn_1x_coco.py",
+            "model = dict(backbone=dict(init_cfg=None), neck=dict(out_channels=16),"
+            " bbox_head=dict(in_channels=16, feat_channels=16))\n"
+            "train_dataloader = dict(dataset=dict(pipeline=[dict(type='LoadImageFromFile'),"
+            " dict(type='LoadAnnotations'), dict(type='PackDetInputs')]))",
+            "boxes",
+        ),
+        (
+            "mmseg::pspnet/pspnet_r18-d8_4xb2-80k_cityscapes-512x1024.py",
+            "model = dict(pretrained=None, data_preprocessor=dict(size=(64, 64)))\n"
+            "train_dataloader = dict(dataset=dict(pipeline=[dict(type='LoadImageFromFile'),"
+            " dict(type='LoadAnnotations'), dict(type='RandomCrop', crop_size=64), dict(type='PackSegInputs')]))",
+            "semantic",
+        ),
+    ],
+    ids=["detector", "segmentor"],
+)
+def test_instance_labels_train_a_stock_box_or_semantic_model(command, toy, trained, tmp_path, base, settings, output):
+    config = tmp_path / "stock.py"
+    config.write_text(f"_base_ = [{base!r}]\n{settings}\npreparation = dict(long_side=96, short_side=96)")
+    options = ("--cfg-options", "train_cfg.max_iters=2", "train_dataloader.num_workers=0")
+    assert command("train", config, "--data", toy.data, "--work-dir", tmp_path, *options) == 0
+    model, other = mmagri.load(tmp_path / "best.pth", score_threshold=0), mmagri.load(trained / "best.pth")
+    assert (model.card.output, model.card.classes) == (output, ("lateral", "main_stem"))
+    image, _ = toy.plant(1)
+    assert len(other(image).targets) == 2
+    assert {instance.label for instance in model(image).instances} <= {"lateral", "main_stem"}

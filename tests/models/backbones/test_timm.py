@@ -1,0 +1,32 @@
+import pytest
+import safetensors.torch
+import timm
+import torch
+
+from mmagri.errors import InputError
+from mmagri.models import TimmBackbone
+
+
+@pytest.mark.parametrize("name", ["mobilenetv4_conv_small", "resnet18"])
+def test_weights_come_from_a_local_file_and_frozen_layers_keep_them(name, tmp_path):
+    source = timm.create_model(name)
+    safetensors.torch.save_file(source.state_dict(), tmp_path / "model.safetensors")
+    backbone = TimmBackbone(name, weights_file=str(tmp_path / "model.safetensors"), frozen_stride=2).train()
+    backbone.init_weights()
+    features = backbone(torch.randn(2, 3, 64, 96))
+    features[-1].sum().backward()
+    assert [x.shape[1:] for x in features] == [(c, 64 // s, 96 // s) for c, s in zip(backbone.out_channels, (4, 8, 16, 32), strict=True)]
+    first = next(backbone.parameters())
+    assert torch.equal(first, next(source.parameters())) and first.grad is None
+    assert backbone.network.bn1.num_batches_tracked == 0
+    assert sum(not weight.requires_grad for weight in backbone.parameters()) == 3
+
+
+def test_random_weights_are_never_frozen():
+    backbone = TimmBackbone("resnet18", pretrained=False, frozen_stride=4, norm_eval=True).train()
+    assert all(weight.requires_grad for weight in backbone.parameters()) and backbone.network.bn1.training
+
+
+def test_a_missing_weights_file_is_named():
+    with pytest.raises(InputError, match="gone"):
+        TimmBackbone("resnet18", weights_file="gone").init_weights()

@@ -1,0 +1,103 @@
+"""Decoding, with the maps of a perfect FieldNet: its own training targets."""
+
+import cv2
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from mmagri.card import ModelCard, Preparation
+from mmagri.datasets import PackFieldTargets
+from mmagri.masks import Mask
+from mmagri.runtime.decoding import Frame, decode
+from mmagri.runtime.grouping import BOX_UNIT_PX
+from mmagri.runtime.preparation import prepare
+
+PREPARATION = Preparation(64, 48, (10, 20, 30), (1, 2, 4), rgb=True)
+
+
+def card(output):
+    return ModelCard(("a", "b"), output, PREPARATION, {})
+
+
+def perfect_maps(ids, labels):
+    results = {"img": np.zeros((*ids.shape, 3), np.uint8), "ids": ids, "id_labels": np.array([0, *labels])}
+    targets = {name: x.numpy() for name, x in PackFieldTargets()(results)["data_samples"].items()}
+    distances = np.log(targets["distances"] / BOX_UNIT_PX).transpose(2, 0, 1)
+    return {
+        "shape": 12 * np.stack([targets["coverage"] - 0.49, targets["seam"] - 0.5])[None],
+        "classes": 9.0 * np.eye(2, dtype=np.float32)[targets["labels"]].transpose(2, 0, 1)[None],
+        "boxes": np.concatenate([distances, np.full_like(distances[:1], 5)])[None],
+    }
+
+
+def found_in(maps, size_wh, scale=1):
+    frame = Frame((size_wh[0] * scale, size_wh[1] * scale), size_wh)
+    return decode(maps, card("dense"), frame, 0.3)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_touching_discs_come_back_apart_with_their_classes(seed):
+    random = np.random.default_rng(seed)
+    ids = np.zeros((128, 192), np.uint16)
+    for number in range(1, 5):
+        cv2.circle(ids, (38 * number, int(random.integers(55, 75))), int(random.integers(21, 25)), number, -1)
+    labels = random.integers(0, 2, 4)
+    found = sorted(found_in(perfect_maps(ids, labels), (192, 128), scale=3), key=lambda x: x.box)
+    assert [instance.label for instance in found] == ["ab"[label] for label in labels]
+    for number, instance in enumerate(found, 1):
+        assert instance.mask.iou(Mask.crop(np.kron(ids == number, np.ones((3, 3))))) > 0.88
+
+
+def test_thin_crossing_lines_both_survive_and_the_upper_is_one_piece():
+    ids = np.zeros((416, 416), np.uint16)
+    cv2.line(ids, (100, 250), (330, 150), 1, 5)
+    cv2.line(ids, (8, 8), (408, 408), 2, 2)
+    lower, upper = sorted(found_in(perfect_maps(ids, [0, 0]), (416, 416)), key=lambda x: -x.box[0])
+    assert lower.mask.iou(Mask.crop(ids == 1)) > 0.7
+    assert upper.mask.iou(Mask.crop(ids == 2)) > 0.6
+    assert ndimage.label(upper.mask.pixels, np.ones((3, 3)))[1] == 1
+
+
+def test_an_object_split_by_a_leaf_or_by_a_doubt_about_its_class_is_one():
+    ids = np.zeros((96, 96), np.uint16)
+    ids[20:80, 20:80] = 1
+    ids[44:56] = 0
+    maps = perfect_maps(ids, [0])
+    maps["classes"][..., :8] = maps["classes"][:, ::-1, :, :8]
+    (instance,) = found_in(maps, (96, 96))
+    assert (instance.label, instance.box) == ("a", (20, 20, 80, 80))
+    assert instance.mask.iou(Mask.crop(ids)) > 0.98
+
+
+def test_nothing_is_found_in_the_padding():
+    ids = np.zeros((64, 64), np.uint16)
+    ids[:, 44:] = 1
+    assert found_in(perfect_maps(ids, [0]), (40, 64)) == []
+
+
+def test_a_roi_mask_is_stretched_over_its_box_in_the_source():
+    masks = np.zeros((1, 2, 28, 28), np.float32)
+    masks[0, :, :, 14:] = 1
+    outputs = {"dets": np.array([[[10, 5, 38, 19, 0.9], [0, 0, 9, 9, 0.2]]]), "labels": np.array([[1, 0]])}
+    frame = Frame((200, 100), (100, 50))
+    (instance,) = decode({**outputs, "masks": masks}, card("roi_masks"), frame, 0.5)
+    assert (instance.label, instance.box, instance.mask.area) == ("b", (48, 10, 76, 38), 28 * 28)
+    (box,) = decode(outputs, card("boxes"), frame, 0.5)
+    assert (box.box, box.mask) == ((20, 10, 76, 38), None)
+
+
+def test_a_semantic_map_gives_one_instance_for_each_piece():
+    classes = np.zeros((32, 32), int)
+    classes[2:6, 2:6] = classes[10:14, 2:8] = 1
+    classes[20:24, 20:30] = 2
+    outputs = {"probabilities": np.eye(3)[classes].transpose(2, 0, 1)[None]}
+    found = decode(outputs, card("semantic"), Frame((64, 64), (32, 32)), 0.5)
+    assert [(x.label, x.box) for x in found] == [("a", (4, 4, 12, 12)), ("a", (4, 20, 16, 28)), ("b", (40, 40, 60, 48))]
+
+
+@pytest.mark.parametrize(("size_hw", "input_wh", "padded_hw"), [((100, 400), (64, 16), (32, 64)), ((90, 90), (48, 48), (64, 64))])
+def test_preparation_fits_normalises_and_pads(size_hw, input_wh, padded_hw):
+    batch, size = prepare(np.full((*size_hw, 3), (70, 40, 11), np.uint8), PREPARATION)
+    assert (size, batch.shape) == (input_wh, (1, 3, *padded_hw))
+    assert batch[0, :, 0, 0].tolist() == [1, 10, 10]
+    assert np.count_nonzero(batch) == 3 * input_wh[0] * input_wh[1]
