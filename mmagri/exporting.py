@@ -21,13 +21,16 @@ MAX_PHOTOS_COMPARED = 20
 
 
 def export_bundle(checkpoint: Path, out: Path, photos: Path | None = None, config: Path | None = None) -> int:
-    """Write the bundle, and return the number of frames on which it was compared. None is left if they differ."""
+    """Write the bundle if it agrees with the checkpoint, and return how many frames were compared."""
     with atomic_folder(out) as folder:
         card, model = restore_model(checkpoint, config)
         frames = dict(_frames(photos))
         export_onnx(model.cpu(), card, folder / NETWORK_FILE)
         seal_bundle(folder, card)
-        original, exported = Predictor(card, TorchNetwork(model, card.output)), Predictor(*open_bundle(folder))
+        original, exported = (
+            Predictor(card, TorchNetwork(model, card.output)),
+            Predictor(*open_bundle(folder)),
+        )
         for name, bgr in frames.items():
             if found := disagreements(original(bgr), exported(bgr), card.score_threshold):
                 raise InputError(f"The export of {checkpoint} disagrees with it on {name}: {found[0]}.")

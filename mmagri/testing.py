@@ -9,6 +9,8 @@ from mmagri.card import ModelCard
 from mmagri.console import say, track
 from mmagri.data import load_data
 from mmagri.data.classes import ClassMap
+from mmagri.data.folder import split_named
+from mmagri.data.problems import brief
 from mmagri.data.samples import LabelledSet, Sample
 from mmagri.errors import InputError
 from mmagri.files import write_json
@@ -20,7 +22,6 @@ from mmagri.scoring.report import write_report
 
 METRICS_FILE = "metrics.json"
 REPORT_FILE = "report.html"
-MAX_PROBLEMS_SHOWN = 10
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def evaluate(
     config: Path | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> Evaluation:
-    """Score `model` at its stored threshold. With a `config`, that config's hooks and evaluator do the scoring."""
+    """Score `model` at its stored threshold. With a `config`, its hooks and evaluator do the scoring."""
     if config is None:
         predictor = load(model)
         card = predictor.card
@@ -92,25 +93,29 @@ def predict_samples(predictor: Predictor, samples: Sequence[Sample]) -> Predicti
 
 
 def show_problems(data: LabelledSet) -> None:
-    for problem in data.problems[:MAX_PROBLEMS_SHOWN]:
-        say(str(problem))
-    if len(data.problems) > MAX_PROBLEMS_SHOWN:
-        say(f"... and {len(data.problems) - MAX_PROBLEMS_SHOWN} more. `mmagri check` lists them all.")
+    for line in brief(data.problems):
+        say(line)
 
 
-def _choose_split(root: Path, split: str | None, card: ModelCard, extra: ClassMap) -> tuple[str, list[Sample]]:
+def _choose_split(
+    root: Path, split: str | None, card: ModelCard, extra: ClassMap
+) -> tuple[str, list[Sample]]:
     class_map = ClassMap((*card.renames, *extra.renames), (*card.drops, *extra.drops))
-    data = load_data(root, class_map, need_masks=card.output != "boxes", known_classes=card.classes)
+    wanted = [split] if split and not card.held_out else None
+    data = load_data(
+        root, class_map, need_masks=card.output != "boxes", known_classes=card.classes, splits=wanted
+    )
     show_problems(data)
-    splits = data.splits
-    held_out = set(card.held_out)
+    splits, held_out = data.splits, set(card.held_out)
     if "val" not in splits and held_out and held_out <= {sample.name for sample in splits.get("train", ())}:
         # This is the folder that the model was trained on: keep its training photos out of the score.
-        everything = splits["train"]
         splits = splits | {
-            "train": [sample for sample in everything if sample.name not in held_out],
-            "val": [sample for sample in everything if sample.name in held_out],
+            "train": [sample for sample in splits["train"] if sample.name not in held_out],
+            "val": [sample for sample in splits["train"] if sample.name in held_out],
         }
+    elif list(splits) == ["train"] and split != "train":
+        # Readers call a folder without splits `train`, which would be a wrong name for these photos.
+        splits = {split_named(root.resolve().name) or "all": splits["train"]}
     split = split or next((name for name in ("test", "val") if name in splits), next(iter(splits)))
     if split not in splits:
         raise InputError(f"{root} has no split named {split!r}. It has: {', '.join(splits)}.")

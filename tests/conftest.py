@@ -51,7 +51,9 @@ def write_toy_photos(folder, seeds, names=None):
             shape["label"] = (names or {}).get(shape["label"], shape["label"])
         cv2.imwrite(str(folder / f"{seed}.png"), image)
         sizes = {"imageWidth": size_wh[0], "imageHeight": size_wh[1]}
-        (folder / f"{seed}.json").write_text(json.dumps({"shapes": shapes, "imagePath": f"{seed}.png", **sizes}))
+        (folder / f"{seed}.json").write_text(
+            json.dumps({"shapes": shapes, "imagePath": f"{seed}.png", **sizes})
+        )
     return folder
 
 
@@ -71,7 +73,9 @@ class Toy:
 
     def train(self, work_dir, *arguments, steps=2, data=None):
         options = ("--cfg-options", f"train_cfg.max_iters={steps}")
-        return run_command("train", self.config, "--data", data or self.data, "--work-dir", work_dir, *arguments, *options)
+        return run_command(
+            "train", self.config, "--data", data or self.data, "--work-dir", work_dir, *arguments, *options
+        )
 
 
 @pytest.fixture

@@ -28,7 +28,9 @@ def synth(
 
 
 def demo(
-    out: Annotated[Path | None, typer.Option(help="A new folder. By default runs/demo, numbered if taken.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="A new folder. By default runs/demo, numbered if taken.")
+    ] = None,
     minutes: Annotated[float, typer.Option(help="Time for training.")] = 6.0,
 ) -> None:
     """Draw scenes, then train, test, export and predict on them."""
@@ -49,4 +51,6 @@ def demo(
     models.test(bundle, scenes, "test", out / "test")
     print("\n5/5  Predicting", flush=True)
     models.predict(bundle, scenes / "test", out / "predictions")
-    print(f"\nOpen the report, {out / 'test' / 'report.html'}, and the pictures in {out / 'predictions' / 'pictures'}")
+    print(
+        f"\nOpen the report, {out / 'test/report.html'}, and the pictures in {out / 'predictions/pictures'}"
+    )

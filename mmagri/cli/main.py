@@ -12,7 +12,11 @@ from mmagri.cli.options import spread_options
 from mmagri.errors import InputError
 
 TRAINING_PACKAGES = ("torch", "torchvision", "timm", "safetensors", "mmengine", "mmcv", "mmdet", "mmseg")
-SETTINGS: dict[str, Any] = {"add_completion": False, "pretty_exceptions_enable": False, "rich_markup_mode": None}
+SETTINGS: dict[str, Any] = {
+    "add_completion": False,
+    "pretty_exceptions_enable": False,
+    "rich_markup_mode": None,
+}
 
 app = typer.Typer(no_args_is_help=True, **SETTINGS)
 for command in (
@@ -23,6 +27,7 @@ for command in (
     models.test,
     models.predict,
     models.export,
+    models.benchmark,
     demo.synth,
 ):
     app.command()(command)
@@ -36,7 +41,9 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _program(
-    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
 ) -> None:
     """From labelled crop photos to a robot that knows where to act."""
 
@@ -48,9 +55,11 @@ def run(program: typer.Typer, arguments: Sequence[str] | None = None) -> None:
     except (InputError, OSError) as error:
         message = str(error)
     except ModuleNotFoundError as error:
-        if error.name not in TRAINING_PACKAGES:
+        if str(error.name).partition(".")[0] not in TRAINING_PACKAGES:
             raise
-        message = f"This needs {error.name}, which is not installed. Run `pip install .` in mmagri's checkout."
+        message = (
+            f"This needs {error.name}, which is not installed. Run `pip install .` in mmagri's checkout."
+        )
     else:
         return
     print(f"Error: {message}", file=sys.stderr)

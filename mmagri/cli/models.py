@@ -1,6 +1,7 @@
 """The commands that train and use a model."""
 
 import math
+import sys
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 Model = Annotated[Path, typer.Argument(help="A checkpoint (best.pth) or a bundle.")]
 Data = Annotated[Path, typer.Option(help="The folder of labelled photos.")]
 Split = Annotated[str | None, typer.Option(help="By default test, or else val, or else all the photos.")]
+BENCHMARK_PHOTOS = 30
 HEADLINES = (
     "cut/success",
     "cut/precision",
@@ -39,7 +41,8 @@ def train(
     rename: Rename = None,
     drop: Drop = None,
     role: Annotated[
-        list[str] | None, typer.Option(metavar="CLASS=ROLE", help="A class's part in the job: trunk=main_stem.")
+        list[str] | None,
+        typer.Option(metavar="CLASS=ROLE", help="A class's part in the job: trunk=main_stem."),
     ] = None,
     amp: Annotated[bool, typer.Option("--amp", help="Mixed precision, on a GPU.")] = False,
     auto_scale_lr: Annotated[
@@ -95,7 +98,9 @@ def test(
         raise InputError("--cfg-options changes a config. Name the model's config with --config.")
     out = out or model.resolve().with_name(f"{model.resolve().stem}_test")
     options = parse_options(cfg_options) if cfg_options else None
-    _summarise(evaluate(model, data, split, out, ClassMap.parse(rename or [], drop or []), config, options), out)
+    _summarise(
+        evaluate(model, data, split, out, ClassMap.parse(rename or [], drop or []), config, options), out
+    )
 
 
 def test_config(
@@ -103,7 +108,9 @@ def test_config(
     checkpoint: Path,
     data: Annotated[Path | None, typer.Option(help="By default the config's data_root.")] = None,
     split: Split = None,
-    work_dir: Annotated[Path | None, typer.Option("--work-dir", "--out", help="Where the figures go.")] = None,
+    work_dir: Annotated[
+        Path | None, typer.Option("--work-dir", "--out", help="Where the figures go.")
+    ] = None,
     rename: Rename = None,
     drop: Drop = None,
     cfg_options: CfgOptions = None,
@@ -142,7 +149,9 @@ def predict(
 def export(
     checkpoint: Annotated[Path, typer.Argument(help="A checkpoint (best.pth).")],
     out: Annotated[Path, typer.Option(help="A new folder for the bundle.")],
-    compare_on: Annotated[Path | None, typer.Option(help="Photos of yours on which to compare the two.")] = None,
+    compare_on: Annotated[
+        Path | None, typer.Option(help="Photos of yours on which to compare the two.")
+    ] = None,
     config: TrustedConfig = None,
 ) -> None:
     """Turn a checkpoint into an ONNX bundle, which runs without torch."""
@@ -150,6 +159,37 @@ def export(
 
     frames = export_bundle(checkpoint, out, compare_on, config)
     print(f"Bundle: {out} (agrees with the checkpoint on {frames} frames)")
+
+
+def benchmark(
+    model: Model,
+    source: Annotated[
+        Path | None, typer.Argument(help="Photos. By default, synthetic 640x480 scenes.")
+    ] = None,
+    frames: Annotated[int, typer.Option(min=1, help="How many frames to time.")] = 200,
+    config: TrustedConfig = None,
+) -> None:
+    """Time each stage from a frame to its targets."""
+    import resource
+
+    import numpy as np
+
+    from mmagri.data.images import read_image
+    from mmagri.data.synth.pruning import draw_scene
+    from mmagri.loading import load
+    from mmagri.runtime.predicting import find_photos
+    from mmagri.runtime.timing import stage_times
+
+    predictor = load(model, config=config)
+    if source is None:
+        images = [draw_scene(seed).image for seed in range(min(frames, BENCHMARK_PHOTOS))]
+    else:
+        images = [read_image(path) for path in list(find_photos(source).values())[:BENCHMARK_PHOTOS]]
+    print(f"{'ms':<12}{'median':>8}{'99%':>8}")
+    for stage, times in stage_times(predictor, images, frames).items():
+        print(f"{stage:<12}{np.median(times):8.1f}{np.percentile(times, 99):8.1f}")
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    print(f"Peak memory: {peak / 1e6:.0f} MB, with {len(images)} photos held")
 
 
 def _summarise(evaluation: "Evaluation", out: Path) -> None:

@@ -1,4 +1,4 @@
-"""FieldNet's training pipeline. Objects travel as one map of ids, so its cost does not grow with their number."""
+"""FieldNet's training pipeline. Objects travel as one map of ids, so their number costs nothing."""
 
 from typing import Any
 
@@ -14,6 +14,7 @@ from mmagri.datasets.labelled import paint_labels
 from mmagri.runtime.preparation import fitted_size, resize_photo
 
 IGNORED_ID = np.iinfo(np.uint16).max
+FAR_LARGER = 3
 # ImageNet's mean in BGR: what zero padding looks like before normalisation.
 PADDING_BGR = (104, 116, 124)
 
@@ -44,7 +45,9 @@ class LoadIdMap(BaseTransform):
     def _load(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
         size_wh = fitted_size(sample.size_wh, self.long_side, self.short_side)
         values = [IGNORED_ID if label.ignore else number for number, label in enumerate(sample.labels, 1)]
-        ids = cv2.resize(paint_labels(sample, values, np.uint16), size_wh, interpolation=cv2.INTER_NEAREST_EXACT)
+        ids = cv2.resize(
+            paint_labels(sample, values, np.uint16), size_wh, interpolation=cv2.INTER_NEAREST_EXACT
+        )
         image = resize_photo(sample.read(), size_wh)
         if (needed := image.nbytes + ids.nbytes) <= self._room:
             self._room -= needed
@@ -62,7 +65,7 @@ class RandomView(BaseTransform):
     def __init__(
         self,
         size_wh: tuple[int, int],
-        scale: tuple[float, float] = (0.7, 1.4),
+        scale: tuple[float, float] = (0.6, 1.25),
         stretch: float = 1.15,
         max_degrees: float = 15.0,
         on_object: float = 0.5,
@@ -83,7 +86,9 @@ class RandomView(BaseTransform):
         results["ids"] = cv2.warpAffine(ids, warp, self.size_wh, flags=cv2.INTER_NEAREST)
         return results
 
-    def _centre(self, ids: np.ndarray, id_count: int, reach: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    def _centre(
+        self, ids: np.ndarray, id_count: int, reach: np.ndarray, random: np.random.Generator
+    ) -> np.ndarray:
         size = np.array(ids.shape[::-1])
         centre = random.uniform(0, size)
         if id_count > 1 and random.random() < self.on_object:
@@ -97,7 +102,7 @@ class RandomView(BaseTransform):
 
 @TRANSFORMS.register_module()
 class RandomLight(BaseTransform):
-    """Exposure, contrast, saturation and white balance, in one colour matrix. Hue tells ripeness, and stays."""
+    """Exposure, contrast, saturation and white balance, in one matrix. Hue tells ripeness, and stays."""
 
     def __init__(
         self, exposure: float = 1.35, contrast: float = 1.25, saturation: float = 1.25, tint: float = 1.04
@@ -133,7 +138,7 @@ class PackFieldTargets(BaseTransform):
             if window:
                 boxes[number] = window[1].start, window[0].start, window[1].stop, window[0].stop
         cell_counts = np.bincount(quarter.ravel(), minlength=len(boxes)).astype(np.float32)
-        # Between counting every cell alike, which ignores small objects, and every object alike, which is noisy.
+        # Between weighing cells alike, which ignores small objects, and objects alike, which is noisy.
         cell_weight = (cell_counts + 8) ** -0.6
         pixel_weight = np.clip((150 / (cell_counts + 8)) ** 0.5, 1, 3)
         cell_weight[0], pixel_weight[0] = 0, 1
@@ -141,14 +146,14 @@ class PackFieldTargets(BaseTransform):
         rows, columns = np.indices(quarter.shape, np.float32)
         centres = 4 * np.stack([columns, rows], axis=-1) + 2
         own = boxes[quarter]
-        highest = cv2.dilate(half, self.seam_kernel)
-        lowest = cv2.erode(half - np.uint16(1), self.seam_kernel) + np.uint16(1)  # the background wraps round
         targets = {
             "coverage": cv2.resize((ids > 0).astype(np.float32), half.shape[::-1]),
-            "seam": ((half > 0) & (highest != lowest)).astype(np.float32),
+            "seam": self._seam(half, cell_counts),
             "pixel_weight": cv2.dilate(pixel_weight[half], self.seam_kernel) * ~_pool(ignored),
             "labels": results["id_labels"][quarter],
-            "distances": np.concatenate([centres - own[..., :2], own[..., 2:] - centres], axis=-1).clip(min=0.5),
+            "distances": np.concatenate([centres - own[..., :2], own[..., 2:] - centres], axis=-1).clip(
+                min=0.5
+            ),
             "cell_weight": cell_weight[quarter],
         }
         return {
@@ -156,8 +161,18 @@ class PackFieldTargets(BaseTransform):
             "data_samples": {name: torch.from_numpy(target) for name, target in targets.items()},
         }
 
+    def _seam(self, ids: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """Cells near another object. One far larger than that gets none, or laterals would chop up a stem."""
+        distinct = (sizes + np.linspace(0.1, 0.9, len(sizes))).astype(np.float32)
+        distinct[0] = 0
+        own = distinct[ids]
+        largest = cv2.dilate(own, self.seam_kernel)
+        smallest = cv2.erode(np.where(ids > 0, own, np.float32(np.inf)), self.seam_kernel)
+        meets_peer = (smallest < own) & (own < FAR_LARGER * smallest)
+        return ((ids > 0) & ((largest > own) | meets_peer)).astype(np.float32)
+
 
 def _pool(values: np.ndarray) -> np.ndarray:
-    """The largest of each 2x2 block, so that a thin object is never lost."""
-    rows = np.maximum(values[::2], values[1::2])
-    return np.maximum(rows[:, ::2], rows[:, 1::2])
+    """A set value of each 2x2 block, so that a thin object is never lost, and none is favoured."""
+    rows = np.where(values[::2], values[::2], values[1::2])
+    return np.where(rows[:, 1::2], rows[:, 1::2], rows[:, ::2])

@@ -20,7 +20,9 @@ IGNORED_PIXEL = 255
 class LabelledDataset(BaseDataset):
     """Every photo of a split, those without objects and the very small too. The runner gives `samples`."""
 
-    def __init__(self, samples: Sequence[Sample], classes: Sequence[str], pipeline: Sequence[Any] = ()) -> None:
+    def __init__(
+        self, samples: Sequence[Sample], classes: Sequence[str], pipeline: Sequence[Any] = ()
+    ) -> None:
         self._samples = samples
         super().__init__(metainfo={"classes": tuple(classes)}, pipeline=list(pipeline))
         del self._samples  # BaseDataset now holds them in one buffer, which workers share
@@ -65,8 +67,12 @@ class LoadSample(BaseTransform):
     def _objects(self, sample: Sample, classes: Sequence[str]) -> dict[str, Any]:
         labels = sample.labels
         objects = {
-            "gt_bboxes": HorizontalBoxes(np.array([label.box_xyxy for label in labels], np.float32).reshape(-1, 4)),
-            "gt_bboxes_labels": np.array([0 if x.ignore else classes.index(x.name) for x in labels], np.int64),
+            "gt_bboxes": HorizontalBoxes(
+                np.array([label.box_xyxy for label in labels], np.float32).reshape(-1, 4)
+            ),
+            "gt_bboxes_labels": np.array(
+                [0 if x.ignore else classes.index(x.name) for x in labels], np.int64
+            ),
             "gt_ignore_flags": np.array([label.ignore for label in labels], bool),
         }
         if self.with_mask:
@@ -82,7 +88,9 @@ class LoadSample(BaseTransform):
 def paint_labels(sample: Sample, values: Sequence[int], dtype: type) -> np.ndarray:
     """A map (height, width) of each label's value: ignore regions lowest, then small objects over large."""
     painted: np.ndarray = np.zeros(sample.size_wh[::-1], dtype)
-    layers = [(label.ignore, _region(label), value) for label, value in zip(sample.labels, values, strict=True)]
+    layers = [
+        (label.ignore, _region(label), value) for label, value in zip(sample.labels, values, strict=True)
+    ]
     for _, mask, value in sorted(layers, key=lambda layer: (not layer[0], -layer[1].area)):
         x1, y1, x2, y2 = mask.box_xyxy
         painted[y1:y2, x1:x2][mask.pixels] = value

@@ -115,7 +115,7 @@ def _check_runs(graph: bytes, image: np.ndarray) -> None:
 def export_onnx(model: nn.Module, card: ModelCard, path: Path) -> None:
     """Write `model` to `path` as a graph of standard operators, with one input, "input", of any size."""
     if find_spec("mmdeploy") is None:
-        raise InputError("Export needs MMDeploy. Install mmagri with its extra: pip install 'mmagri[export]'")
+        raise InputError("Export needs MMDeploy. In mmagri's checkout, run: pip install '.[export]'")
     model = copy.deepcopy(model).cpu().eval()
     rng = np.random.default_rng(0)
     step = card.preparation.size_divisor

@@ -4,7 +4,6 @@ import mmagri.datasets
 import mmagri.evaluation
 import mmagri.models  # noqa: F401
 from mmagri.engine.loops import BudgetLoop, PredictorTestLoop, PredictorValLoop
-from mmagri.engine.muon import ConvMuon
 from mmagri.engine.progress import ProgressHook
 from mmagri.engine.saving import SaveHook
 from mmagri.engine.schedule import ScheduleHook, TrapezoidLR
@@ -12,7 +11,6 @@ from mmagri.engine.score_hooks import CutPointHook, MaskMergeHook
 
 __all__ = [
     "BudgetLoop",
-    "ConvMuon",
     "CutPointHook",
     "MaskMergeHook",
     "PredictorTestLoop",

@@ -53,6 +53,6 @@ def read_checkpoint(path: Path) -> Checkpoint:
         return Checkpoint(card, groups["weights"], stored["metrics"], stored["training"], groups["optimiser"])
     except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, RecursionError) as error:
         raise InputError(
-            f"{path} is truncated, or is not an mmagri checkpoint. Pickled files, such as those of torch.save, "
-            "are never opened, since they can run code. Name a file written by `mmagri train`."
+            f"{path} is truncated, or is not an mmagri checkpoint. Pickled files, such as those of "
+            "torch.save, are never opened, since they can run code. Name a file written by `mmagri train`."
         ) from error

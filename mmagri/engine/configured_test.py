@@ -15,9 +15,14 @@ from mmagri.jobs.base import Predictions
 
 
 def test_with_config(
-    path: Path, options: Mapping[str, Any], checkpoint: Checkpoint, source: Path, samples: Sequence[Sample], out: Path
+    path: Path,
+    options: Mapping[str, Any],
+    checkpoint: Checkpoint,
+    source: Path,
+    samples: Sequence[Sample],
+    out: Path,
 ) -> tuple[ModelCard, Predictions, dict[str, float]]:
-    """The config also sets the input size and the job's settings; classes, roles and threshold are the model's."""
+    """The config also sets the input size and the job's settings. The rest of the card is the model's."""
     config = configuring.read_config(path)
     configuring.fit_model_to_classes(config, len(checkpoint.card.classes))
     configuring.adopt_loops(config, minutes=None)
@@ -27,7 +32,9 @@ def test_with_config(
     _, settings = configuring.job_of(config)
     with warnings_to_log():
         runner = AgriRunner.for_samples(config, checkpoint.card.classes, {"test": samples})
-        runner.card = replace(checkpoint.card, preparation=configuring.preparation_of(config), job_settings=settings)
+        runner.card = replace(
+            checkpoint.card, preparation=configuring.preparation_of(config), job_settings=settings
+        )
         load_weights(runner.model, checkpoint, source)
         metrics = runner.test()
     return runner.card, runner.test_loop.predictions, metrics

@@ -21,7 +21,11 @@ def find_config(name: str | Path) -> Path:
     if str(name) in JOBS:
         return config_folder() / JOBS[str(name)].config
     package, separator, inside = str(name).partition("::")
-    path = config_folder(package) / inside if separator and package in ("mmagri", "mmdet", "mmseg") else Path(name)
+    path = (
+        config_folder(package) / inside
+        if separator and package in ("mmagri", "mmdet", "mmseg")
+        else Path(name)
+    )
     if not path.is_file():
         raise InputError(f"{name} is neither a config file nor a job. The jobs are: {', '.join(JOBS)}.")
     return path
@@ -86,7 +90,7 @@ def fit_model_to_classes(config: Config, class_count: int) -> None:
 
 
 def adopt_loops(config: Config, minutes: float | None) -> None:
-    """Swap upstream's loops, checkpoints and evaluators for those that follow a budget and score as a robot sees."""
+    """Swap upstream's loops, checkpoints and evaluators for mmagri's."""
     schedule = config.get("train_cfg") or {}
     kept = ("max_epochs", "max_iters", "min_iters", "minutes", "validations")
     config.train_cfg = {"type": "BudgetLoop", **{key: schedule[key] for key in kept if key in schedule}}
@@ -118,7 +122,7 @@ def adopt_loops(config: Config, minutes: float | None) -> None:
 
 
 def finish(config: Config) -> None:
-    """Fill in what follows from other settings. This comes after `--cfg-options`, so that it follows those too."""
+    """Fill in what follows from other settings, and so from `--cfg-options` too."""
     for part in _dicts_in(config.model):
         if part.get("type") == "TimmBackbone":
             mean, std = timm_normalisation(part["name"])
@@ -141,7 +145,9 @@ def finish(config: Config) -> None:
             step.update(long_side=config.preparation.long_side, short_side=config.preparation.short_side)
     for hook in config.get("custom_hooks") or []:
         if "switch_pipeline" in hook:
-            hook["switch_pipeline"] = _with_our_loader(hook["switch_pipeline"], is_semantic(config), with_mask)
+            hook["switch_pipeline"] = _with_our_loader(
+                hook["switch_pipeline"], is_semantic(config), with_mask
+            )
 
 
 def source_dataset(loader: dict[str, Any]) -> dict[str, Any]:
@@ -167,7 +173,9 @@ def _sides_from_test_pipeline(config: Config) -> dict[str, int]:
     for step in _dicts_in(config.get("test_pipeline") or []):
         if step.get("type") == "Resize" and step.get("scale"):
             return {"long_side": max(step["scale"]), "short_side": min(step["scale"])}
-    raise InputError(f"{config.filename} gives no input size. Add preparation = dict(long_side=.., short_side=..).")
+    raise InputError(
+        f"{config.filename} gives no input size. Add preparation = dict(long_side=.., short_side=..)."
+    )
 
 
 def _with_our_loader(pipeline: list[Any], semantic: bool, with_mask: bool) -> list[Any]:

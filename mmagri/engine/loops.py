@@ -179,7 +179,9 @@ class _PredictorLoop(BaseLoop):
         samples, self.predictions = [], []
         for index, batch in enumerate(self.dataloader):
             runner.call_hook(f"before_{self.stage}_iter", batch_idx=index, data_batch=batch)
-            outputs = [{"sample": x, "instances": predictor.find_instances(x.read())} for x in batch["sample"]]
+            outputs = [
+                {"sample": x, "instances": predictor.find_instances(x.read())} for x in batch["sample"]
+            ]
             samples += batch["sample"]
             self.predictions += [output["instances"] for output in outputs]
             self.evaluator.process(data_samples=outputs, data_batch=batch)

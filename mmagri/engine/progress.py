@@ -25,7 +25,9 @@ class ProgressHook(Hook):
         self._task = self._bar.add_task("Training", total=1.0, completed=runner.train_loop.state.progress)
         self._bar.start()
 
-    def after_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None) -> None:
+    def after_train_iter(
+        self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None
+    ) -> None:
         state = runner.train_loop.state
         self._losses.append(outputs["loss"].item())
         if (point := int(state.progress * CURVE_POINTS)) == self._point:

@@ -57,4 +57,8 @@ def load_weights(model: nn.Module, checkpoint: Checkpoint, path: Path) -> None:
 def misfit_weights(model: nn.Module, checkpoint: Checkpoint) -> list[str]:
     """The model's weights that the checkpoint lacks, or has in another shape."""
     stored = checkpoint.weights
-    return [name for name, own in model.state_dict().items() if name not in stored or stored[name].shape != own.shape]
+    return [
+        name
+        for name, own in model.state_dict().items()
+        if name not in stored or stored[name].shape != own.shape
+    ]

@@ -35,7 +35,9 @@ class AgriRunner(Runner):
     """`time.monotonic()` when the time budget began."""
 
     @classmethod
-    def for_samples(cls, config: Config, classes: Sequence[str], samples: Mapping[str, Sequence[Sample]]) -> Self:
+    def for_samples(
+        cls, config: Config, classes: Sequence[str], samples: Mapping[str, Sequence[Sample]]
+    ) -> Self:
         """`samples` holds the photos of each stage that will run: `train`, `val` or `test`."""
         # MMEngine keeps loggers and scopes by this name for the life of the process.
         config.experiment_name = f"mmagri_{uuid.uuid4().hex[:8]}"
@@ -70,7 +72,9 @@ class AgriRunner(Runner):
             self._with_samples("test")
         return super().build_test_loop(loop)
 
-    def build_logger(self, log_level: int | str = "INFO", log_file: str | None = None, **kwargs: Any) -> MMLogger:
+    def build_logger(
+        self, log_level: int | str = "INFO", log_file: str | None = None, **kwargs: Any
+    ) -> MMLogger:
         # Upstream has just made a folder named after the time; ours keep together.
         stamped = Path(self._log_dir)
         self._log_dir = str(Path(self.work_dir) / LOG_FOLDER / self.timestamp)
@@ -138,7 +142,9 @@ class AgriRunner(Runner):
             for name, value in state.items()
             if value is not None
         }
-        checkpoint = Checkpoint(self.card, self.model.state_dict(), {}, asdict(self.train_loop.state), moments)
+        checkpoint = Checkpoint(
+            self.card, self.model.state_dict(), {}, asdict(self.train_loop.state), moments
+        )
         write_checkpoint(Path(self.work_dir) / LAST_FILE, checkpoint)
 
     def hook_of(self, kind: type) -> Any:

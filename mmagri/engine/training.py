@@ -59,7 +59,9 @@ def train(request: TrainingRequest) -> Evaluation:
     job_name, settings = configuring.job_of(config)
     job = job_named(job_name)
     if job.needs_masks and not configuring.predicts_masks(config):
-        raise InputError(f"{config.filename} gives boxes only, and {job_name} needs a model that gives masks.")
+        raise InputError(
+            f"{config.filename} gives boxes only, and {job_name} needs a model that gives masks."
+        )
 
     found = _load(config, request)
     roles = job.assign_roles(found.classes, _parse_roles(request.roles, found.classes))
@@ -105,7 +107,9 @@ def train(request: TrainingRequest) -> Evaluation:
 
 
 def _claim_work_dir(config: Config, request: TrainingRequest) -> Path:
-    work_dir = request.work_dir or Path(config.get("work_dir") or Path("work_dirs", Path(config.filename).stem))
+    work_dir = request.work_dir or Path(
+        config.get("work_dir") or Path("work_dirs", Path(config.filename).stem)
+    )
     config.work_dir = str(work_dir)
     saved = [name for name in (LAST_FILE, BEST_FILE) if (work_dir / name).exists()]
     if isinstance(request.resume, Path):
@@ -117,14 +121,12 @@ def _claim_work_dir(config: Config, request: TrainingRequest) -> Path:
         else:
             say(f"{work_dir} has no {LAST_FILE}, so training starts from the beginning.")
     elif saved:
-        raise InputError(
-            f"{work_dir} already holds a run ({saved[0]}). Continue it with --resume, or name another --work-dir."
-        )
+        raise InputError(f"{work_dir} already holds a run ({saved[0]}). Use --resume, or another --work-dir.")
     return work_dir
 
 
 def _keep_freed_memory() -> None:
-    """glibc hands each step's large tensors back to the kernel, and faulting them in again slows a CPU run."""
+    """glibc returns each step's large tensors to the kernel, and faulting them in again slows a CPU run."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3  # from malloc.h
         mallopt = ctypes.CDLL(None).mallopt
@@ -137,7 +139,9 @@ def _load(config: Config, request: TrainingRequest) -> LabelledSet:
     data = load_data(root, request.class_map, need_masks=configuring.predicts_masks(config))
     show_problems(data)
     if not any(not label.ignore for sample in data.splits.get("train", ()) for label in sample.labels):
-        raise InputError(f"{root} has no labelled objects in a `train` split. `mmagri check` shows what it has.")
+        raise InputError(
+            f"{root} has no labelled objects in a `train` split. `mmagri check` shows what it has."
+        )
     return data
 
 
@@ -147,7 +151,9 @@ def _parse_roles(pairs: Sequence[str], classes: Sequence[str]) -> dict[str, str]
     for pair in pairs:
         name, _, role = pair.rpartition("=")
         if class_key(name) not in by_key:
-            raise InputError(f"--role {pair}: write CLASS=ROLE, with one of the classes {', '.join(classes)}.")
+            raise InputError(
+                f"--role {pair}: write CLASS=ROLE, with one of the classes {', '.join(classes)}."
+            )
         roles[by_key[class_key(name)]] = role.strip()
     return roles
 

@@ -44,9 +44,15 @@ class Job:
         return instance_figures(samples, predictions, card)
 
 
-def instance_figures(samples: Sequence[Sample], predictions: Predictions, card: ModelCard) -> dict[str, float]:
-    return score_instances(samples, predictions, card.classes, card.score_threshold, masks=card.output != "boxes")
+def instance_figures(
+    samples: Sequence[Sample], predictions: Predictions, card: ModelCard
+) -> dict[str, float]:
+    return score_instances(
+        samples, predictions, card.classes, card.score_threshold, masks=card.output != "boxes"
+    )
 
 
 def above_threshold(predictions: Predictions, card: ModelCard) -> Predictions:
-    return [[instance for instance in found if instance.score >= card.score_threshold] for found in predictions]
+    return [
+        [instance for instance in found if instance.score >= card.score_threshold] for found in predictions
+    ]

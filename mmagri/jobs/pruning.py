@@ -42,9 +42,9 @@ class Pruning(Job):
         played = set(roles.values())
         if "branch" not in played and not {"main_stem", "lateral"} <= played:
             raise InputError(
-                f"Pruning cannot tell main stems and laterals from the classes {', '.join(classes)}. Say which "
-                "is which, with --role NAME=main_stem --role NAME=lateral, or with --role NAME=branch for one "
-                "class that holds both."
+                f"Pruning cannot tell main stems and laterals from the classes {', '.join(classes)}. Say "
+                "which is which, with --role NAME=main_stem --role NAME=lateral, or with --role NAME=branch "
+                "for one class that holds both."
             )
         return {name: role for name, role in roles.items() if role}
 
@@ -61,7 +61,10 @@ class Pruning(Job):
 
     def choose_threshold(self, samples: Sequence[Sample], predictions: Predictions, card: ModelCard) -> float:
         return choose_cut_threshold(
-            samples, predictions, dict(card.roles), lambda found, size: self.find_targets(found, size, card)[0]
+            samples,
+            predictions,
+            dict(card.roles),
+            lambda found, size: self.find_targets(found, size, card)[0],
         )
 
     def score(self, samples: Sequence[Sample], predictions: Predictions, card: ModelCard) -> dict[str, float]:

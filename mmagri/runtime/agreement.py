@@ -30,7 +30,9 @@ def disagreements(first: Result, second: Result, threshold: float) -> list[str]:
         ]
         targets.append([target for target in result.targets if target.instance not in excused])
 
-    gaps = np.array([[math.dist(a.xy, b.xy) if a.kind == b.kind else 1e9 for b in targets[1]] for a in targets[0]])
+    gaps = np.array(
+        [[math.dist(a.xy, b.xy) if a.kind == b.kind else 1e9 for b in targets[1]] for a in targets[0]]
+    )
     gaps = gaps.reshape(len(targets[0]), len(targets[1]))
     pairs = _match(gaps <= TARGET_TOLERANCE_PX, 1 / (1 + gaps))
     for side, listed in enumerate(targets):

@@ -56,7 +56,9 @@ class Frame:
 def decode(outputs: Arrays, card: ModelCard, frame: Frame, threshold: float) -> list[Instance]:
     """The instances that score `threshold` or more, best first. `outputs` hold a batch of one."""
     instances = []
-    for label, score, extent in DECODERS[card.output]({k: v[0] for k, v in outputs.items()}, frame, threshold):
+    for label, score, extent in DECODERS[card.output](
+        {k: v[0] for k, v in outputs.items()}, frame, threshold
+    ):
         mask = extent if isinstance(extent, Mask) else None
         box = extent.box_xyxy if isinstance(extent, Mask) else extent.clip(0, frame.size_wh * 2)
         x1, y1, x2, y2 = (round(float(side), 2) for side in box)

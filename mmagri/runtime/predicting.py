@@ -50,7 +50,10 @@ def predict_photos(
                 continue
             result = replace(predictor(bgr), source=name, frame=frame)
             print(json.dumps(result.to_json()), file=lines)
-            write_image(out / PICTURES_FOLDER / f"{name}{PICTURE_SUFFIX}", draw_result(bgr, result, predictor.card.classes))
+            write_image(
+                out / PICTURES_FOLDER / f"{name}{PICTURE_SUFFIX}",
+                draw_result(bgr, result, predictor.card.classes),
+            )
             tally.frames += 1
             tally.targets += len(result.targets)
         if not tally.frames:

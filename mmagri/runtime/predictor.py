@@ -45,10 +45,14 @@ class Predictor:
             given = f"{bgr.dtype} {bgr.shape}" if isinstance(bgr, np.ndarray) else type(bgr).__name__
             raise InputError(f"A frame must be a uint8 BGR array of shape (height, width, 3), not {given}.")
         batch, input_wh = prepare(bgr, self.card.preparation)
-        return decode(self.network(batch), self.card, Frame((bgr.shape[1], bgr.shape[0]), input_wh), threshold)
+        return decode(
+            self.network(batch), self.card, Frame((bgr.shape[1], bgr.shape[0]), input_wh), threshold
+        )
 
 
-def plan(card: ModelCard, instances: Sequence[Instance], size_wh: tuple[int, int], threshold: float) -> Result:
+def plan(
+    card: ModelCard, instances: Sequence[Instance], size_wh: tuple[int, int], threshold: float
+) -> Result:
     """The result that follows from the instances that reach `threshold`."""
     kept = [instance for instance in instances if instance.score >= threshold]
     return Result(size_wh, kept, *job_named(card.job).find_targets(kept, size_wh, card))

@@ -54,7 +54,9 @@ def test_the_bundle_agrees_with_the_checkpoint_and_cuts_the_laterals(toy, traine
     checkpoint = mmagri.load(trained / "best.pth")
     result = mmagri.load(bundle)(image)
     assert disagreements(checkpoint(image), result, checkpoint.score_threshold) == []
-    assert [image[round(y), round(x)].tolist() for x, y in (t.xy for t in result.targets)] == [[30, 160, 30]] * 2
+    assert [image[round(y), round(x)].tolist() for x, y in (t.xy for t in result.targets)] == [
+        [30, 160, 30]
+    ] * 2
 
 
 def test_a_bundle_runs_without_torch_or_openmmlab(toy, bundle, tmp_path):
@@ -111,11 +113,16 @@ def test_predicting_into_the_photos_folder_twice_changes_no_photo(command, toy, 
 
 
 def test_a_threshold_of_one_leaves_nothing(command, toy, bundle, tmp_path):
-    assert command("predict", bundle, toy.data / "val" / "100.png", "--out", tmp_path, "--score-threshold", 1) == 0
+    assert (
+        command("predict", bundle, toy.data / "val" / "100.png", "--out", tmp_path, "--score-threshold", 1)
+        == 0
+    )
     assert [(line["instances"], line["targets"]) for line in results(tmp_path)] == [([], [])]
 
 
-@pytest.mark.parametrize("frame", [None, np.zeros((8, 8), np.uint8), np.zeros((8, 8, 3)), np.zeros((0, 8, 3), "u1")])
+@pytest.mark.parametrize(
+    "frame", [None, np.zeros((8, 8), np.uint8), np.zeros((8, 8, 3)), np.zeros((0, 8, 3), "u1")]
+)
 def test_a_frame_of_the_wrong_kind_is_refused(bundle, frame):
     with pytest.raises(ValueError, match="uint8 BGR"):
         mmagri.load(bundle)(frame)
@@ -124,3 +131,12 @@ def test_a_frame_of_the_wrong_kind_is_refused(bundle, frame):
 @pytest.mark.parametrize("size_hw", [(1, 1), (3, 2000), (240, 320)])
 def test_an_empty_frame_of_any_size_gets_no_cut(bundle, size_hw):
     assert mmagri.load(bundle)(np.full((*size_hw, 3), 200, np.uint8)).targets == []
+
+
+def test_benchmark_names_every_stage(command, toy, bundle, capsys):
+    assert command("benchmark", bundle, toy.data / "val", "--frames", 1) == 0
+    rows = {
+        name: float(median) for name, median, _ in map(str.split, capsys.readouterr().out.splitlines()[1:6])
+    }
+    assert list(rows) == ["preparation", "network", "masks", "geometry", "total"]
+    assert rows.pop("total") == pytest.approx(sum(rows.values()), abs=0.3)

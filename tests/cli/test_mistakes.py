@@ -56,7 +56,9 @@ def test_a_class_that_the_model_does_not_know_is_named(command, toy, bundle, tmp
     photos = toy.write_photos(tmp_path / "photos", [1], names={"lateral": "twig"})
     assert command("test", bundle, "--data", photos, "--out", tmp_path / "out") == 2
     assert "twig" in capsys.readouterr().err
-    assert command("test", bundle, "--data", photos, "--out", tmp_path / "out", "--rename", "twig=lateral") == 0
+    assert (
+        command("test", bundle, "--data", photos, "--out", tmp_path / "out", "--rename", "twig=lateral") == 0
+    )
 
 
 def test_options_are_read_as_mmdetection_reads_them():
@@ -64,4 +66,9 @@ def test_options_are_read_as_mmdetection_reads_them():
     assert " ".join(spread_options(typed.split())) == (
         "C --cfg-options a=1 --cfg-options b.c=[1,2] --resume-from x/last.pth --amp --resume"
     )
-    assert parse_options(["a=1e-3", "b=(1,2)", "c=None", "d=x"]) == {"a": 0.001, "b": (1, 2), "c": None, "d": "x"}
+    assert parse_options(["a=1e-3", "b=(1,2)", "c=None", "d=x"]) == {
+        "a": 0.001,
+        "b": (1, 2),
+        "c": None,
+        "d": "x",
+    }

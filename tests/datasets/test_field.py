@@ -11,7 +11,9 @@ from mmagri.masks import Mask
 @pytest.fixture
 def sample(tmp_path):
     def label(name, x1, y1, x2, y2, **kind):
-        return Label(name, (x1, y1, x2, y2), Mask(x1, y1, np.ones((y2 - y1, x2 - x1), bool)).to_rle((64, 32)), **kind)
+        return Label(
+            name, (x1, y1, x2, y2), Mask(x1, y1, np.ones((y2 - y1, x2 - x1), bool)).to_rle((64, 32)), **kind
+        )
 
     write_image(tmp_path / "a.png", np.zeros((32, 64, 3), np.uint8))
     labels = (label("b", 8, 8, 24, 24), label("a", 24, 8, 40, 16), label("", 48, 0, 64, 32, ignore=True))
@@ -23,7 +25,9 @@ def load(sample, *pipeline):
 
 
 def test_targets_match_a_hand_calculation(sample):
-    item = load(sample, {"type": "LoadIdMap", "long_side": 64, "short_side": 64}, {"type": "PackFieldTargets"})
+    item = load(
+        sample, {"type": "LoadIdMap", "long_side": 64, "short_side": 64}, {"type": "PackFieldTargets"}
+    )
     targets = item["data_samples"]
     assert targets["coverage"].sum() == (16 * 16 + 16 * 8) / 4
     assert targets["seam"][5].nonzero().flatten().tolist() == [10, 11, 12, 13]

@@ -68,14 +68,18 @@ def test_stored_imports_are_ignored_when_loading_and_resuming(toy, trained, tmp_
     (tmp_path / "leaves_a_mark.py").write_text(f"open({str(tmp_path / 'mark')!r}, 'w').close()")
     monkeypatch.syspath_prepend(tmp_path)
     imports = {"custom_imports": {"imports": ["leaves_a_mark"]}}
-    path = edited(trained / "last.pth", tmp_path / "last.pth", lambda stored: stored["config"].update(imports))
+    path = edited(
+        trained / "last.pth", tmp_path / "last.pth", lambda stored: stored["config"].update(imports)
+    )
     assert mmagri.load(path).card.job == "pruning"
     assert toy.train(tmp_path, "--resume", steps=200) == 0
     assert not (tmp_path / "mark").exists()
 
 
 def test_a_trusted_config_opens_what_the_allow_list_refuses(toy, trained, tmp_path):
-    path = edited(trained / "best.pth", tmp_path / "own.pth", lambda s: s["config"]["model"].update(type="Mine"))
+    path = edited(
+        trained / "best.pth", tmp_path / "own.pth", lambda s: s["config"]["model"].update(type="Mine")
+    )
     with pytest.raises(InputError, match="--config"):
         mmagri.load(path)
     assert len(mmagri.load(path, config=toy.config)(toy.plant(3)[0]).targets) == 2
@@ -116,7 +120,10 @@ def test_an_export_that_disagrees_leaves_no_bundle(command, toy, trained, tmp_pa
         return run(self, batch[..., ::-1].copy())
 
     monkeypatch.setattr(mmagri.runtime.bundle.OnnxNetwork, "__call__", blind)
-    assert command("export", trained / "best.pth", "--out", tmp_path / "b", "--compare-on", toy.data / "val") == 2
+    assert (
+        command("export", trained / "best.pth", "--out", tmp_path / "b", "--compare-on", toy.data / "val")
+        == 2
+    )
     assert "disagrees" in capsys.readouterr().err
     assert list(tmp_path.iterdir()) == []
 
@@ -127,7 +134,14 @@ def test_format_version_1_is_as_released():
         "format_version": 1,
         "classes": ["trunk", "枝"],
         "output": "dense",
-        "preparation": {"long_side": 64, "short_side": 32, "mean": [1, 2, 3], "std": [4, 5, 6], "rgb": True, "size_divisor": 32},
+        "preparation": {
+            "long_side": 64,
+            "short_side": 32,
+            "mean": [1, 2, 3],
+            "std": [4, 5, 6],
+            "rgb": True,
+            "size_divisor": 32,
+        },
         "config": {"model": {"sizes": {"__tuple__": [1, [2]]}}},
         "job": "pruning",
         "roles": [["trunk", "main_stem"], ["枝", "lateral"]],

@@ -58,7 +58,9 @@ def test_ctrl_c_saves_and_resuming_goes_on_with_the_same_schedule(toy, tmp_path,
         assert toy.train(tmp_path / "parts", steps=8) not in (0, 2)
     assert read_checkpoint(tmp_path / "parts" / "last.pth").training["step"] == 3
     assert toy.train(tmp_path / "parts", "--resume", steps=8) == 0
-    whole, parts = ([(r["step"], r["lr"]) for r in history(tmp_path / n) if "lr" in r] for n in ("whole", "parts"))
+    whole, parts = (
+        [(r["step"], r["lr"]) for r in history(tmp_path / n) if "lr" in r] for n in ("whole", "parts")
+    )
     assert len(whole) == 8 and parts == whole
     moments = read_checkpoint(tmp_path / "parts" / "last.pth").optimiser
     assert max(tensor for name, tensor in moments.items() if name.endswith(".step")) == 8
@@ -137,13 +139,16 @@ def test_the_script_trains_quietly_with_spawned_workers(toy, tmp_path):
             "mmseg::pspnet/pspnet_r18-d8_4xb2-80k_cityscapes-512x1024.py",
             "model = dict(pretrained=None, data_preprocessor=dict(size=(64, 64)))\n"
             "train_dataloader = dict(dataset=dict(pipeline=[dict(type='LoadImageFromFile'),"
-            " dict(type='LoadAnnotations'), dict(type='RandomCrop', crop_size=64), dict(type='PackSegInputs')]))",
+            " dict(type='LoadAnnotations'), dict(type='RandomCrop', crop_size=64),"
+            " dict(type='PackSegInputs')]))",
             "semantic",
         ),
     ],
     ids=["detector", "segmentor"],
 )
-def test_instance_labels_train_a_stock_box_or_semantic_model(command, toy, trained, tmp_path, base, settings, output):
+def test_instance_labels_train_a_stock_box_or_semantic_model(
+    command, toy, trained, tmp_path, base, settings, output
+):
     config = tmp_path / "stock.py"
     config.write_text(f"_base_ = [{base!r}]\n{settings}\npreparation = dict(long_side=96, short_side=96)")
     options = ("--cfg-options", "train_cfg.max_iters=2", "train_dataloader.num_workers=0")

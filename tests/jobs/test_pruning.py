@@ -12,7 +12,11 @@ from mmagri.results import Instance
     [
         (["Main Stem", "side-shoot", "leaf", "wire"], {}, ["main_stem", "lateral", None, "keep_out"]),
         (["anything"], {}, ["branch"]),
-        (["1", "2", "wire"], {"1": "lateral", "2": "main_stem", "wire": "none"}, ["lateral", "main_stem", None]),
+        (
+            ["1", "2", "wire"],
+            {"1": "lateral", "2": "main_stem", "wire": "none"},
+            ["lateral", "main_stem", None],
+        ),
     ],
 )
 def test_roles_come_from_the_user_or_the_names(classes, given, roles):

@@ -6,8 +6,13 @@ from mmagri.runtime.agreement import disagreements
 
 def result(*cuts):
     """One lateral for each (x of its cut, score, label)."""
-    instances = [Instance(label, score, (0, 100 * row, 90, 100 * row + 9)) for row, (_, score, label) in enumerate(cuts)]
-    return Result((99, 999), instances, [Target("cut", row, (x, 100 * row)) for row, (x, _, _) in enumerate(cuts)])
+    instances = [
+        Instance(label, score, (0, 100 * row, 90, 100 * row + 9))
+        for row, (_, score, label) in enumerate(cuts)
+    ]
+    return Result(
+        (99, 999), instances, [Target("cut", row, (x, 100 * row)) for row, (x, _, _) in enumerate(cuts)]
+    )
 
 
 @pytest.mark.parametrize(

@@ -47,8 +47,9 @@ class FieldHead(BaseModule):
         on_object = coverage > 0.25
 
         cells = targets["cell_weight"] > 0
-        weight = targets["cell_weight"][cells]
-        weight = weight / weight.sum().clamp(min=1e-6)
+        weight = functional.normalize(targets["cell_weight"][cells], p=1, dim=0)
+        # Flatter for classes: favouring small objects there would let laterals eat into their stem.
+        class_weight = functional.normalize(weight**0.3, p=1, dim=0)
         classes = maps["classes"].permute(0, 2, 3, 1)[cells].float()
         boxes = maps["boxes"].permute(0, 2, 3, 1)[cells].float()
         distances = BOX_UNIT_PX * boxes[:, :4].clamp(max=MAX_LOG_DISTANCE).exp()
@@ -58,13 +59,15 @@ class FieldHead(BaseModule):
         return {
             "loss_foreground": _region_loss(foreground, coverage, pixel_weight, cross_entropy_weight=4.0),
             "loss_seam": 0.5 * _region_loss(seam[on_object], targets["seam"][on_object], None, 4.0),
-            "loss_class": (weight * label).sum(),
+            "loss_class": (class_weight * label).sum(),
             "loss_box": self.box_weight * (weight * (1 - giou)).sum(),
             "loss_quality": 0.5 * (weight * quality).sum(),
         }
 
 
-def _region_loss(logits: Tensor, target: Tensor, weight: Tensor | None, cross_entropy_weight: float) -> Tensor:
+def _region_loss(
+    logits: Tensor, target: Tensor, weight: Tensor | None, cross_entropy_weight: float
+) -> Tensor:
     """Cross-entropy, plus Dice so that a rare region is not drowned by the rest."""
     weight = torch.ones_like(target) if weight is None else weight
     cross_entropy = functional.binary_cross_entropy_with_logits(logits, target, weight, reduction="sum")

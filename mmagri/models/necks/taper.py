@@ -1,6 +1,7 @@
 """A top-down pyramid that narrows as its maps grow."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 from mmcv.cnn import ConvModule, DepthwiseSeparableConvModule
@@ -28,10 +29,11 @@ class TaperNeck(BaseModule):
             for source, width in zip(in_channels, channels, strict=True)
         )
         self.narrowers = nn.ModuleList(
-            ConvModule(coarse, fine, 1, norm_cfg=NORM, act_cfg=None)
-            for fine, coarse in zip(channels, channels[1:], strict=False)
+            ConvModule(coarse, fine, 1, norm_cfg=NORM, act_cfg=None) for fine, coarse in pairwise(channels)
         )
-        self.fusers = nn.ModuleList(ConvModule(width, width, 3, padding=1, norm_cfg=NORM) for width in channels)
+        self.fusers = nn.ModuleList(
+            ConvModule(width, width, 3, padding=1, norm_cfg=NORM) for width in channels
+        )
         self.context = nn.ModuleList(
             nn.ModuleList(
                 DepthwiseSeparableConvModule(width, width, 5, padding=2, norm_cfg=NORM, pw_act_cfg=None)

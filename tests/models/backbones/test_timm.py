@@ -15,7 +15,9 @@ def test_weights_come_from_a_local_file_and_frozen_layers_keep_them(name, tmp_pa
     backbone.init_weights()
     features = backbone(torch.randn(2, 3, 64, 96))
     features[-1].sum().backward()
-    assert [x.shape[1:] for x in features] == [(c, 64 // s, 96 // s) for c, s in zip(backbone.out_channels, (4, 8, 16, 32), strict=True)]
+    assert [x.shape[1:] for x in features] == [
+        (c, 64 // s, 96 // s) for c, s in zip(backbone.out_channels, (4, 8, 16, 32), strict=True)
+    ]
     first = next(backbone.parameters())
     assert torch.equal(first, next(source.parameters())) and first.grad is None
     assert backbone.network.bn1.num_batches_tracked == 0
