@@ -19,8 +19,8 @@ class Preparation:
     long_side: int
     short_side: int
     """The frame is scaled, keeping its shape, to the largest size that fits both sides."""
-    mean: tuple[float, float, float]
-    std: tuple[float, float, float]
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
     """On the 0-255 scale, in the network's channel order."""
     rgb: bool
     size_divisor: int = 32

@@ -27,6 +27,8 @@ def test_with_config(
     configuring.fit_model_to_classes(config, len(checkpoint.card.classes))
     configuring.adopt_loops(config, minutes=None)
     configuring.override(config, options)
+    trained_at = checkpoint.card.preparation
+    configuring.fit_size_to_photos(config, [(trained_at.long_side, trained_at.short_side)])
     configuring.finish(config)
     config.work_dir, config.load_from, config.resume = str(out), None, False
     _, settings = configuring.job_of(config)

@@ -1,7 +1,8 @@
 """From a config file, ours or a stock one, to one that fits the user's data and mmagri's loops."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from statistics import median_low
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from mmagri.jobs import JOBS, job_named
 from mmagri.models.backbones.timm import timm_normalisation
 from mmagri.upstream.configs import config_folder
 
+AUTO_LONG_SIDE = 640
 LOADERS = ("LoadImageFromFile", "LoadAnnotations")
 
 
@@ -119,6 +121,13 @@ def adopt_loops(config: Config, minutes: float | None) -> None:
         evaluators = config.get(f"{stage}_evaluator") or {}
         if not any(part.get("type") == "InstanceMetric" for part in _dicts_in(evaluators)):
             config[f"{stage}_evaluator"] = {"type": "InstanceMetric"}
+
+
+def fit_size_to_photos(config: Config, sizes_wh: Sequence[tuple[int, int]]) -> None:
+    """`long_side="auto"` is the photos' own, up to `AUTO_LONG_SIDE`: enlarging them only costs context."""
+    sides = config.get("preparation") or {}
+    if sides.get("long_side") == "auto":
+        sides["long_side"] = min(AUTO_LONG_SIDE, median_low(map(max, sizes_wh)))
 
 
 def finish(config: Config) -> None:

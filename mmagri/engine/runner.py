@@ -30,6 +30,7 @@ LOG_FOLDER = "logs"
 
 
 class AgriRunner(Runner):
+    _log_dir: str
     card: ModelCard
     started: float
     """`time.monotonic()` when the time budget began."""
@@ -155,7 +156,7 @@ class AgriRunner(Runner):
 def warnings_to_log() -> Iterator[None]:
     """Upstream's warnings go to the run's log file, and not to the terminal."""
 
-    def log(message: Warning | str, category: type[Warning], *_: object) -> None:
+    def log(message: Warning | str, category: type[Warning], *args: Any, **kwargs: Any) -> None:
         if MMLogger._instance_dict:
             logger = MMLogger.get_current_instance()
             if all(isinstance(handler, logging.FileHandler) for handler in logger.handlers):

@@ -75,9 +75,10 @@ def train(request: TrainingRequest) -> Evaluation:
             raise InputError(f"--auto-scale-lr needs auto_scale_lr.base_batch_size in {config.filename}.")
         config.auto_scale_lr.enable = True
     configuring.override(config, request.options)
+    train_samples, val_samples = data.splits["train"], data.splits["val"]
+    configuring.fit_size_to_photos(config, [sample.size_wh for sample in train_samples])
     configuring.finish(config)
 
-    train_samples, val_samples = data.splits["train"], data.splits["val"]
     named = [f"{name} ({roles[name]})" if roles.get(name, name) != name else name for name in data.classes]
     say(
         f"Training {Path(config.filename).stem} on {get_device()}: {len(train_samples)} photos, "

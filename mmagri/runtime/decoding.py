@@ -89,7 +89,7 @@ def _dense(outputs: Arrays, frame: Frame, threshold: float) -> Found:
 def _detections(extent: Callable[[Arrays, int, Frame], Mask | np.ndarray]) -> Callable[..., Found]:
     def decoder(outputs: Arrays, frame: Frame, threshold: float) -> Found:
         for index in _best(outputs["dets"][:, 4], threshold):
-            yield outputs["labels"][index], outputs["dets"][index, 4], extent(outputs, index, frame)
+            yield int(outputs["labels"][index]), outputs["dets"][index, 4], extent(outputs, index, frame)
 
     return decoder
 

@@ -8,7 +8,7 @@ model = dict(
     neck=dict(type="TaperNeck", channels=(24, 48, 80, 96), depths=(0, 1, 2, 2)),
     head=dict(type="FieldHead", num_classes=1),
 )
-preparation = dict(long_side=640, short_side=640)
+preparation = dict(long_side="auto", short_side=640)
 
 train_pipeline = [
     dict(type="LoadIdMap"),
