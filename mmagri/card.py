@@ -51,7 +51,7 @@ class ModelCard:
     drops: tuple[str, ...] = ()
     score_threshold: float = 0.5
     held_out: tuple[str, ...] = ()
-    """The photos kept for validation, where the data had no `val` split of its own."""
+    """Checksums of the photos kept for validation, where the data had no `val` split of its own."""
 
     def to_json(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **asdict(self), "config": _tag_tuples(self.config)}

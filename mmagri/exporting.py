@@ -21,7 +21,7 @@ MAX_PHOTOS_COMPARED = 20
 
 
 def export_bundle(checkpoint: Path, out: Path, photos: Path | None = None, config: Path | None = None) -> int:
-    """Write the bundle if it agrees with the checkpoint, and return how many frames were compared."""
+    """Write the bundle if it agrees with the checkpoint, and return how many instances were compared."""
     with atomic_folder(out) as folder:
         card, model = restore_model(checkpoint, config)
         frames = dict(_frames(photos))
@@ -31,10 +31,13 @@ def export_bundle(checkpoint: Path, out: Path, photos: Path | None = None, confi
             Predictor(card, TorchNetwork(model, card.output)),
             Predictor(*open_bundle(folder)),
         )
+        compared = 0
         for name, bgr in frames.items():
-            if found := disagreements(original(bgr), exported(bgr), card.score_threshold):
+            expected = original(bgr)
+            if found := disagreements(expected, exported(bgr), card.score_threshold):
                 raise InputError(f"The export of {checkpoint} disagrees with it on {name}: {found[0]}.")
-    return len(frames)
+            compared += len(expected.instances)
+    return compared
 
 
 def _frames(photos: Path | None) -> Iterator[tuple[str, np.ndarray]]:

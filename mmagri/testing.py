@@ -9,6 +9,7 @@ from mmagri.card import ModelCard
 from mmagri.console import say, track
 from mmagri.data import load_data
 from mmagri.data.classes import ClassMap
+from mmagri.data.convert import refuse_inside
 from mmagri.data.folder import split_named
 from mmagri.data.problems import brief
 from mmagri.data.samples import LabelledSet, Sample
@@ -70,6 +71,7 @@ def evaluate(
     options: Mapping[str, Any] | None = None,
 ) -> Evaluation:
     """Score `model` at its stored threshold. With a `config`, its hooks and evaluator do the scoring."""
+    refuse_inside(out, data)
     if config is None:
         predictor = load(model)
         card = predictor.card
@@ -107,12 +109,10 @@ def _choose_split(
     )
     show_problems(data)
     splits, held_out = data.splits, set(card.held_out)
-    if "val" not in splits and held_out and held_out <= {sample.name for sample in splits.get("train", ())}:
-        # This is the folder that the model was trained on: keep its training photos out of the score.
-        splits = splits | {
-            "train": [sample for sample in splits["train"] if sample.name not in held_out],
-            "val": [sample for sample in splits["train"] if sample.name in held_out],
-        }
+    candidates = splits.get("train", []) if held_out and "val" not in splits else []
+    if val := {sample.name: sample for sample in candidates if sample.checksum() in held_out}:
+        say(f"The model was trained on this folder. Its `val` is the {len(val)} photos that it held out.")
+        splits = splits | {"train": [x for x in candidates if x.name not in val], "val": list(val.values())}
     elif list(splits) == ["train"] and split != "train":
         # Readers call a folder without splits `train`, which would be a wrong name for these photos.
         splits = {split_named(root.resolve().name) or "all": splits["train"]}

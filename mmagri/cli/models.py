@@ -117,12 +117,15 @@ def test_config(
     launcher: Launcher = "none",
 ) -> None:
     """Score a checkpoint with a config's hooks; write metrics.json and report.html."""
+    from mmagri.engine.checkpoint import LAST_FILE
     from mmagri.engine.configuring import data_root, override, read_config
 
     require_one_process(launcher)
     if data is None:
         override(settings := read_config(config), parse_options(cfg_options))
         data = data_root(settings)
+    if work_dir is not None and (work_dir / LAST_FILE).exists():
+        work_dir /= "test"  # the training's own report stays
     test(checkpoint, data, split, work_dir, rename, drop, config, cfg_options)
 
 
@@ -157,8 +160,12 @@ def export(
     """Turn a checkpoint into an ONNX bundle, which runs without torch."""
     from mmagri.exporting import export_bundle
 
-    frames = export_bundle(checkpoint, out, compare_on, config)
-    print(f"Bundle: {out} (agrees with the checkpoint on {frames} frames)")
+    compared = export_bundle(checkpoint, out, compare_on, config)
+    if compared:
+        print(f"The bundle agrees with the checkpoint on all {compared} instances in the sample frames.")
+    else:
+        print("The model found nothing in the sample frames. Use --compare-on PHOTOS to compare on your own.")
+    print(f"Bundle: {out}")
 
 
 def benchmark(

@@ -16,9 +16,11 @@ from mmagri.files import atomic_folder, write_bytes
 _COPIED_AS = {"JPEG": (".jpg", ".jpeg"), "MPO": (".jpg", ".jpeg"), "PNG": (".png",)}
 
 
-def refuse_inside(out: Path, root: Path) -> None:
+def refuse_inside(out: Path, root: Path, option: str = "--out") -> None:
     if out.resolve().is_relative_to(root.resolve()):
-        raise InputError(f"{out} is inside the data folder, which is never changed. Name another with --out.")
+        raise InputError(
+            f"{out} is inside the data folder, which is never changed. Name another with {option}."
+        )
 
 
 def write_coco(data: LabelledSet, out: Path, on_photo: Callable[[], object] = lambda: None) -> None:

@@ -1,5 +1,6 @@
 """The one in-memory form that every label format is read into."""
 
+import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -47,6 +48,10 @@ class Sample:
     def embedded(self) -> bytes | None:
         """The photo's file, where it exists only inside the label file."""
         return embedded_image(self.path) if self.path == self.label_path else None
+
+    def checksum(self) -> str:
+        """Of the file, so that the photo is known again under another name."""
+        return hashlib.sha256(self.path.read_bytes()).hexdigest()[:16]
 
     def read(self) -> np.ndarray:
         """The upright photo, uint8 BGR (height, width, 3)."""

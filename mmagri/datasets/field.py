@@ -70,6 +70,8 @@ class RandomView(BaseTransform):
         max_degrees: float = 15.0,
         on_object: float = 0.5,
     ) -> None:
+        if any(side % 32 for side in size_wh):
+            raise ValueError(f"RandomView's sides must be multiples of 32, not {size_wh}")
         self.size_wh, self.scale, self.stretch = tuple(size_wh), scale, stretch
         self.max_degrees, self.on_object = max_degrees, on_object
 
@@ -119,7 +121,7 @@ class RandomLight(BaseTransform):
 
 @TRANSFORMS.register_module()
 class PackFieldTargets(BaseTransform):
-    """Turns `ids` into what `FieldHead` learns. Sides must be multiples of 32.
+    """Turns `ids` into what `FieldHead` learns.
 
     At stride 2: `coverage`, `seam` and `pixel_weight`. At stride 4: `labels`, `distances` (.., 4) to the
     object's box, and `cell_weight`, which is 0 off the objects.

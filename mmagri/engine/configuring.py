@@ -137,6 +137,14 @@ def finish(config: Config) -> None:
             mean, std = timm_normalisation(part["name"])
             config.model.data_preprocessor.update(mean=mean, std=std, bgr_to_rgb=True)
     config.preparation = config.get("preparation") or _sides_from_test_pipeline(config)
+    if (
+        not {"long_side", "short_side"}
+        <= set(config.preparation)
+        <= {"long_side", "short_side", "size_divisor"}
+    ):
+        raise InputError(
+            f"`preparation` takes long_side and short_side, not {', '.join(config.preparation)}."
+        )
     loader = config.train_dataloader
     if loader.get("num_workers") == "auto":
         # On a CPU, a worker only takes a core from the network.
@@ -188,11 +196,17 @@ def _sides_from_test_pipeline(config: Config) -> dict[str, int]:
 
 
 def _with_our_loader(pipeline: list[Any], semantic: bool, with_mask: bool) -> list[Any]:
-    if not any(step["type"] in LOADERS for step in pipeline):
+    loaders = [step for step in pipeline if _bare_name(step["type"]) in LOADERS]
+    if not loaders:
         return pipeline
-    to_float32 = any(step.get("to_float32") for step in pipeline if step["type"] in LOADERS)
-    loader = {"type": "LoadSample", "semantic": semantic, "with_mask": with_mask, "to_float32": to_float32}
-    return [loader, *(step for step in pipeline if step["type"] not in LOADERS)]
+    to_float32 = any(step.get("to_float32") for step in loaders)
+    ours = {"type": "LoadSample", "semantic": semantic, "with_mask": with_mask, "to_float32": to_float32}
+    return [ours, *(step for step in pipeline if step not in loaders)]
+
+
+def _bare_name(kind: str | type) -> str:
+    """A config may name a type with its scope, or give the class itself."""
+    return (kind if isinstance(kind, str) else kind.__name__).rpartition(".")[2]
 
 
 def _dicts_in(value: Any) -> Iterator[dict[str, Any]]:

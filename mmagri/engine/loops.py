@@ -19,6 +19,7 @@ from mmagri.runtime.predictor import Predictor
 
 MAX_VALIDATION_SHARE = 0.08
 REPORT_SECONDS = 3.0
+SCORING_SECONDS_PER_PHOTO = 0.1
 
 
 @dataclass
@@ -38,7 +39,7 @@ class BudgetLoop(BaseLoop):
     """Trains until the schedule or the time is used up, whichever is first, and ends with a validation.
 
     The schedule is `max_iters` steps, or else `max_epochs` but at least `min_iters` steps. Up to
-    `validations` are spread over it, as far as they take a small share of the time.
+    `validations` (or one each `val_interval`) are spread over it, as far as they take little time.
     """
 
     def __init__(
@@ -50,13 +51,15 @@ class BudgetLoop(BaseLoop):
         min_iters: int = 1,
         minutes: float | None = None,
         validations: int = 8,
+        val_interval: int | None = None,
     ) -> None:
         super().__init__(runner, dataloader)
         if not (max_iters or max_epochs):
             raise InputError("The config's train_cfg needs max_epochs or max_iters.")
         self.max_iters = int(max_iters or max((max_epochs or 0) * len(self.dataloader), min_iters))
         self.max_epochs = max_epochs or math.ceil(self.max_iters / len(self.dataloader))
-        self.validations = validations
+        length = self.max_iters if max_iters else self.max_epochs
+        self.validations = math.ceil(length / val_interval) if val_interval else max(1, validations)
         self.state = TrainingState(budget_minutes=minutes)
         self._interrupted = False
 
@@ -73,7 +76,7 @@ class BudgetLoop(BaseLoop):
         runner, state = self.runner, self.state
         self._started = runner.started - state.seconds
         runner.call_hook("before_train")
-        self._validation_seconds = runner.val_loop.estimate_seconds() if state.budget_minutes else 0.0
+        self._validation_seconds = runner.val_loop.estimate_seconds()
         self._validated_at = (state.progress, self._tick())
         batches = self._batches()
         with self._deferred_interrupt():
@@ -135,7 +138,9 @@ class BudgetLoop(BaseLoop):
 
     def _validate(self) -> None:
         began = self._tick()
+        self.runner.save_last()  # so that there is never a best.pth without a run to resume
         self.runner.val_loop.run()
+        self.runner.save_last()
         self._validation_seconds = self._tick() - began
         self._validated_at = (self.state.progress, self.state.seconds)
 
@@ -203,11 +208,13 @@ class PredictorValLoop(_PredictorLoop, ValLoop):
     stage = "val"
 
     def estimate_seconds(self) -> float:
-        """From one photo, with an allowance for scoring. Later validations are timed whole."""
+        """From one photo, with an allowance for scoring. It also shows early that the model can predict."""
         dataset, predictor = self.dataloader.dataset, self.predictor()
+        photo = dataset[0]["sample"].read()
+        predictor.find_instances(photo)  # the first call is slow, by seconds on a GPU
         began = time.monotonic()
-        predictor.find_instances(dataset[0]["sample"].read())
-        return (time.monotonic() - began + 0.05) * len(dataset)
+        predictor.find_instances(photo)
+        return (time.monotonic() - began + SCORING_SECONDS_PER_PHOTO) * len(dataset)
 
 
 @LOOPS.register_module()

@@ -10,6 +10,7 @@ from mmagri.console import progress_bar, say
 from mmagri.jobs import job_named
 
 CURVE_POINTS = 200
+FEW_STEPS = 30
 
 
 @HOOKS.register_module()
@@ -45,6 +46,11 @@ class ProgressHook(Hook):
         self._record(runner, metrics)
         state, name = runner.train_loop.state, job_named(runner.card.job).main_metric(runner.card)
         say(f"{state.progress:4.0%}  val {name} {metrics[name]:.3f} after {state.seconds / 60:.1f} min")
+
+    def after_train(self, runner: Any) -> None:
+        loop = runner.train_loop
+        if loop.iter < min(FEW_STEPS, loop.max_iters):
+            say(f"The time allowed only {loop.iter} steps, too few to learn from. Give more --minutes.")
 
     def close(self) -> None:
         self._bar.stop()

@@ -25,12 +25,14 @@ from mmagri.engine.loops import TrainingState
 from mmagri.engine.restoring import load_weights, misfit_weights
 from mmagri.errors import InputError
 from mmagri.files import write_bytes
+from mmagri.models import TimmBackbone
 
 LOG_FOLDER = "logs"
 
 
 class AgriRunner(Runner):
     _log_dir: str
+    optim_wrapper: Any
     card: ModelCard
     started: float
     """`time.monotonic()` when the time budget began."""
@@ -42,10 +44,8 @@ class AgriRunner(Runner):
         """`samples` holds the photos of each stage that will run: `train`, `val` or `test`."""
         # MMEngine keeps loggers and scopes by this name for the life of the process.
         config.experiment_name = f"mmagri_{uuid.uuid4().hex[:8]}"
-        try:
+        with _building(config):
             runner = cls.from_cfg(config)
-        except (KeyError, TypeError, AssertionError) as error:
-            raise InputError(f"{config.filename}, with its options, cannot be built: {error}") from error
         runner._classes, runner._samples = classes, samples
         return runner
 
@@ -58,20 +58,24 @@ class AgriRunner(Runner):
         holder["dataset"] = LabelledDataset(self._samples[stage], self._classes, source.get("pipeline", ()))
         setattr(self, f"_{stage}_dataloader", loader)
 
-    def build_train_loop(self, loop: Any) -> Any:
-        if isinstance(loop, dict):
+    def train(self) -> Any:
+        # Upstream builds these as it goes; built first, a mistake in the config is told from a fault.
+        with _building(self.cfg):
             self._with_samples("train")
-        return super().build_train_loop(loop)
-
-    def build_val_loop(self, loop: Any) -> Any:
-        if isinstance(loop, dict):
             self._with_samples("val")
-        return super().build_val_loop(loop)
+            self._train_loop, self._val_loop = self.train_loop, self.val_loop
+            self.optim_wrapper = self.build_optim_wrapper(self.optim_wrapper)
+        return super().train()
 
-    def build_test_loop(self, loop: Any) -> Any:
-        if isinstance(loop, dict):
+    def test(self) -> dict[str, float]:
+        with _building(self.cfg):
             self._with_samples("test")
-        return super().build_test_loop(loop)
+            self._test_loop = self.test_loop
+        return super().test()
+
+    def build_param_scheduler(self, scheduler: Any) -> Any:
+        with _building(self.cfg):
+            return super().build_param_scheduler(scheduler)
 
     def build_logger(
         self, log_level: int | str = "INFO", log_file: str | None = None, **kwargs: Any
@@ -87,17 +91,19 @@ class AgriRunner(Runner):
 
     def dump_config(self) -> None:
         # Upstream writes the config's own name into the work folder, which can replace the user's file.
-        write_bytes(Path(self.log_dir) / "config.py", self.cfg.pretty_text.encode())
+        write_bytes(Path(self.log_dir) / "config.py", self.cfg.pretty_text.encode(errors="backslashreplace"))
 
     def _init_model_weights(self) -> None:
-        if not (self._resume or self._load_from):
-            super()._init_model_weights()
+        if self._resume:
+            return
+        for part in self.model.modules():
+            if self._load_from and isinstance(part, TimmBackbone):
+                part.pretrained = False  # the checkpoint has its weights, so nothing need be fetched
+        super()._init_model_weights()
 
     def load_or_resume(self) -> None:
-        if self._resume:
-            self._continue_from(Path(self._load_from or Path(self.work_dir) / LAST_FILE))
-        elif self._load_from:
-            self._start_from(Path(self._load_from))
+        if self._load_from:
+            (self._continue_from if self._resume else self._start_from)(Path(self._load_from))
 
     def _start_from(self, path: Path) -> None:
         checkpoint = read_checkpoint(path)
@@ -133,8 +139,16 @@ class AgriRunner(Runner):
                     state[name] = torch.empty_like(parameter).copy_(tensor)
         state = TrainingState(**checkpoint.training)
         state.budget_minutes = self.train_loop.state.budget_minutes or state.budget_minutes
+        if state.progress < 1 and state.budget_minutes and 60 * state.budget_minutes <= state.seconds:
+            raise InputError(
+                f"{path} has used {state.seconds / 60:.1f} minutes already. --minutes is the time of the "
+                "whole run, so give more than that."
+            )
         self.train_loop.state = state
-        say(f"Resuming at step {state.step}, {state.progress:.0%} of the schedule.")
+        if state.progress < 1:
+            say(f"Resuming at step {state.step}, {state.progress:.0%} of the schedule.")
+        else:
+            say(f"This run is finished. To train on, start a new one with --cfg-options load_from={path}")
 
     def save_last(self) -> None:
         moments = {
@@ -150,6 +164,16 @@ class AgriRunner(Runner):
 
     def hook_of(self, kind: type) -> Any:
         return next(hook for hook in self.hooks if isinstance(hook, kind))
+
+
+@contextmanager
+def _building(config: Config) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError, AssertionError) as error:
+        raise InputError(f"{config.filename}, with its options, cannot be built: {error}") from error
 
 
 @contextmanager

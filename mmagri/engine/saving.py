@@ -14,9 +14,10 @@ from mmagri.results import Instance
 
 @HOOKS.register_module()
 class SaveHook(Hook):
-    """Writes `last.pth` every `interval_minutes` and after each validation, and `best.pth` on a new best."""
+    """Writes `last.pth` every `interval_minutes`, and `best.pth` on a new best."""
 
-    priority = "VERY_LOW"
+    # After the hooks that score, and before EMAHook swaps the scored weights out again.
+    priority = "HIGH"
 
     def __init__(self, interval_minutes: float = 1.0) -> None:
         self.interval_seconds = 60 * interval_minutes
@@ -30,7 +31,8 @@ class SaveHook(Hook):
 
     def before_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None) -> None:
         if time.monotonic() - self._saved_at >= self.interval_seconds:
-            self._save_last(runner)
+            runner.save_last()
+            self._saved_at = time.monotonic()
 
     def after_val_epoch(self, runner: Any, metrics: dict[str, float] | None = None) -> None:
         assert metrics is not None
@@ -38,8 +40,3 @@ class SaveHook(Hook):
         if self._best is None or metrics[name] >= self._best.get(name, 0):
             self._best, self.best_predictions = dict(metrics), runner.val_loop.predictions
             write_checkpoint(self._best_path, Checkpoint(runner.card, runner.model.state_dict(), self._best))
-        self._save_last(runner)
-
-    def _save_last(self, runner: Any) -> None:
-        runner.save_last()
-        self._saved_at = time.monotonic()

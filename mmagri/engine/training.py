@@ -19,17 +19,19 @@ from mmagri.data.samples import LabelledSet
 from mmagri.data.splitting import ensure_val
 from mmagri.deploy.networks import output_kind
 from mmagri.engine import configuring
-from mmagri.engine.checkpoint import BEST_FILE, LAST_FILE, read_checkpoint
+from mmagri.engine.checkpoint import BEST_FILE, read_checkpoint
 from mmagri.engine.progress import ProgressHook
 from mmagri.engine.runner import AgriRunner, warnings_to_log
 from mmagri.engine.saving import SaveHook
+from mmagri.engine.work_folder import claim_work_folder
 from mmagri.errors import InputError
 from mmagri.jobs import job_named
 from mmagri.testing import Evaluation, predict_samples, show_problems
+from mmagri.upstream.allowed import check_stored_model
 
 SPLIT_FILE = "split.json"
 # Where a run's files lay is of no use to a model's later users, and not theirs to know.
-UNSTORED_KEYS = ("work_dir", "data_root", "load_from", "resume", "experiment_name")
+UNSTORED_KEYS = ("work_dir", "data_root", "load_from", "resume", "experiment_name", "weights_file")
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,8 @@ def train(request: TrainingRequest) -> Evaluation:
     config = configuring.read_config(request.config)
     # Once now, since options may change the model or the data; and again, to have the last word.
     configuring.override(config, request.options)
-    work_dir = _claim_work_dir(config, request)
+    root = request.data or configuring.data_root(config)
+    folder = claim_work_folder(config, request.work_dir, request.resume, root)
     job_name, settings = configuring.job_of(config)
     job = job_named(job_name)
     if job.needs_masks and not configuring.predicts_masks(config):
@@ -63,23 +66,14 @@ def train(request: TrainingRequest) -> Evaluation:
             f"{config.filename} gives boxes only, and {job_name} needs a model that gives masks."
         )
 
-    found = _load(config, request)
+    found = _load(root, request.class_map, configuring.predicts_masks(config))
     roles = job.assign_roles(found.classes, _parse_roles(request.roles, found.classes))
-    data = ensure_val(found, work_dir / SPLIT_FILE)
-    configuring.fit_model_to_classes(config, len(data.classes))
-    configuring.adopt_loops(config, request.minutes)
-    if request.amp and get_device() == "cuda":
-        config.optim_wrapper.update(type="AmpOptimWrapper", loss_scale="dynamic")
-    if request.auto_scale_lr:
-        if "base_batch_size" not in config.get("auto_scale_lr", {}):
-            raise InputError(f"--auto-scale-lr needs auto_scale_lr.base_batch_size in {config.filename}.")
-        config.auto_scale_lr.enable = True
-    configuring.override(config, request.options)
+    data = ensure_val(found, folder.path / SPLIT_FILE)
     train_samples, val_samples = data.splits["train"], data.splits["val"]
-    configuring.fit_size_to_photos(config, [sample.size_wh for sample in train_samples])
-    configuring.finish(config)
+    _fit_config(config, request, data)
+    config.work_dir, config.resume, config.load_from = str(folder.path), folder.resumes, folder.load_from
 
-    named = [f"{name} ({roles[name]})" if roles.get(name, name) != name else name for name in data.classes]
+    named = [f"{name} ({roles.get(name, 'no role')})" if roles else name for name in data.classes]
     say(
         f"Training {Path(config.filename).stem} on {get_device()}: {len(train_samples)} photos, "
         f"{len(val_samples)} more for validation. Classes: {', '.join(named)}."
@@ -92,14 +86,15 @@ def train(request: TrainingRequest) -> Evaluation:
             classes=data.classes,
             output=output_kind(runner.model),
             preparation=configuring.preparation_of(config),
-            config={key: value for key, value in config.to_dict().items() if key not in UNSTORED_KEYS},
+            config=_without_paths(config.to_dict()),
             job=job_name,
             roles=tuple(roles.items()),
             job_settings=settings,
             renames=request.class_map.renames,
             drops=request.class_map.drops,
-            held_out=() if "val" in found.splits else tuple(sample.name for sample in val_samples),
+            held_out=() if "val" in found.splits else tuple(sample.checksum() for sample in val_samples),
         )
+        _warn_if_not_loadable(runner)
         try:
             runner.train()
         finally:
@@ -107,23 +102,38 @@ def train(request: TrainingRequest) -> Evaluation:
         return _report_best(runner, data)
 
 
-def _claim_work_dir(config: Config, request: TrainingRequest) -> Path:
-    work_dir = request.work_dir or Path(
-        config.get("work_dir") or Path("work_dirs", Path(config.filename).stem)
-    )
-    config.work_dir = str(work_dir)
-    saved = [name for name in (LAST_FILE, BEST_FILE) if (work_dir / name).exists()]
-    if isinstance(request.resume, Path):
-        config.resume, config.load_from = True, str(request.resume)
-    elif request.resume or config.get("resume"):
-        config.resume = LAST_FILE in saved
-        if config.resume:
-            config.load_from = None
-        else:
-            say(f"{work_dir} has no {LAST_FILE}, so training starts from the beginning.")
-    elif saved:
-        raise InputError(f"{work_dir} already holds a run ({saved[0]}). Use --resume, or another --work-dir.")
-    return work_dir
+def _fit_config(config: Config, request: TrainingRequest, data: LabelledSet) -> None:
+    configuring.fit_model_to_classes(config, len(data.classes))
+    configuring.adopt_loops(config, request.minutes)
+    if "train_cfg.max_epochs" in request.options:
+        config.train_cfg.pop("min_iters", None)
+    if request.amp and get_device() == "cuda":
+        config.optim_wrapper.update(type="AmpOptimWrapper", loss_scale="dynamic")
+    if request.auto_scale_lr:
+        if "base_batch_size" not in config.get("auto_scale_lr", {}):
+            raise InputError(f"--auto-scale-lr needs auto_scale_lr.base_batch_size in {config.filename}.")
+        config.auto_scale_lr.enable = True
+    configuring.override(config, request.options)
+    configuring.fit_size_to_photos(config, [sample.size_wh for sample in data.splits["train"]])
+    configuring.finish(config)
+
+
+def _without_paths(settings: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: _without_paths(value) if isinstance(value, dict) else value
+        for key, value in settings.items()
+        if key not in UNSTORED_KEYS
+    }
+
+
+def _warn_if_not_loadable(runner: AgriRunner) -> None:
+    try:
+        check_stored_model(runner.card.config["model"])
+    except InputError:
+        say(
+            "This model has parts that a checkpoint may not name by itself. To test, predict or export, add "
+            f"--config {Path(runner.log_dir) / 'config.py'}"
+        )
 
 
 def _keep_freed_memory() -> None:
@@ -135,9 +145,8 @@ def _keep_freed_memory() -> None:
         mallopt(mmap_threshold, 2**25)
 
 
-def _load(config: Config, request: TrainingRequest) -> LabelledSet:
-    root = request.data or configuring.data_root(config)
-    data = load_data(root, request.class_map, need_masks=configuring.predicts_masks(config))
+def _load(root: Path, class_map: ClassMap, need_masks: bool) -> LabelledSet:
+    data = load_data(root, class_map, need_masks=need_masks)
     show_problems(data)
     if not any(not label.ignore for sample in data.splits.get("train", ()) for label in sample.labels):
         raise InputError(

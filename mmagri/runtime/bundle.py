@@ -24,6 +24,8 @@ class OnnxNetwork:
         options.add_session_config_entry("session.force_spinning_stop", "1")
         if hasattr(os, "sched_getaffinity"):  # ONNX Runtime's own count ignores taskset and containers
             options.intra_op_num_threads = len(os.sched_getaffinity(0))
+        # A graph can name other files as its weights. Nothing lies below this path, so none is read.
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
         onnxruntime.disable_telemetry_events()
         self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         self._names = [output.name for output in self._session.get_outputs()]
@@ -36,7 +38,7 @@ def seal_bundle(folder: Path, card: ModelCard) -> None:
     """Write the card beside the network, tied to it by a checksum."""
     checksum = hashlib.sha256((folder / NETWORK_FILE).read_bytes()).hexdigest()
     stored = {"network_sha256": checksum, **card.to_json()}
-    write_bytes(folder / CARD_FILE, json.dumps(stored, indent=1, ensure_ascii=False).encode())
+    write_bytes(folder / CARD_FILE, json.dumps(stored, indent=1).encode())
 
 
 def open_bundle(folder: Path) -> tuple[ModelCard, OnnxNetwork]:
@@ -55,4 +57,9 @@ def open_bundle(folder: Path) -> tuple[ModelCard, OnnxNetwork]:
     graph = network_path.read_bytes()
     if hashlib.sha256(graph).hexdigest() != stored.get("network_sha256"):
         raise InputError(f"{network_path} is truncated, or belongs to another bundle. Copy the bundle again.")
-    return card, OnnxNetwork(graph)
+    try:
+        return card, OnnxNetwork(graph)
+    except Exception as error:  # ONNX Runtime's errors share no other base
+        raise InputError(
+            f"ONNX Runtime {onnxruntime.__version__} cannot load {network_path}: {error} Export it again."
+        ) from error

@@ -1,8 +1,8 @@
 """`mmcv._ext` without a compiler.
 
 mmdet and mmseg import `mmcv.ops`, which needs the compiled module that `mmcv-lite` lacks. The operators that
-common detectors call are NMS and RoIAlign, and torchvision has both, for CPU and CUDA. The signatures here
-are those that `mmcv.ops` calls.
+common detectors call are NMS, RoIAlign and, on a GPU, the focal loss. torchvision has all three. The
+signatures here are those that `mmcv.ops` calls.
 """
 
 import importlib.util
@@ -16,6 +16,8 @@ import mmcv
 import torch
 import torchvision
 from torch import Tensor
+
+from mmagri.errors import InputError
 
 _MODULE = "mmcv._ext"
 _AVERAGE_POOLING = 1
@@ -79,9 +81,31 @@ def roi_align_backward(
     grad_input.copy_(gradient)
 
 
+def sigmoid_focal_loss_forward(
+    logits: Tensor, labels: Tensor, weight: Tensor, output: Tensor, *, gamma: float, alpha: float
+) -> None:
+    """Fill `output` (N, C) from `logits` (N, C) and `labels` (N,), where label C is the background."""
+    output.copy_(_focal_loss(logits, labels, weight, gamma, alpha))
+
+
+def sigmoid_focal_loss_backward(
+    logits: Tensor, labels: Tensor, weight: Tensor, grad_input: Tensor, *, gamma: float, alpha: float
+) -> None:
+    with torch.enable_grad():
+        leaf = logits.detach().requires_grad_()
+        grad_input.copy_(torch.autograd.grad(_focal_loss(leaf, labels, weight, gamma, alpha).sum(), leaf)[0])
+
+
+def _focal_loss(logits: Tensor, labels: Tensor, weight: Tensor, gamma: float, alpha: float) -> Tensor:
+    if weight.numel():
+        _missing("sigmoid_focal_loss with class weights")()
+    targets = labels[:, None] == torch.arange(logits.shape[1], device=labels.device)
+    return torchvision.ops.sigmoid_focal_loss(logits.float(), targets.float(), alpha, gamma)
+
+
 def _missing(name: str) -> Callable[..., NoReturn]:
     def operator(*args: object, **kwargs: object) -> NoReturn:
-        raise NotImplementedError(
+        raise InputError(
             f"This model needs mmcv's compiled operator {name}, and mmcv-lite is installed. "
             "Choose a model without it, or replace mmcv-lite with a compiled mmcv 2.1."
         )
@@ -104,6 +128,12 @@ def provide_operators() -> None:
         return
     module = _Operators(_MODULE)
     module.__spec__ = ModuleSpec(_MODULE, loader=None)
-    for operator in (nms, roi_align_forward, roi_align_backward):
+    for operator in (
+        nms,
+        roi_align_forward,
+        roi_align_backward,
+        sigmoid_focal_loss_forward,
+        sigmoid_focal_loss_backward,
+    ):
         setattr(module, operator.__name__, operator)
     sys.modules[_MODULE] = mmcv._ext = module

@@ -93,5 +93,5 @@ def test_unsupported_model_is_refused_and_leaves_pytorch_as_it_was(small_model, 
 
 def test_missing_extra_says_what_to_install(small_model, tmp_path, monkeypatch):
     monkeypatch.setattr(export, "find_spec", lambda name: None)
-    with pytest.raises(InputError, match=r"mmagri\[export\]"):
+    with pytest.raises(InputError, match=r"\[export\]"):
         exported(small_model("pspnet"), tmp_path / "model.onnx")

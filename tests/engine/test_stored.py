@@ -5,6 +5,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import onnx
 import pytest
 import safetensors.torch
 import torch
@@ -115,6 +116,17 @@ def test_a_damaged_bundle_is_refused(bundle, tmp_path, name, edit, message):
         mmagri.load(copy)
 
 
+def test_a_bundle_s_network_cannot_read_another_file(bundle, tmp_path, monkeypatch):
+    copy = shutil.copytree(bundle, tmp_path / "copy")
+    card, _ = mmagri.runtime.bundle.open_bundle(copy)
+    network = onnx.load(copy / "end2end.onnx")
+    onnx.save(network, copy / "end2end.onnx", save_as_external_data=True, location="outside.bin")
+    mmagri.runtime.bundle.seal_bundle(copy, card)
+    monkeypatch.chdir(copy)
+    with pytest.raises(InputError, match="cannot load"):
+        mmagri.load(copy)
+
+
 def test_an_export_that_disagrees_leaves_no_bundle(command, toy, trained, tmp_path, monkeypatch, capsys):
     def blind(self, batch, run=mmagri.runtime.bundle.OnnxNetwork.__call__):
         return run(self, batch[..., ::-1].copy())
@@ -149,7 +161,7 @@ def test_format_version_1_is_as_released():
         "renames": [["twig", "枝"]],
         "drops": ["leaf"],
         "score_threshold": 0.3,
-        "held_out": ["a.jpg"],
+        "held_out": ["0123456789abcdef"],
     }
     card = ModelCard.from_json(stored, Path("card"))
     assert card.preparation == Preparation(64, 32, (1, 2, 3), (4, 5, 6), rgb=True)

@@ -2,6 +2,7 @@ import json
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
@@ -57,7 +58,9 @@ def test_ctrl_c_saves_and_resuming_goes_on_with_the_same_schedule(toy, tmp_path,
         before_step(patch, lambda step: step == 3 and signal.raise_signal(signal.SIGINT))
         assert toy.train(tmp_path / "parts", steps=8) not in (0, 2)
     assert read_checkpoint(tmp_path / "parts" / "last.pth").training["step"] == 3
-    assert toy.train(tmp_path / "parts", "--resume", steps=8) == 0
+    assert toy.train(tmp_path / "parts", "--resume", "--minutes", 1e-6, steps=8) == 2
+    fine_tuning = ("--cfg-options", f"load_from={tmp_path / 'whole' / 'last.pth'}")
+    assert toy.train(tmp_path / "parts", "--resume", *fine_tuning, steps=8) == 0
     whole, parts = (
         [(r["step"], r["lr"]) for r in history(tmp_path / n) if "lr" in r] for n in ("whole", "parts")
     )
@@ -73,11 +76,27 @@ def test_the_same_seed_gives_the_same_weights(toy, tmp_path):
     assert all(torch.equal(first[name], second[name]) for name in first)
 
 
-def test_a_run_is_never_overwritten(toy, trained, capsys):
+def test_a_run_is_never_overwritten(toy, trained, tmp_path, capsys):
     before = (trained / "best.pth").read_bytes()
     assert toy.train(trained) == 2
     assert "--resume" in capsys.readouterr().err
+    assert toy.train(trained, "--resume", trained.parent / "other" / "last.pth") == 2
     assert (trained / "best.pth").read_bytes() == before
+    (tmp_path / "best.pth").write_bytes(before)
+    assert toy.train(tmp_path, "--resume") == 2
+    assert (tmp_path / "best.pth").read_bytes() == before
+
+
+def test_the_best_checkpoint_holds_the_averaged_weights_that_were_scored(toy, tmp_path):
+    config = tmp_path / "ema.py"
+    config.write_text(
+        toy.config.read_text() + "custom_hooks = [dict(type='CutPointHook'), dict(type='EMAHook')]"
+    )
+    assert replace(toy, config=config).train(tmp_path, steps=3) == 0
+    best, last = (
+        read_checkpoint(tmp_path / name).weights["head.fine.weight"] for name in ("best.pth", "last.pth")
+    )
+    assert not torch.equal(best, last)
 
 
 def test_a_config_in_the_work_folder_is_left_alone(command, toy, tmp_path):
@@ -100,9 +119,12 @@ def test_the_class_mapping_and_the_automatic_split_stay_with_the_model(command, 
     card = mmagri.load(tmp_path / "run" / "best.pth").card
     assert dict(card.roles) == {"Bob's 干": "main_stem", "shoot": "lateral"}
     assert str(tmp_path) not in json.dumps(card.to_json())
+    gone = json.loads((tmp_path / "run" / "split.json").read_text())["val"][0]
+    for suffix in (".png", ".json"):
+        (data / gone).with_suffix(suffix).unlink()
     assert command("test", tmp_path / "run" / "best.pth", "--data", data, "--out", tmp_path / "test") == 0
     scored = json.loads((tmp_path / "test" / "metrics.json").read_text())
-    assert 0 < scored["photos"] == len(card.held_out) < 10
+    assert 0 < scored["photos"] == len(card.held_out) - 1 < 9
     assert scored["metrics"]["class/shoot/instance/labels"] == 2 * scored["photos"]
 
 
@@ -132,7 +154,7 @@ def test_the_script_trains_quietly_with_spawned_workers(toy, tmp_path):
             "model = dict(backbone=dict(init_cfg=None), neck=dict(out_channels=16),"
             " bbox_head=dict(in_channels=16, feat_channels=16))\n"
             "train_dataloader = dict(dataset=dict(pipeline=[dict(type='LoadImageFromFile'),"
-            " dict(type='LoadAnnotations'), dict(type='PackDetInputs')]))",
+            " dict(type='mmdet.LoadAnnotations'), dict(type='PackDetInputs')]))",
             "boxes",
         ),
         (
@@ -155,6 +177,7 @@ def test_instance_labels_train_a_stock_box_or_semantic_model(
     assert command("train", config, "--data", toy.data, "--work-dir", tmp_path, *options) == 0
     model, other = mmagri.load(tmp_path / "best.pth", score_threshold=0), mmagri.load(trained / "best.pth")
     assert (model.card.output, model.card.classes) == (output, ("lateral", "main_stem"))
+    assert "LoadAnnotations" not in str(model.card.config["train_dataloader"])
     image, _ = toy.plant(1)
     assert len(other(image).targets) == 2
     assert {instance.label for instance in model(image).instances} <= {"lateral", "main_stem"}

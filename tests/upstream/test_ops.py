@@ -33,9 +33,9 @@ def test_roi_align_gradient_matches_finite_differences():
 
 @stand_in_only
 def test_other_operators_name_themselves():
-    with pytest.raises(NotImplementedError, match="softnms"):
+    with pytest.raises(ValueError, match="softnms"):
         ops.soft_nms(torch.ones(1, 4), torch.ones(1))
-    with pytest.raises(NotImplementedError, match="pool_mode='max'"):
+    with pytest.raises(ValueError, match="pool_mode='max'"):
         ops.RoIAlign(2, pool_mode="max")(torch.ones(1, 1, 4, 4), torch.zeros(1, 5))
 
 
@@ -43,3 +43,14 @@ def test_an_existing_module_is_kept():
     existing = mmcv._ext
     provide_operators()
     assert mmcv._ext is existing
+
+
+@stand_in_only
+def test_the_focal_loss_that_gpus_call_matches_mmdets_own_python_one():
+    from mmdet.models.losses.focal_loss import py_sigmoid_focal_loss, sigmoid_focal_loss
+
+    logits = torch.randn(9, 3, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    labels = torch.arange(9) % 4
+    ours, theirs = sigmoid_focal_loss(logits, labels), py_sigmoid_focal_loss(logits, torch.eye(4)[labels, :3])
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(torch.autograd.grad(ours, logits), torch.autograd.grad(theirs, logits))
