@@ -170,7 +170,7 @@ class PackFieldTargets(BaseTransform):
         own = distinct[ids]
         largest = cv2.dilate(own, self.seam_kernel)
         smallest = cv2.erode(np.where(ids > 0, own, np.float32(np.inf)), self.seam_kernel)
-        meets_peer = (smallest < own) & (own < FAR_LARGER * smallest)
+        meets_peer = (smallest < own) & (own / FAR_LARGER < smallest)
         return ((ids > 0) & ((largest > own) | meets_peer)).astype(np.float32)
 
 

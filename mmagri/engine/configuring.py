@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from mmengine.config import Config, ConfigDict
+from mmengine.registry import OPTIMIZERS
 
 from mmagri.card import Preparation
 from mmagri.errors import InputError
@@ -145,6 +146,9 @@ def finish(config: Config) -> None:
         raise InputError(
             f"`preparation` takes long_side and short_side, not {', '.join(config.preparation)}."
         )
+    optimiser = (config.get("optim_wrapper") or {}).get("optimizer", {}).get("type")
+    if isinstance(optimiser, str) and optimiser not in OPTIMIZERS:  # upstream's own message omits the name
+        raise InputError(f"There is no optimiser named {optimiser}. Check its spelling: AdamW, SGD.")
     loader = config.train_dataloader
     if loader.get("num_workers") == "auto":
         # On a CPU, a worker only takes a core from the network.
