@@ -73,7 +73,8 @@ def train(request: TrainingRequest) -> Evaluation:
     _fit_config(config, request, data)
     config.work_dir, config.resume, config.load_from = str(folder.path), folder.resumes, folder.load_from
 
-    named = [f"{name} ({roles.get(name, 'no role')})" if roles else name for name in data.classes]
+    played = {name: roles.get(name, "no role") for name in data.classes}
+    named = [f"{name} ({role})" if roles and role != name else name for name, role in played.items()]
     say(
         f"Training {Path(config.filename).stem} on {get_device()}: {len(train_samples)} photos, "
         f"{len(val_samples)} more for validation. Classes: {', '.join(named)}."
