@@ -31,7 +31,7 @@ def demo(
     out: Annotated[
         Path | None, typer.Option(help="A new folder. By default runs/demo, numbered if taken.")
     ] = None,
-    minutes: Annotated[float, typer.Option(help="Time for training.")] = 6.0,
+    minutes: Annotated[float, typer.Option(help="Time for training.")] = 5.0,
 ) -> None:
     """Draw scenes, then train, test, export and predict on them."""
     from importlib.util import find_spec
