@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import timm
 import torch
@@ -44,7 +44,7 @@ class TimmBackbone(BaseModule):
     ) -> None:
         super().__init__()
         self.name, self.pretrained, self.weights_file = name, pretrained, weights_file
-        self.network: Any = timm.create_model(name, features_only=True)
+        self.network = cast(Any, timm.create_model(name, features_only=True))
         strides = self.network.feature_info.reduction()
         if missing := set(out_strides) - set(strides):
             raise InputError(f"The backbone {name!r} has strides {strides}, and not {sorted(missing)}.")
