@@ -22,6 +22,7 @@ from mmagri.data.synth.pruning import draw_scene
 from mmagri.data.synth.writing import scene_seed
 from mmagri.geometry import METHODS, plan_cuts
 from mmagri.masks import Mask
+from mmagri.scoring.cuts import score_cuts
 from mmagri.scoring.plants import CONTACT_GAP_PX, find_contacts
 
 TOUCH_PX = 3
@@ -191,6 +192,20 @@ def report(name: str, cases: list[Case], pictures: Path | None) -> None:
             )
 
 
+def report_as_a_model(folder: Path, split: str) -> None:
+    """By the scorer of `mmagri test`, so that the figures can stand beside a model's."""
+    samples = load_data(folder, splits=[split]).splits[split]
+    roles = {"main_stem": "main_stem", "lateral": "lateral"}
+    print(f"\n{folder.name} by the scorer of `mmagri test`:")
+    for method in METHODS:
+        targets = [
+            plan_cuts([x.mask() for x in s.labels], [x.name for x in s.labels], s.size_wh, method)[0]
+            for s in samples
+        ]
+        figures = score_cuts(samples, targets, roles, prefix=method)
+        print(", ".join(f"{name} {value:.3g}" for name, value in figures.items()))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--scenes", type=int, default=100, help="how many synthetic scenes")
@@ -211,6 +226,8 @@ def main() -> None:
     for name, cases in sets.items():
         if cases:
             report(name, cases, options.pictures)
+    if options.cherry:
+        report_as_a_model(options.cherry, options.cherry_split)
 
 
 if __name__ == "__main__":

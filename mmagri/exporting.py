@@ -43,7 +43,7 @@ def export_bundle(checkpoint: Path, out: Path, photos: Path | None = None, confi
 def _frames(photos: Path | None) -> Iterator[tuple[str, np.ndarray]]:
     yield "a wide synthetic scene", draw_scene(0, (640, 480)).image
     yield "a tall synthetic scene", draw_scene(1, (405, 719)).image
-    yield "a blank frame", np.zeros((240, 320, 3), np.uint8)
+    yield "a frame of faint noise", np.random.default_rng(0).integers(110, 140, (240, 320, 3), np.uint8)
     if photos is not None:
         for name, path in list(find_photos(photos).items())[:MAX_PHOTOS_COMPARED]:
             yield name, read_image(path)

@@ -44,6 +44,9 @@ class Predictor:
         if not isinstance(bgr, np.ndarray) or bgr.dtype != np.uint8 or bgr.shape[2:] != (3,) or not bgr.size:
             given = f"{bgr.dtype} {bgr.shape}" if isinstance(bgr, np.ndarray) else type(bgr).__name__
             raise InputError(f"A frame must be a uint8 BGR array of shape (height, width, 3), not {given}.")
+        # A frame of one colour shows nothing, yet networks guess on it, and break exact ties in any order.
+        if (bgr[0] == bgr[0, 0]).all() and (bgr == bgr[0]).all():
+            return []
         batch, input_wh = prepare(bgr, self.card.preparation)
         return decode(
             self.network(batch), self.card, Frame((bgr.shape[1], bgr.shape[0]), input_wh), threshold

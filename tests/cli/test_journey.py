@@ -128,9 +128,19 @@ def test_a_frame_of_the_wrong_kind_is_refused(bundle, frame):
         mmagri.load(bundle)(frame)
 
 
-@pytest.mark.parametrize("size_hw", [(1, 1), (3, 2000), (240, 320)])
+@pytest.mark.parametrize("size_hw", [(1, 2), (3, 2000), (240, 320)])
 def test_an_empty_frame_of_any_size_gets_no_cut(bundle, size_hw):
-    assert mmagri.load(bundle)(np.full((*size_hw, 3), 200, np.uint8)).targets == []
+    assert (
+        mmagri.load(bundle)(np.random.default_rng(0).integers(180, 220, (*size_hw, 3), np.uint8)).targets
+        == []
+    )
+
+
+def test_a_frame_of_one_colour_holds_nothing_even_in_the_colour_of_a_lateral(bundle):
+    model, frame = mmagri.load(bundle, score_threshold=0), np.full((240, 320, 3), (30, 160, 30), np.uint8)
+    assert model(frame).instances == []
+    frame[100:] = 200
+    assert model(frame).instances != []
 
 
 def test_benchmark_names_every_stage(command, toy, bundle, capsys):
