@@ -49,6 +49,8 @@ class ModelCard:
     renames: tuple[tuple[str, str], ...] = ()
     """(name in the label files, class) pairs."""
     drops: tuple[str, ...] = ()
+    unused: tuple[str, ...] = ()
+    """Classes of the training data that this model did not learn."""
     score_threshold: float = 0.5
     held_out: tuple[str, ...] = ()
     """Checksums of the photos kept for validation, where the data had no `val` split of its own."""
@@ -84,6 +86,7 @@ class ModelCard:
             job_settings=dict(stored["job_settings"]),
             renames=tuple((str(old), str(new)) for old, new in stored["renames"]),
             drops=tuple(map(str, stored["drops"])),
+            unused=tuple(map(str, stored["unused"])),
             score_threshold=float(stored["score_threshold"]),
             held_out=tuple(map(str, stored["held_out"])),
         )

@@ -14,6 +14,8 @@ class Instance:
     """x1, y1, x2, y2."""
     mask: Mask | None = None
     """None from a model that gives boxes only."""
+    details: dict[str, Any] = field(default_factory=dict)
+    """What the job saw of it in the frame, as plain data."""
 
 
 @dataclass(frozen=True)
@@ -25,10 +27,12 @@ class Target:
     """Index of the instance that the point lies on."""
     xy: tuple[float, float]
     direction: tuple[float, float] | None = None
-    """For a cut: the unit vector along the lateral, away from the stem. The blade closes across it."""
+    """For a cut: the unit vector along the stalk, away from the plant. The blade closes across it."""
     xyz: tuple[float, float, float] | None = None
     junction: tuple[float, float] | None = None
-    """For a cut: where the lateral is taken to leave the stem."""
+    """For a pruning cut: where the lateral is taken to leave the stem."""
+    details: dict[str, Any] = field(default_factory=dict)
+    """The job's other facts about it, as plain data."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,8 @@ class Result:
     instances: list[Instance] = field(default_factory=list)
     targets: list[Target] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
+    summary: dict[str, Any] = field(default_factory=dict)
+    """What the job says of the whole frame, as plain data."""
     source: str | None = None
     frame: int = 0
     timestamp: float | None = None
@@ -64,9 +70,11 @@ class Result:
                     "score": instance.score,
                     "box": list(instance.box),
                     "mask": None if instance.mask is None else instance.mask.to_rle(self.size),
+                    "details": instance.details,
                 }
                 for instance in self.instances
             ],
             "targets": [asdict(target) for target in self.targets],
             "skipped": [asdict(skipped) for skipped in self.skipped],
+            "summary": self.summary,
         }

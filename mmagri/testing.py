@@ -17,9 +17,9 @@ from mmagri.errors import InputError
 from mmagri.files import write_json
 from mmagri.jobs import job_named
 from mmagri.jobs.base import Predictions
-from mmagri.loading import load
-from mmagri.runtime.predictor import Predictor, plan
-from mmagri.scoring.report import write_report
+from mmagri.loading import ModelChoice
+from mmagri.runtime.predictor import Predictor
+from mmagri.scoring.report import Shown, write_report
 
 METRICS_FILE = "metrics.json"
 REPORT_FILE = "report.html"
@@ -35,7 +35,7 @@ class Evaluation:
     history: Sequence[dict[str, float]] = ()
 
     def write(self, out: Path, samples: Sequence[Sample], predictions: Predictions) -> None:
-        card = self.card
+        card, job = self.card, job_named(self.card.job)
         facts = {
             "model": str(self.model),
             "job": card.job,
@@ -43,7 +43,7 @@ class Evaluation:
             "split": self.split,
             "photos": len(samples),
             "score_threshold": card.score_threshold,
-            "main_metric": job_named(card.job).main_metric(card),
+            "main_metric": job.main_metric(card),
         }
         write_json(out / METRICS_FILE, {**facts, "metrics": self.metrics, "history": list(self.history)})
         write_report(
@@ -52,28 +52,31 @@ class Evaluation:
             facts={name.replace("_", " "): str(value) for name, value in facts.items() if value is not None},
             metrics=self.metrics,
             history=list(self.history),
-            samples=samples,
-            results=[
-                plan(card, found, sample.size_wh, card.score_threshold)
-                for sample, found in zip(samples, predictions, strict=True)
+            photos=[
+                Shown(sample, result, job.judge(sample, result, card))
+                for sample, result in zip(samples, job.results(samples, predictions, card), strict=True)
             ],
-            roles=dict(card.roles),
+            headlines=job.headlines,
+            tables=job.tables(self.metrics),
+            draw=job.draw,
         )
 
 
 def evaluate(
-    model: Path,
+    choice: ModelChoice,
     data: Path,
     split: str | None,
     out: Path,
     class_map: ClassMap | None = None,
-    config: Path | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> Evaluation:
-    """Score `model` at its stored threshold. With a `config`, its hooks and evaluator do the scoring."""
+    """Score a model at its stored threshold. With a config, its hooks and evaluator do the scoring."""
     refuse_inside(out, data)
-    if config is None:
-        predictor = load(model)
+    model = choice.path
+    if choice.config is None or (choice.stem or choice.settings):
+        if options:
+            raise InputError("--cfg-options needs --config, and goes with neither --stem nor --settings.")
+        predictor = choice.load()
         card = predictor.card
         split, samples = _choose_split(data, split, card, class_map or ClassMap())
         predictions = predict_samples(predictor, samples)
@@ -84,7 +87,9 @@ def evaluate(
 
         checkpoint = read_checkpoint(model)
         split, samples = _choose_split(data, split, checkpoint.card, class_map or ClassMap())
-        card, predictions, metrics = test_with_config(config, options or {}, checkpoint, model, samples, out)
+        card, predictions, metrics = test_with_config(
+            choice.config, options or {}, checkpoint, model, samples, out
+        )
     evaluation = Evaluation(model, card, data, split, metrics)
     evaluation.write(out, samples, predictions)
     return evaluation
@@ -102,7 +107,7 @@ def show_problems(data: LabelledSet) -> None:
 def _choose_split(
     root: Path, split: str | None, card: ModelCard, extra: ClassMap
 ) -> tuple[str, list[Sample]]:
-    class_map = ClassMap((*card.renames, *extra.renames), (*card.drops, *extra.drops))
+    class_map = ClassMap((*card.renames, *extra.renames), (*card.drops, *extra.drops), card.unused)
     wanted = [split] if split and not card.held_out else None
     data = load_data(
         root, class_map, need_masks=card.output != "boxes", known_classes=card.classes, splits=wanted

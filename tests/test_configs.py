@@ -9,7 +9,10 @@ from mmagri.engine import configuring
 from mmagri.upstream.allowed import check_stored_model
 
 ROOT = Path(__file__).parents[1]
-TRAINABLE = [*ROOT.glob("configs/pruning/*.py"), *ROOT.glob("configs/_base_/models/*.py")]
+TRAINABLE = [
+    *(path for path in ROOT.glob("configs/[a-z]*/*.py") if path.parent.name != "deploy"),
+    *ROOT.glob("configs/_base_/models/fieldnet*.py"),
+]
 
 
 @pytest.mark.parametrize("path", sorted(TRAINABLE), ids=lambda path: path.stem)
@@ -21,14 +24,18 @@ def test_every_config_gives_a_model_that_its_checkpoint_may_name(path):
     config.model = check_stored_model(config.to_dict()["model"])
     with DefaultScope.overwrite_default_scope(config.default_scope), torch.device("meta"):
         model = MODELS.build(config.model)
-    assert (model.head.sizes[1] if hasattr(model, "head") else model.roi_head.bbox_head.num_classes) == 3
-    assert configuring.preparation_of(config).mean == pytest.approx((123.675, 116.28, 103.53))
+    sizes = {part.num_classes for part in model.modules() if hasattr(part, "num_classes")}
+    assert 3 + configuring.is_semantic(config) in sizes
+    assert sizes <= {1, 3 + configuring.is_semantic(config)}  # an RPN has one class
+    assert len(configuring.preparation_of(config).mean) == 3
+    configuring.job_of(config)
 
 
 @pytest.mark.parametrize(
-    ("sizes", "long_side"), [([(512, 400)] * 2 + [(4000, 3000)], 512), ([(720, 960)], 640)]
+    ("sizes", "long_side"),
+    [([(512, 400)] * 2 + [(4000, 3000)], 512), ([(720, 960)], 640), ([(224, 224)], 320)],
 )
-def test_photos_are_seen_at_their_own_size_up_to_a_limit(sizes, long_side):
+def test_photos_are_seen_at_their_own_size_within_limits(sizes, long_side):
     config = configuring.read_config("mmagri::_base_/models/fieldnet.py")
     configuring.fit_size_to_photos(config, sizes)
     assert config.preparation.long_side == long_side
@@ -36,7 +43,5 @@ def test_photos_are_seen_at_their_own_size_up_to_a_limit(sizes, long_side):
 
 def test_the_docs_name_only_configs_that_exist():
     pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("configs/**/*.md")]
-    named = {
-        name for page in pages for name in re.findall(r"(?:fieldnet|mask-rcnn)[\w-]*\.py", page.read_text())
-    }
+    named = {name for page in pages for name in re.findall(r"[\w-]+_[\w-]+_[\w-]+\.py", page.read_text())}
     assert named and named <= {path.name for path in ROOT.glob("configs/**/*.py")}

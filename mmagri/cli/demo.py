@@ -10,7 +10,7 @@ from mmagri.errors import InputError
 
 
 def synth(
-    job: Annotated[str, typer.Argument(help="pruning")],
+    job: Annotated[str, typer.Argument(help="A job, such as pruning.")],
     out: Annotated[Path, typer.Option(help="A new folder for train/, val/ and test/.")],
     seed: Annotated[int, typer.Option(min=0)] = 0,
     train: Annotated[int, typer.Option(min=1, help="Scenes in train/.")] = 400,

@@ -9,7 +9,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mmagri.cli.data import Drop, Rename
-from mmagri.cli.options import CfgOptions, Launcher, TrustedConfig, parse_options, require_one_process
+from mmagri.cli.options import (
+    CfgOptions,
+    Launcher,
+    SettingsFiles,
+    StemModel,
+    TrustedConfig,
+    choose_model,
+    parse_options,
+    require_one_process,
+)
 from mmagri.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,20 +28,12 @@ Model = Annotated[Path, typer.Argument(help="A checkpoint (best.pth) or a bundle
 Data = Annotated[Path, typer.Option(help="The folder of labelled photos.")]
 Split = Annotated[str | None, typer.Option(help="By default test, or else val, or else all the photos.")]
 BENCHMARK_PHOTOS = 30
-HEADLINES = (
-    "cut/success",
-    "cut/precision",
-    "cut/f1",
-    "cut/on_main_stem",
-    "mask/ap",
-    "box/ap",
-    "instance/precision",
-    "instance/recall",
-)
 
 
 def train(
-    config: Annotated[str, typer.Argument(metavar="JOB|CONFIG", help="A job (pruning) or a config file.")],
+    config: Annotated[
+        str, typer.Argument(metavar="JOB|CONFIG", help="A job, such as pruning, or a config file.")
+    ],
     data: Annotated[Path | None, typer.Option(help="The folder of labelled photos.")] = None,
     work_dir: Annotated[Path | None, typer.Option(help="By default work_dirs/<config name>.")] = None,
     minutes: Annotated[float | None, typer.Option(help="Fit the whole run into this time.")] = None,
@@ -87,6 +88,8 @@ def test(
     out: Annotated[Path | None, typer.Option(help="By default <model>_test, beside the model.")] = None,
     rename: Rename = None,
     drop: Drop = None,
+    stem: StemModel = None,
+    settings: SettingsFiles = None,
     config: TrustedConfig = None,
     cfg_options: CfgOptions = None,
 ) -> None:
@@ -98,9 +101,8 @@ def test(
         raise InputError("--cfg-options changes a config. Name the model's config with --config.")
     out = out or model.resolve().with_name(f"{model.resolve().stem}_test")
     options = parse_options(cfg_options) if cfg_options else None
-    _summarise(
-        evaluate(model, data, split, out, ClassMap.parse(rename or [], drop or []), config, options), out
-    )
+    choice = choose_model(model, stem, settings, config)
+    _summarise(evaluate(choice, data, split, out, ClassMap.parse(rename or [], drop or []), options), out)
 
 
 def test_config(
@@ -126,7 +128,7 @@ def test_config(
         data = data_root(settings)
     if work_dir is not None and (work_dir / LAST_FILE).exists():
         work_dir /= "test"  # the training's own report stays
-    test(checkpoint, data, split, work_dir, rename, drop, config, cfg_options)
+    test(checkpoint, data, split, work_dir, rename, drop, config=config, cfg_options=cfg_options)
 
 
 def predict(
@@ -134,15 +136,17 @@ def predict(
     source: Annotated[Path, typer.Argument(help="An image or a folder of images.")],
     out: Annotated[Path, typer.Option(help="The folder for the results.")],
     score_threshold: Annotated[float | None, typer.Option(help="By default the one chosen on val.")] = None,
+    stem: StemModel = None,
+    settings: SettingsFiles = None,
     config: TrustedConfig = None,
 ) -> None:
     """Find the targets in photos; write results.jsonl and pictures."""
     from mmagri.console import track
-    from mmagri.loading import load
     from mmagri.runtime.predicting import PICTURES_FOLDER, RESULTS_FILE, find_photos, predict_photos
 
     photos = find_photos(source)
-    tally = predict_photos(load(model, score_threshold=score_threshold, config=config), photos, out, track)
+    predictor = choose_model(model, stem, settings, config).load(score_threshold)
+    tally = predict_photos(predictor, photos, out, track)
     print(f"{tally.targets} targets in {tally.frames} photos.")
     print(f"Results:  {out / RESULTS_FILE}\nPictures: {out / PICTURES_FOLDER}")
     if tally.unreadable:
@@ -155,12 +159,14 @@ def export(
     compare_on: Annotated[
         Path | None, typer.Option(help="Photos of yours on which to compare the two.")
     ] = None,
+    stem: StemModel = None,
+    settings: SettingsFiles = None,
     config: TrustedConfig = None,
 ) -> None:
     """Turn a checkpoint into an ONNX bundle, which runs without torch."""
     from mmagri.exporting import export_bundle
 
-    compared = export_bundle(checkpoint, out, compare_on, config)
+    compared = export_bundle(choose_model(checkpoint, stem, settings, config), out, compare_on)
     if compared:
         print(f"The bundle agrees with the checkpoint on all {compared} instances in the sample frames.")
     else:
@@ -174,6 +180,8 @@ def benchmark(
         Path | None, typer.Argument(help="Photos. By default, synthetic 640x480 scenes.")
     ] = None,
     frames: Annotated[int, typer.Option(min=1, help="How many frames to time.")] = 200,
+    stem: StemModel = None,
+    settings: SettingsFiles = None,
     config: TrustedConfig = None,
 ) -> None:
     """Time each stage from a frame to its targets."""
@@ -182,14 +190,13 @@ def benchmark(
     import numpy as np
 
     from mmagri.data.images import read_image
-    from mmagri.data.synth.pruning import draw_scene
-    from mmagri.loading import load
+    from mmagri.data.synth import draw_photo
     from mmagri.runtime.predicting import find_photos
     from mmagri.runtime.timing import stage_times
 
-    predictor = load(model, config=config)
+    predictor = choose_model(model, stem, settings, config).load()
     if source is None:
-        images = [draw_scene(seed).image for seed in range(min(frames, BENCHMARK_PHOTOS))]
+        images = [draw_photo(predictor.job.scenes, seed) for seed in range(min(frames, BENCHMARK_PHOTOS))]
     else:
         images = [read_image(path) for path in list(find_photos(source).values())[:BENCHMARK_PHOTOS]]
     print(f"{'ms':<12}{'median':>8}{'99%':>8}")
@@ -200,10 +207,11 @@ def benchmark(
 
 
 def _summarise(evaluation: "Evaluation", out: Path) -> None:
+    from mmagri.jobs import job_named
+    from mmagri.scoring.tables import headline_cells
     from mmagri.testing import REPORT_FILE
 
     print(f"On {evaluation.split}, at score threshold {evaluation.card.score_threshold:g}:")
-    for name in HEADLINES:
-        if name in evaluation.metrics:
-            print(f"  {name:<20}{evaluation.metrics[name]:.3g}")
+    for title, cell in headline_cells(evaluation.metrics, job_named(evaluation.card.job).headlines).items():
+        print(f"  {title:<32}{cell.text:>8}")
     print(f"Report: {out / REPORT_FILE}")

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from mmagri.errors import InputError
+
+if TYPE_CHECKING:
+    from mmagri.loading import ModelChoice
 
 CfgOptions = Annotated[
     list[str] | None,
@@ -17,6 +20,23 @@ TrustedConfig = Annotated[
     Path | None,
     typer.Option("--config", help="The checkpoint's config, needed only if it has modules of your own."),
 ]
+StemModel = Annotated[Path | None, typer.Option("--stem", help="The stem model to run after a truss model.")]
+SettingsFiles = Annotated[
+    list[Path] | None,
+    typer.Option("--settings", metavar="FILE", help="YAML or JSON whose keys replace the job's settings."),
+]
+
+
+def choose_model(
+    path: Path, stem: Path | None, settings_files: Sequence[Path] | None, config: Path | None
+) -> "ModelChoice":
+    from mmagri.jobs.settings import read_settings_file
+    from mmagri.loading import ModelChoice
+
+    settings = {
+        key: value for file in settings_files or () for key, value in read_settings_file(file).items()
+    }
+    return ModelChoice(path, stem, settings, config)
 
 
 def spread_options(arguments: Sequence[str]) -> list[str]:

@@ -23,6 +23,8 @@ class ClassMap:
 
     renames: tuple[tuple[str, str], ...] = ()
     drops: tuple[str, ...] = ()
+    unused: tuple[str, ...] = ()
+    """Classes that the job's model does not learn, by their names after renaming."""
 
     @classmethod
     def parse(cls, renames: Sequence[str] | None = None, drops: Sequence[str] | None = None) -> Self:
@@ -48,4 +50,5 @@ class ClassMap:
         key = class_key(name)
         if any(class_key(dropped) == key for dropped in self.drops):
             return None
-        return next((new for old, new in self.renames if class_key(old) == key), name)
+        mapped = next((new for old, new in self.renames if class_key(old) == key), name)
+        return None if class_key(mapped) in map(class_key, self.unused) else mapped

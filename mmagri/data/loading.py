@@ -34,9 +34,14 @@ def load_data(
     `known_classes` are a trained model's: they fix the order and spelling, and any other class is an error.
     `splits` reads only those, of which at least one must exist. A folder without splits is `train`.
     """
-    data = inspect_data(root, class_map, need_masks=need_masks, known_classes=known_classes, splits=splits)
+    return refuse_errors(
+        inspect_data(root, class_map, need_masks=need_masks, known_classes=known_classes, splits=splits)
+    )
+
+
+def refuse_errors(data: LabelledSet) -> LabelledSet:
     if errors := [problem for problem in data.problems if problem.level == "error"]:
-        raise InputError("\n".join([f"{root} has {len(errors)} error(s):", *brief(errors, per_kind=25)]))
+        raise InputError("\n".join([f"{data.root} has {len(errors)} error(s):", *brief(errors, per_kind=25)]))
     return data
 
 

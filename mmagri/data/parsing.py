@@ -56,12 +56,12 @@ def read_xml(path: Path) -> Element:
         raise _broken(path, "XML", error) from error
 
 
-def read_yaml(path: Path) -> Any:
-    """Lists, dicts and strings only: tags do nothing, and a class named `no` or `01` keeps its name."""
+def read_yaml(path: Path, loader: type[yaml.BaseLoader | yaml.SafeLoader] = yaml.BaseLoader) -> Any:
+    """By default lists, dicts and strings only: tags do nothing, and a class named `no` keeps its name."""
     content = _read(path, limits.MAX_YAML_BYTES)
     try:
-        return yaml.load(content, yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
+        return yaml.load(content, loader)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise _broken(path, "YAML", error) from error
 
 

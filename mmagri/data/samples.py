@@ -23,7 +23,7 @@ class Label:
     ignore: bool = False
     """A crowd or an ignore region: neither learnt from nor scored. An empty name covers every class."""
     junction_xy: tuple[float, float] | None = None
-    """Where a lateral leaves its stem, if the labels state it."""
+    """Where a lateral leaves its stem, or a stem meets its truss, if the labels state it."""
     polygons: tuple[np.ndarray, ...] = field(default=(), compare=False, repr=False)
     """The outlines, each (n, 2), that `rle` was filled from, if it was and they lie within the photo."""
 

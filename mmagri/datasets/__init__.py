@@ -1,17 +1,6 @@
 """Importing this package registers mmagri's dataset and transforms with MMEngine."""
 
-# First, since a spawned worker unpickles mmdet's transforms right after importing this package.
-import mmagri.upstream  # noqa: F401  # isort: skip
-from mmagri.datasets.field import LoadIdMap, PackFieldTargets, RandomLight, RandomView
-from mmagri.datasets.labelled import LabelledDataset, LoadSample
-from mmagri.datasets.noise import GaussianNoise
+# This also adapts upstream, which a spawned worker needs before it unpickles mmdet's transforms.
+from mmagri.upstream.registering import register_all
 
-__all__ = [
-    "GaussianNoise",
-    "LabelledDataset",
-    "LoadIdMap",
-    "LoadSample",
-    "PackFieldTargets",
-    "RandomLight",
-    "RandomView",
-]
+register_all(__name__)

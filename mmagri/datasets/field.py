@@ -1,4 +1,4 @@
-"""FieldNet's training pipeline. Objects travel as one map of ids, so their number costs nothing."""
+"""FieldNet's loading and augmentation. Objects travel as one map of ids, so their number costs nothing."""
 
 from typing import Any
 
@@ -7,14 +7,12 @@ import numpy as np
 import torch
 from mmcv.transforms import BaseTransform
 from mmengine.registry import TRANSFORMS
-from scipy import ndimage
 
 from mmagri.data.samples import Sample
 from mmagri.datasets.labelled import paint_labels
 from mmagri.runtime.preparation import fitted_size, resize_photo
 
 IGNORED_ID = np.iinfo(np.uint16).max
-FAR_LARGER = 3
 # ImageNet's mean in BGR: what zero padding looks like before normalisation.
 PADDING_BGR = (104, 116, 124)
 
@@ -26,7 +24,7 @@ def _generator() -> np.random.Generator:
 
 @TRANSFORMS.register_module()
 class LoadIdMap(BaseTransform):
-    """Gives `img` at the size the model sees, `ids` (uint16, 0 for none) and each id's class, `id_labels`.
+    """Gives `img` at the size the model sees, `ids` (uint16, 0 for none), `id_labels` and `id_boxes`.
 
     The first `cache_mb` megabytes of photos stay decoded. The runner gives the two sides from `preparation`.
     """
@@ -40,7 +38,11 @@ class LoadIdMap(BaseTransform):
         sample, classes = results["sample"], results["classes"]
         image, ids = self._cache.get(sample.name) or self._load(sample)
         labels = [0] + [0 if label.ignore else classes.index(label.name) for label in sample.labels]
-        return {"img": image, "ids": ids, "id_labels": np.array(labels)}
+        boxes = np.array([(0, 0, 0, 0), *(label.box_xyxy for label in sample.labels)], np.float32)
+        scored = [False, *(not label.ignore for label in sample.labels)]
+        boxes *= np.outer(scored, np.tile(np.divide(image.shape[1::-1], sample.size_wh), 2))
+        by_id = {"id_labels": np.array(labels), "id_boxes": boxes}
+        return {"img": image, "ids": ids, "class_count": len(classes), **by_id}
 
     def _load(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
         size_wh = fitted_size(sample.size_wh, self.long_side, self.short_side)
@@ -86,6 +88,7 @@ class RandomView(BaseTransform):
         warp = np.column_stack([linear, np.divide(self.size_wh, 2) - linear @ centre])
         results["img"] = cv2.warpAffine(image, warp, self.size_wh, borderValue=PADDING_BGR)
         results["ids"] = cv2.warpAffine(ids, warp, self.size_wh, flags=cv2.INTER_NEAREST)
+        results["id_boxes"] = _warp_boxes(results["id_boxes"], warp)
         return results
 
     def _centre(
@@ -100,6 +103,14 @@ class RandomView(BaseTransform):
         # Padding teaches nothing, so a view may only just pass the photo's edge.
         margin = np.minimum(0.9 * reach, size / 2)
         return centre.clip(margin, size - margin)
+
+
+def _warp_boxes(boxes_xyxy: np.ndarray, warp: np.ndarray) -> np.ndarray:
+    """As the ellipses inside them: the box of a turned box grows, and that of a turned fruit does not."""
+    corners = boxes_xyxy.reshape(-1, 2, 2)
+    centres = (corners.mean(axis=1) - 0.5) @ warp[:, :2].T + warp[:, 2] + 0.5
+    halves = np.sqrt(((corners[:, 1] - corners[:, 0]) / 2) ** 2 @ warp[:, :2].T ** 2)
+    return np.hstack([centres - halves, centres + halves]).astype(np.float32)
 
 
 @TRANSFORMS.register_module()
@@ -117,64 +128,3 @@ class RandomLight(BaseTransform):
         gain = exposure * contrast * np.diag(tint) @ mix
         results["img"] = cv2.transform(results["img"], np.column_stack([gain, [110 * (1 - contrast)] * 3]))
         return results
-
-
-@TRANSFORMS.register_module()
-class PackFieldTargets(BaseTransform):
-    """Turns `ids` into what `FieldHead` learns.
-
-    At stride 2: `coverage`, `seam` and `pixel_weight`. At stride 4: `labels`, `distances` (.., 4) to the
-    object's box, and `cell_weight`, which is 0 off the objects.
-    """
-
-    def __init__(self, seam_cells: int = 2) -> None:
-        self.seam_kernel = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * seam_cells + 1,) * 2)
-
-    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
-        ignored = results["ids"] == IGNORED_ID
-        ids = np.where(ignored, np.uint16(0), results["ids"])
-        half = _pool(ids)
-        quarter = _pool(half)
-        boxes = np.zeros((len(results["id_labels"]), 4), np.float32)
-        for number, window in enumerate(ndimage.find_objects(ids), 1):
-            if window:
-                boxes[number] = window[1].start, window[0].start, window[1].stop, window[0].stop
-        cell_counts = np.bincount(quarter.ravel(), minlength=len(boxes)).astype(np.float32)
-        # Between weighing cells alike, which ignores small objects, and objects alike, which is noisy.
-        cell_weight = (cell_counts + 8) ** -0.6
-        pixel_weight = np.clip((150 / (cell_counts + 8)) ** 0.5, 1, 3)
-        cell_weight[0], pixel_weight[0] = 0, 1
-
-        rows, columns = np.indices(quarter.shape, np.float32)
-        centres = 4 * np.stack([columns, rows], axis=-1) + 2
-        own = boxes[quarter]
-        targets = {
-            "coverage": cv2.resize((ids > 0).astype(np.float32), half.shape[::-1]),
-            "seam": self._seam(half, cell_counts),
-            "pixel_weight": cv2.dilate(pixel_weight[half], self.seam_kernel) * ~_pool(ignored),
-            "labels": results["id_labels"][quarter],
-            "distances": np.concatenate([centres - own[..., :2], own[..., 2:] - centres], axis=-1).clip(
-                min=0.5
-            ),
-            "cell_weight": cell_weight[quarter],
-        }
-        return {
-            "inputs": torch.from_numpy(results["img"]).permute(2, 0, 1),
-            "data_samples": {name: torch.from_numpy(target) for name, target in targets.items()},
-        }
-
-    def _seam(self, ids: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """Cells near another object. One far larger than that gets none, or laterals would chop up a stem."""
-        distinct = (sizes + np.linspace(0.1, 0.9, len(sizes))).astype(np.float32)
-        distinct[0] = 0
-        own = distinct[ids]
-        largest = cv2.dilate(own, self.seam_kernel)
-        smallest = cv2.erode(np.where(ids > 0, own, np.float32(np.inf)), self.seam_kernel)
-        meets_peer = (smallest < own) & (own / FAR_LARGER < smallest)
-        return ((ids > 0) & ((largest > own) | meets_peer)).astype(np.float32)
-
-
-def _pool(values: np.ndarray) -> np.ndarray:
-    """A set value of each 2x2 block, so that a thin object is never lost, and none is favoured."""
-    rows = np.where(values[::2], values[::2], values[1::2])
-    return np.where(rows[:, 1::2], rows[:, 1::2], rows[:, ::2])

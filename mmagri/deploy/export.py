@@ -20,9 +20,9 @@ from mmagri.card import ModelCard, Output
 from mmagri.deploy.networks import TorchNetwork, class_probabilities, scope_of, whole_image
 from mmagri.errors import InputError
 from mmagri.files import write_bytes
+from mmagri.models.detectors.fieldnet import FieldNet
 from mmagri.upstream.configs import config_folder
 
-_DETECTORS = ("boxes", "roi_masks", "full_masks")
 # Post-processing keys of a deploy config, and the keys of a model's `test_cfg` that mean the same.
 _TEST_SETTINGS = {
     "score_threshold": "score_thr",
@@ -42,8 +42,8 @@ class _Graph(nn.Module):
         self.output = output
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
-        if self.output == "dense":
-            return tuple(self.model(image, mode="tensor").values())
+        if isinstance(self.model, FieldNet):
+            return tuple(self.model(image, mode="predict").values())
         if self.output == "semantic":
             return (class_probabilities(self.model, image),)
         dets, labels, *masks = self.model(image, [whole_image((image.shape[2], image.shape[3]))])
@@ -61,7 +61,7 @@ def _test_settings(detector: nn.Module) -> dict:
 
 def _deploy_config(model: nn.Module, output: Output) -> Config:
     folder = config_folder() / "deploy"
-    if output not in _DETECTORS:
+    if output == "semantic" or isinstance(model, FieldNet):
         return Config.fromfile(folder / "onnxruntime_dynamic.py")
     config = Config.fromfile(folder / "detection_onnxruntime_dynamic.py")
     settings = _test_settings(model)

@@ -22,13 +22,13 @@ from torch import Tensor, nn
 
 from mmagri.card import Output
 from mmagri.errors import InputError
-from mmagri.models.detectors import FieldNet
+from mmagri.models.detectors.fieldnet import FieldNet
 
 
 def output_kind(model: nn.Module) -> Output:
     """Which of the five sets of outputs `model` gives."""
     if isinstance(model, FieldNet):
-        return "dense"
+        return model.head.output
     if hasattr(model, "encode_decode"):
         return "semantic"
     if not isinstance(model, BaseDetector):
@@ -109,8 +109,8 @@ class TorchNetwork:
         return {name: values.cpu().numpy() for name, values in outputs.items()}
 
     def _forward(self, image: Tensor) -> dict[str, Tensor]:
-        if self.output == "dense":
-            return self.model(image, mode="tensor")
+        if isinstance(self.model, FieldNet):
+            return self.model(image, mode="predict")
         if self.output == "semantic":
             return {"probabilities": class_probabilities(self.model, image)}
         return _detect(self.model, image, self.output)

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from mmengine.config import Config, ConfigDict
-from mmengine.registry import OPTIMIZERS
+from mmengine.registry import MODELS, OPTIMIZERS
 
 from mmagri.card import Preparation
 from mmagri.errors import InputError
@@ -15,7 +15,7 @@ from mmagri.jobs import JOBS, job_named
 from mmagri.models.backbones.timm import timm_normalisation
 from mmagri.upstream.configs import config_folder
 
-AUTO_LONG_SIDE = 640
+AUTO_LONG_SIDES = (320, 640)
 LOADERS = ("LoadImageFromFile", "LoadAnnotations")
 
 
@@ -79,7 +79,7 @@ def predicts_masks(config: Config) -> bool:
     return (
         is_semantic(config)
         or any("mask_head" in part or part.get("with_mask") for part in _dicts_in(config.to_dict()))
-        or config.model.type == "FieldNet"
+        or (config.model.type == "FieldNet" and MODELS.get(config.model.head.type).output != "boxes")
     )
 
 
@@ -125,10 +125,10 @@ def adopt_loops(config: Config, minutes: float | None) -> None:
 
 
 def fit_size_to_photos(config: Config, sizes_wh: Sequence[tuple[int, int]]) -> None:
-    """`long_side="auto"` is the photos' own, up to `AUTO_LONG_SIDE`: enlarging them only costs context."""
+    """`long_side="auto"` is the photos' own, within `AUTO_LONG_SIDES`: enlarging them only costs context."""
     sides = config.get("preparation") or {}
     if sides.get("long_side") == "auto":
-        sides["long_side"] = min(AUTO_LONG_SIDE, median_low(map(max, sizes_wh)))
+        sides["long_side"] = median_low([*AUTO_LONG_SIDES, median_low(map(max, sizes_wh))])
 
 
 def finish(config: Config) -> None:

@@ -18,14 +18,14 @@ from mmengine.runner import Runner
 from mmagri.card import ModelCard
 from mmagri.console import say
 from mmagri.data.samples import Sample
-from mmagri.datasets import LabelledDataset
+from mmagri.datasets.labelled import LabelledDataset
 from mmagri.engine.checkpoint import LAST_FILE, Checkpoint, read_checkpoint, write_checkpoint
 from mmagri.engine.configuring import source_dataset
 from mmagri.engine.loops import TrainingState
 from mmagri.engine.restoring import load_weights, misfit_weights
 from mmagri.errors import InputError
 from mmagri.files import write_bytes
-from mmagri.models import TimmBackbone
+from mmagri.models.backbones.timm import TimmBackbone
 
 LOG_FOLDER = "logs"
 

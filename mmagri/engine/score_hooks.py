@@ -6,7 +6,7 @@ from typing import Any
 from mmengine.hooks import Hook
 from mmengine.registry import HOOKS
 
-from mmagri.evaluation import CutPointMetric, MaskMergeMetric, ScoreMetric
+from mmagri.evaluation import CutPointMetric, JobMetric, MaskMergeMetric, ScoreMetric
 
 
 class ScoreHook(Hook):
@@ -34,6 +34,13 @@ class ScoreHook(Hook):
         assert metrics is not None
         self.metric.dataset_meta = loop.evaluator.dataset_meta
         metrics.update(self.metric.evaluate(len(loop.dataloader.dataset)))
+
+
+@HOOKS.register_module()
+class JobHook(ScoreHook):
+    """Plans what the model's job would do in each photo, and scores that against the labels."""
+
+    metric_type = JobMetric
 
 
 @HOOKS.register_module()

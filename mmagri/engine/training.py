@@ -4,7 +4,7 @@ import ctypes
 import platform
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,8 @@ from mmengine.device import get_device
 
 from mmagri.card import ModelCard
 from mmagri.console import say
-from mmagri.data import load_data
 from mmagri.data.classes import ClassMap, class_key
+from mmagri.data.loading import inspect_data, refuse_errors
 from mmagri.data.samples import LabelledSet
 from mmagri.data.splitting import ensure_val
 from mmagri.deploy.networks import output_kind
@@ -26,6 +26,7 @@ from mmagri.engine.saving import SaveHook
 from mmagri.engine.work_folder import claim_work_folder
 from mmagri.errors import InputError
 from mmagri.jobs import job_named
+from mmagri.jobs.base import Job
 from mmagri.testing import Evaluation, predict_samples, show_problems
 from mmagri.upstream.allowed import check_stored_model
 
@@ -66,8 +67,7 @@ def train(request: TrainingRequest) -> Evaluation:
             f"{config.filename} gives boxes only, and {job_name} needs a model that gives masks."
         )
 
-    found = _load(root, request.class_map, configuring.predicts_masks(config))
-    roles = job.assign_roles(found.classes, _parse_roles(request.roles, found.classes))
+    found, class_map, roles = _load(root, request, job, configuring.predicts_masks(config))
     data = ensure_val(found, folder.path / SPLIT_FILE)
     train_samples, val_samples = data.splits["train"], data.splits["val"]
     _fit_config(config, request, data)
@@ -83,7 +83,7 @@ def train(request: TrainingRequest) -> Evaluation:
     with warnings_to_log():
         runner = AgriRunner.for_samples(config, data.classes, {"train": train_samples, "val": val_samples})
         runner.started = request.started
-        runner.card = ModelCard(
+        card = ModelCard(
             classes=data.classes,
             output=output_kind(runner.model),
             preparation=configuring.preparation_of(config),
@@ -91,10 +91,12 @@ def train(request: TrainingRequest) -> Evaluation:
             job=job_name,
             roles=tuple(roles.items()),
             job_settings=settings,
-            renames=request.class_map.renames,
-            drops=request.class_map.drops,
+            renames=class_map.renames,
+            drops=class_map.drops,
+            unused=class_map.unused,
             held_out=() if "val" in found.splits else tuple(sample.checksum() for sample in val_samples),
         )
+        runner.card = replace(card, job_settings=job.measure_settings(train_samples, card) | settings)
         _warn_if_not_loadable(runner)
         try:
             runner.train()
@@ -146,14 +148,29 @@ def _keep_freed_memory() -> None:
         mallopt(mmap_threshold, 2**25)
 
 
-def _load(root: Path, class_map: ClassMap, need_masks: bool) -> LabelledSet:
-    data = load_data(root, class_map, need_masks=need_masks)
+def _load(
+    root: Path, request: TrainingRequest, job: Job, need_masks: bool
+) -> tuple[LabelledSet, ClassMap, dict[str, str]]:
+    """The data in the classes that the job's model learns, the mapping that gives them, and their roles."""
+    class_map = request.class_map
+    data = inspect_data(root, class_map, need_masks=need_masks)
+    try:
+        roles = job.assign_roles(data.classes, _parse_roles(request.roles, data.classes))
+    except InputError:
+        refuse_errors(data)  # damaged labels are the likelier cause
+        raise
+    if unused := job.unused_classes(data.classes, roles):
+        say(f"This model does not learn: {', '.join(unused)}.")
+        class_map = replace(class_map, unused=tuple(unused))
+        roles = {name: role for name, role in roles.items() if name not in unused}
+        data = inspect_data(root, class_map, need_masks=need_masks)
+    refuse_errors(data)
     show_problems(data)
     if not any(not label.ignore for sample in data.splits.get("train", ()) for label in sample.labels):
         raise InputError(
             f"{root} has no labelled objects in a `train` split. `mmagri check` shows what it has."
         )
-    return data
+    return data, class_map, roles
 
 
 def _parse_roles(pairs: Sequence[str], classes: Sequence[str]) -> dict[str, str]:

@@ -1,5 +1,5 @@
 """Importing this package registers mmagri's metrics with MMEngine."""
 
-from mmagri.evaluation.metrics import CutPointMetric, InstanceMetric, MaskMergeMetric, ScoreMetric
+from mmagri.evaluation.metrics import CutPointMetric, InstanceMetric, JobMetric, MaskMergeMetric, ScoreMetric
 
-__all__ = ["CutPointMetric", "InstanceMetric", "MaskMergeMetric", "ScoreMetric"]
+__all__ = ["CutPointMetric", "InstanceMetric", "JobMetric", "MaskMergeMetric", "ScoreMetric"]

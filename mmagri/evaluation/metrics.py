@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from mmengine.evaluator import BaseMetric
 from mmengine.registry import METRICS
 
+from mmagri.jobs import job_figures
 from mmagri.jobs.base import instance_figures
 from mmagri.jobs.pruning import cut_figures, merge_figures
 
@@ -28,6 +29,11 @@ class ScoreMetric(BaseMetric):
 @METRICS.register_module()
 class InstanceMetric(ScoreMetric):
     figures = instance_figures
+
+
+@METRICS.register_module()
+class JobMetric(ScoreMetric):
+    figures = job_figures
 
 
 @METRICS.register_module()

@@ -5,71 +5,84 @@ from dataclasses import replace
 from typing import Any
 
 from mmagri.card import ModelCard
-from mmagri.data.classes import class_key
 from mmagri.data.samples import Sample
 from mmagri.errors import InputError
 from mmagri.geometry import plan_cuts
 from mmagri.jobs.base import Job, Predictions, above_threshold
-from mmagri.results import Instance, Skipped, Target
-from mmagri.scoring.cuts import choose_cut_threshold, score_cuts
+from mmagri.results import Instance, Result, Skipped, Target
+from mmagri.scoring.cuts import choose_cut_threshold, judge_cuts, score_cuts
 from mmagri.scoring.merging import score_merging
+from mmagri.scoring.tables import Table, figure_table
+from mmagri.scoring.verdicts import CUT_ROWS, CutVerdicts
 
-NAMES_BY_ROLE = {
-    "main_stem": ("main_stem", "mainstem", "trunk", "stem", "主茎", "主干"),
-    "lateral": ("lateral", "side_stem", "side_shoot", "lateral_branch", "sucker", "侧枝"),
-    "branch": ("branch",),
-    "keep_out": ("keep_out", "wire", "pole", "fruit", "tomato", "truss"),
+_MERGE_ROWS = {
+    "success": "Success",
+    "lateral/success": "Success on laterals",
+    "main_stem/success": "Success on main stems",
+    "split_branches": "Branches found in pieces",
+    "merged": "Merged into one",
+    "wrong_joins": "Different branches joined",
 }
-NO_ROLE = "none"
 
 
 class Pruning(Job):
     config = "pruning/fieldnet_mnv4-s_pruning.py"
     needs_masks = True
+    names_by_role = {
+        "main_stem": ("main_stem", "mainstem", "trunk", "stem", "主茎", "主干"),
+        "lateral": ("lateral", "side_stem", "side_shoot", "lateral_branch", "sucker", "侧枝"),
+        "branch": ("branch",),
+        "keep_out": ("keep_out", "wire", "pole", "fruit", "tomato", "truss"),
+    }
+    headlines = {
+        "cut/success": "Cut-point success",
+        "cut/precision": "Point precision",
+        "cut/on_main_stem": "Cuts on a main stem",
+    }
+
+    def complete_roles(self, roles: dict[str, str | None]) -> dict[str, str | None]:
+        if list(roles.values()) == [None]:
+            return dict.fromkeys(roles, "branch")
+        played = set(roles.values())
+        if "branch" not in played and not {"main_stem", "lateral"} <= played:
+            raise InputError(
+                f"Pruning cannot tell main stems and laterals from the classes {', '.join(roles)}. Say "
+                "which is which, with --role NAME=main_stem --role NAME=lateral, or with --role NAME=branch "
+                "for one class that holds both."
+            )
+        return roles
+
+    def read_settings(self, settings: Mapping[str, Any]) -> Mapping[str, Any]:
+        plan_cuts([], [], (1, 1), **settings)
+        return settings
+
+    def plan(self, instances: list[Instance], size_wh: tuple[int, int], card: ModelCard) -> Result:
+        targets, skipped = find_targets(instances, dict(card.roles), size_wh, **card.job_settings)
+        return Result(size_wh, instances, targets, skipped)
 
     def main_metric(self, card: ModelCard) -> str:
         return "cut/f1"
 
-    def assign_roles(self, classes: Sequence[str], given: Mapping[str, str]) -> dict[str, str]:
-        by_name = {name: role for role, names in NAMES_BY_ROLE.items() for name in names}
-        roles = {name: by_name.get(class_key(name).replace(" ", "_").replace("-", "_")) for name in classes}
-        if len(classes) == 1 and not roles[classes[0]]:
-            roles[classes[0]] = "branch"
-        for name, role in given.items():
-            if role not in (*NAMES_BY_ROLE, NO_ROLE):
-                raise InputError(f"--role {name}={role}: use one of {', '.join(NAMES_BY_ROLE)} or {NO_ROLE}.")
-            roles[name] = None if role == NO_ROLE else role
-        played = set(roles.values())
-        if "branch" not in played and not {"main_stem", "lateral"} <= played:
-            raise InputError(
-                f"Pruning cannot tell main stems and laterals from the classes {', '.join(classes)}. Say "
-                "which is which, with --role NAME=main_stem --role NAME=lateral, or with --role NAME=branch "
-                "for one class that holds both."
-            )
-        return {name: role for name, role in roles.items() if role}
-
-    def check_settings(self, settings: Mapping[str, Any]) -> None:
-        try:
-            plan_cuts([], [], (1, 1), **settings)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"The pruning settings {dict(settings)} cannot be used: {error}") from error
-
-    def find_targets(
-        self, instances: Sequence[Instance], size_wh: tuple[int, int], card: ModelCard
-    ) -> tuple[list[Target], list[Skipped]]:
-        return find_targets(instances, dict(card.roles), size_wh, **card.job_settings)
-
     def choose_threshold(self, samples: Sequence[Sample], predictions: Predictions, card: ModelCard) -> float:
         return choose_cut_threshold(
-            samples,
-            predictions,
-            dict(card.roles),
-            lambda found, size: self.find_targets(found, size, card)[0],
+            samples, predictions, dict(card.roles), lambda found, size: self.plan(found, size, card).targets
         )
 
-    def score(self, samples: Sequence[Sample], predictions: Predictions, card: ModelCard) -> dict[str, float]:
-        scorers = (super().score, merge_figures, cut_figures)
-        return {name: value for score in scorers for name, value in score(samples, predictions, card).items()}
+    def figures(
+        self, samples: Sequence[Sample], predictions: Predictions, card: ModelCard
+    ) -> dict[str, float]:
+        return merge_figures(samples, predictions, card) | cut_figures(samples, predictions, card)
+
+    def tables(self, metrics: Mapping[str, float]) -> list[Table]:
+        own, published = "This model's rule", "Published rule"
+        merges = {"merge/": own, "paper_merge/": published}
+        return [
+            *figure_table("Cut points", metrics, CUT_ROWS, {"cut/": own, "paper_rule/": published}),
+            *figure_table("Merging the pieces of a branch", metrics, _MERGE_ROWS, merges),
+        ]
+
+    def judge(self, sample: Sample, result: Result, card: ModelCard) -> CutVerdicts:
+        return judge_cuts(sample, result.targets, dict(card.roles))
 
 
 def find_targets(

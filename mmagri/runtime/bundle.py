@@ -14,6 +14,7 @@ from mmagri.files import write_bytes
 
 CARD_FILE = "mmagri.json"
 NETWORK_FILE = "end2end.onnx"
+STEM_FOLDER = "stem"
 
 
 class OnnxNetwork:
@@ -35,10 +36,26 @@ class OnnxNetwork:
 
 
 def seal_bundle(folder: Path, card: ModelCard) -> None:
-    """Write the card beside the network, tied to it by a checksum."""
-    checksum = hashlib.sha256((folder / NETWORK_FILE).read_bytes()).hexdigest()
-    stored = {"network_sha256": checksum, **card.to_json()}
+    """Write the card, tied by checksums to the network beside it and to any stem bundle inside."""
+    stem_card = folder / STEM_FOLDER / CARD_FILE
+    stored = {
+        "network_sha256": _checksum(folder / NETWORK_FILE),
+        "stem_sha256": _checksum(stem_card) if stem_card.exists() else None,
+        **card.to_json(),
+    }
     write_bytes(folder / CARD_FILE, json.dumps(stored, indent=1).encode())
+
+
+def stem_folder(folder: Path) -> Path | None:
+    """The stem bundle inside a bundle that `open_bundle` accepts, if it was exported with one."""
+    expected, stem = json.loads((folder / CARD_FILE).read_bytes()).get("stem_sha256"), folder / STEM_FOLDER
+    if expected and not ((stem / CARD_FILE).is_file() and _checksum(stem / CARD_FILE) == expected):
+        raise InputError(f"{stem} is missing, or belongs to another bundle. Copy the whole bundle again.")
+    return stem if expected else None
+
+
+def _checksum(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def open_bundle(folder: Path) -> tuple[ModelCard, OnnxNetwork]:

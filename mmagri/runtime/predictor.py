@@ -1,6 +1,6 @@
 """Frames in, results out. Validation, checkpoints and bundles all go through this class."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
@@ -20,6 +20,8 @@ SCORE_FLOOR = 0.05
 class Predictor:
     def __init__(self, card: ModelCard, network: Network, score_threshold: float | None = None) -> None:
         self.card, self.network = card, network
+        self.on_stage: Callable[[str], object] = lambda stage: None
+        """Called with each stage's name as it ends."""
         self.job = job_named(card.job)
         self.job.check_settings(card.job_settings)
         self.score_threshold = card.score_threshold if score_threshold is None else score_threshold
@@ -38,7 +40,9 @@ class Predictor:
         Models read colour alone: `depth`, `ir` and `camera` do not change the result, and `xyz` is None.
         """
         instances = self.find_instances(bgr, self.score_threshold)
-        return plan(self.card, instances, (bgr.shape[1], bgr.shape[0]), self.score_threshold)
+        result = self.job.plan(instances, (bgr.shape[1], bgr.shape[0]), self.card)
+        self.on_stage("geometry")
+        return result
 
     def find_instances(self, bgr: np.ndarray, threshold: float = SCORE_FLOOR) -> list[Instance]:
         if not isinstance(bgr, np.ndarray) or bgr.dtype != np.uint8 or bgr.shape[2:] != (3,) or not bgr.size:
@@ -47,15 +51,13 @@ class Predictor:
         # A frame of one colour shows nothing, yet networks guess on it, and break exact ties in any order.
         if (bgr[0] == bgr[0, 0]).all() and (bgr == bgr[0]).all():
             return []
-        batch, input_wh = prepare(bgr, self.card.preparation)
-        return decode(
-            self.network(batch), self.card, Frame((bgr.shape[1], bgr.shape[0]), input_wh), threshold
-        )
+        return self.job.inspect(self._run(self.card, self.network, bgr, threshold), bgr, self.card)
 
-
-def plan(
-    card: ModelCard, instances: Sequence[Instance], size_wh: tuple[int, int], threshold: float
-) -> Result:
-    """The result that follows from the instances that reach `threshold`."""
-    kept = [instance for instance in instances if instance.score >= threshold]
-    return Result(size_wh, kept, *job_named(card.job).find_targets(kept, size_wh, card))
+    def _run(self, card: ModelCard, network: Network, bgr: np.ndarray, threshold: float) -> list[Instance]:
+        batch, input_wh = prepare(bgr, card.preparation)
+        self.on_stage("preparation")
+        outputs = network(batch)
+        self.on_stage("network")
+        instances = decode(outputs, card, Frame((bgr.shape[1], bgr.shape[0]), input_wh), threshold)
+        self.on_stage("masks")
+        return instances

@@ -14,7 +14,7 @@ Points = Sequence[tuple[float, float]]
 _MOST_POINTS = 150
 _VALIDATION_CURVES = {
     "cut/f1": "Cut F1",
-    "instance/f1": "Instance F1",
+    "pixel/f1": "Pixel F1",
     "mask/ap50": "Mask AP50",
     "box/ap50": "Box AP50",
 }

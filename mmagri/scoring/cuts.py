@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,39 +9,10 @@ from mmagri.data.samples import Sample
 from mmagri.geometry.branch import image_scale
 from mmagri.results import Instance, Target
 from mmagri.scoring.plants import ActualPoint, LabelledPlant, read_plant
-from mmagri.scoring.tally import overall_and_by_condition, precision_recall_f1, ratio
+from mmagri.scoring.tally import overall_and_by_condition
+from mmagri.scoring.verdicts import CutVerdicts, Judge, choose_judged_threshold, summarise_verdicts
 
 STEM_REACH_PX = 95
-THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
-HARMFUL_CUT_WEIGHT = 10
-NEAR_TIE = 0.005
-
-
-@dataclass(frozen=True)
-class CutVerdicts:
-    """One image's cuts. Each is in one list of targets, or in none if an ignore label excuses it."""
-
-    right: list[Target]
-    false: list[Target]
-    """Wrong but harmless to the plant: off the laterals, too far out, or a second point for one junction."""
-    on_main_stem: list[Target]
-    on_keep_out: list[Target]
-    missed: list[tuple[float, float]]
-    """The junctions that got no right point."""
-    distances: list[float]
-    """From each right point to its junction, in pixels."""
-
-    @property
-    def harmful(self) -> int:
-        return len(self.on_main_stem) + len(self.on_keep_out)
-
-    @property
-    def points(self) -> int:
-        return len(self.right) + len(self.false) + self.harmful
-
-    @property
-    def actual(self) -> int:
-        return len(self.right) + len(self.missed)
 
 
 def judge_cuts(sample: Sample, targets: Sequence[Target], roles: Mapping[str, str]) -> CutVerdicts:
@@ -69,33 +39,15 @@ def choose_cut_threshold(
     roles: Mapping[str, str],
     find_targets: Callable[[list[Instance], tuple[int, int]], Sequence[Target]],
 ) -> float:
-    """The one of `THRESHOLDS` with the best cut F1, a harmful cut counting as ten false ones.
-
-    Of a run of near-ties it is the middle, which is the least likely to be luck. 0.5 if no cut is right.
-    """
-    right, weighted_total = np.zeros((2, len(THRESHOLDS)))
-    for sample, instances in zip(samples, predictions, strict=True):
+    def judge_of(sample: Sample) -> Judge:
         plant = read_plant(sample, roles)
-        by_count: dict[int, CutVerdicts] = {}
-        for index, threshold in enumerate(THRESHOLDS):
-            kept = [instance for instance in instances if instance.score >= threshold]
-            if len(kept) not in by_count:
-                by_count[len(kept)] = _judge(plant, find_targets(kept, sample.size_wh))
-            verdicts = by_count[len(kept)]
-            right[index] += len(verdicts.right)
-            weighted_total[index] += (
-                verdicts.points + verdicts.actual + (HARMFUL_CUT_WEIGHT - 1) * verdicts.harmful
-            )
-    if not right.any():
-        return 0.5
-    merit = 2 * right / weighted_total
-    tied = np.flatnonzero((merit >= merit.max() - NEAR_TIE) & (right > 0))
-    plateau = max(np.split(tied, np.flatnonzero(np.diff(tied) > 1) + 1), key=len)
-    return THRESHOLDS[plateau[len(plateau) // 2]]
+        return lambda kept: _judge(plant, find_targets(kept, sample.size_wh))
+
+    return choose_judged_threshold(map(judge_of, samples), predictions)
 
 
 def _judge(plant: LabelledPlant, targets: Sequence[Target]) -> CutVerdicts:
-    verdicts = CutVerdicts([], [], [], [], [], [])
+    verdicts = CutVerdicts()
     claims: list[list[Target]] = [[] for _ in plant.points]
     for cut in (target for target in targets if target.kind == "cut"):
         if any(stem.contains(cut.xy) for stem in plant.stems):
@@ -136,15 +88,7 @@ def _sideways_distance(point: ActualPoint, xy: tuple[float, float]) -> float:
 
 def _summarise(verdicts: Sequence[CutVerdicts]) -> dict[str, float]:
     distances = [distance for image in verdicts for distance in image.distances]
-    points, actual = sum(image.points for image in verdicts), sum(image.actual for image in verdicts)
-    return {
-        "success": ratio(len(distances), actual),
-        "precision": ratio(len(distances), points),
-        "f1": precision_recall_f1(len(distances), points, actual)["f1"],
+    return summarise_verdicts(verdicts) | {
         "junction_distance_px": float(np.median(distances)) if distances else 0.0,
-        "on_main_stem": float(sum(len(image.on_main_stem) for image in verdicts)),
-        "on_keep_out": float(sum(len(image.on_keep_out) for image in verdicts)),
-        "right": float(len(distances)),
-        "points": float(points),
-        "actual": float(actual),
+        "on_main_stem": sum(len(image.on_main_stem) for image in verdicts),
     }

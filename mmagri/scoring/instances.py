@@ -1,10 +1,11 @@
 """How well instances were found: AP, one-to-one precision and recall, and pixel overlap."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from mmagri.data.samples import Sample
+from mmagri.data.samples import Label, Sample
 from mmagri.masks import Mask
 from mmagri.results import Instance
 from mmagri.scoring.average_precision import average_precision
@@ -12,6 +13,7 @@ from mmagri.scoring.matching import Matches, ignores, instance_region, label_reg
 from mmagri.scoring.tally import overall_and_by_condition, precision_recall_f1, prefixed, ratio
 
 PAPER_THRESHOLD = 0.5
+PIXEL_THRESHOLDS = tuple(step / 20 for step in range(1, 19))
 
 
 def score_instances(
@@ -39,8 +41,9 @@ def score_instances(
     )
     pixels = np.zeros((1 + len(classes), 3), np.int64)
     for sample, instances in pairs:
-        pixels += _count_pixels(sample, [one for one in instances if one.score >= threshold], classes, masks)
-    figures |= _pixel_figures(*pixels[0])
+        kept = [one for one in instances if one.score >= threshold]
+        pixels += _count_pixels(_regions(sample, masks), kept, classes, masks)
+    figures |= _pixel_figures(*pixels[0]) | _mean_pixel_figures(pixels, sum(map(_scored_pixels, samples)))
     for name, counts in zip(classes, pixels[1:], strict=True):
         own = prefixed("instance", _count(matches, [name], threshold)) | _pixel_figures(*counts)
         figures |= prefixed(f"class/{name}", own)
@@ -61,6 +64,26 @@ def choose_instance_threshold(
     return float(scores[best] + np.append(scores, 0)[best + 1]) / 2
 
 
+def choose_pixel_threshold(
+    samples: Sequence[Sample], predictions: Sequence[Sequence[Instance]], classes: Sequence[str], masks: bool
+) -> float:
+    """The one of `PIXEL_THRESHOLDS` with the best pixel F1, the middle one of ties; 0.5 if nothing fits."""
+    counts = np.zeros((len(PIXEL_THRESHOLDS), 3), np.int64)
+    for sample, instances in zip(samples, predictions, strict=True):
+        regions = _regions(sample, masks)
+        by_count: dict[int, np.ndarray] = {}
+        for index, threshold in enumerate(PIXEL_THRESHOLDS):
+            kept = [one for one in instances if one.score >= threshold]
+            if len(kept) not in by_count:
+                by_count[len(kept)] = _count_pixels(regions, kept, classes, masks)[0]
+            counts[index] += by_count[len(kept)]
+    if not counts[:, 0].any():
+        return PAPER_THRESHOLD
+    merit = counts[:, 0] / counts[:, 1:].sum(axis=1)
+    best = np.flatnonzero(merit == merit.max())
+    return PIXEL_THRESHOLDS[best[len(best) // 2]]
+
+
 def precision_recall_curve(matches: Sequence[Matches]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each distinct score, descending, with the precision and the recall of keeping all down to it."""
     scores = np.array([instance.score for image in matches for instance in image.instances])
@@ -72,7 +95,7 @@ def precision_recall_curve(matches: Sequence[Matches]) -> tuple[np.ndarray, np.n
 
 def _count(matches: Sequence[Matches], classes: Sequence[str], threshold: float) -> dict[str, float]:
     actual = sum(label.name in classes for image in matches for label in image.labels)
-    figures = {"labels": float(actual)}
+    figures: dict[str, float] = {"labels": actual}
     for suffix, lowest in (("", threshold), (f"_at_{PAPER_THRESHOLD}", PAPER_THRESHOLD)):
         hits = [
             partner is not None
@@ -86,11 +109,23 @@ def _count(matches: Sequence[Matches], classes: Sequence[str], threshold: float)
     return figures
 
 
+def _regions(sample: Sample, masks: bool) -> list[tuple[Label, Mask]]:
+    return [(label, label_region(label, masks)) for label in sample.labels]
+
+
+def _scored_pixels(sample: Sample) -> int:
+    """All but those that only a region ignored for every class covers."""
+    ignored = Mask.union([label_region(label) for label in sample.labels if ignores(label, "")])
+    if ignored.area:
+        labelled = Mask.union([label_region(label) for label in sample.labels if not label.ignore])
+        return math.prod(sample.size_wh) - ignored.area + ignored.overlap(labelled)
+    return math.prod(sample.size_wh)
+
+
 def _count_pixels(
-    sample: Sample, instances: Sequence[Instance], classes: Sequence[str], masks: bool
+    regions: Sequence[tuple[Label, Mask]], instances: Sequence[Instance], classes: Sequence[str], masks: bool
 ) -> np.ndarray:
     """(1 + classes, 3): shared, predicted and labelled pixels, of all classes as one and then of each."""
-    regions = [(label, label_region(label, masks)) for label in sample.labels]
     layers = []
     for name in classes:
         truth = Mask.union([region for label, region in regions if label.name == name and not label.ignore])
@@ -109,3 +144,15 @@ def _count_pixels(
 def _pixel_figures(shared: int, predicted: int, actual: int) -> dict[str, float]:
     iou = ratio(shared, predicted + actual - shared)
     return prefixed("pixel", precision_recall_f1(shared, predicted, actual) | {"iou": iou})
+
+
+def _mean_pixel_figures(pixels: np.ndarray, total: int) -> dict[str, float]:
+    """From `_count_pixels`. The means are over the labelled classes and the background."""
+    shared, predicted, actual = pixels[0]
+    background = (total - predicted - actual + shared, total - predicted, total - actual)
+    present = [counts for counts in (background, *pixels[1:]) if counts[2]]
+    return {
+        "pixel/miou": ratio(sum(_pixel_figures(*counts)["pixel/iou"] for counts in present), len(present)),
+        "pixel/mpa": ratio(sum(counts[0] / counts[2] for counts in present), len(present)),
+        "pixel/accuracy": ratio(background[0] + shared, total),
+    }

@@ -62,10 +62,8 @@ def _summarise(counts: Sequence[Counter[str]]) -> dict[str, float]:
     total: Counter[str] = sum(counts, Counter())
 
     def of(*roles: str) -> dict[str, float]:
-        merged, split = (
-            float(sum(total[f"{kind} {role}"] for role in roles)) for kind in ("merged", "split")
-        )
+        merged, split = (sum(total[f"{kind} {role}"] for role in roles) for kind in ("merged", "split"))
         return {"success": ratio(merged, split), "split_branches": split, "merged": merged}
 
-    figures = of(MAIN_STEM, LATERAL) | {"wrong_joins": float(total["wrong_joins"])}
+    figures = of(MAIN_STEM, LATERAL) | {"wrong_joins": total["wrong_joins"]}
     return figures | prefixed(MAIN_STEM, of(MAIN_STEM)) | prefixed(LATERAL, of(LATERAL))

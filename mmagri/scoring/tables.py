@@ -1,28 +1,10 @@
-"""Which figures the report shows, under which names."""
+"""Figures as the report's tables. An int is a count, a key that ends in `_px` a length, the rest shares."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 Metrics = Mapping[str, float]
 
-_CUTS = {
-    "success": "Success",
-    "precision": "Point precision",
-    "f1": "F1",
-    "junction_distance_px": "Median distance from the junction",
-    "on_main_stem": "Cuts on a main stem",
-    "on_keep_out": "Cuts on a keep-out class",
-    "points": "Points given",
-    "actual": "Actual points",
-}
-_MERGES = {
-    "success": "Success",
-    "lateral/success": "Success on laterals",
-    "main_stem/success": "Success on main stems",
-    "split_branches": "Branches found in pieces",
-    "merged": "Merged into one",
-    "wrong_joins": "Different branches joined",
-}
 _INSTANCES = {
     "instance/labels": "Labels",
     "instance/precision": "Precision",
@@ -34,26 +16,24 @@ _INSTANCES = {
     "box/ap": "Box AP",
     "pixel/iou": "Pixel IoU",
 }
-_CONDITIONS = {
-    "instance/precision": "Instance precision",
-    "instance/recall": "Instance recall",
-    "cut/actual": "Actual points",
-    "cut/success": "Cut success",
-    "cut/precision": "Point precision",
-    "cut/on_main_stem": "Cuts on a main stem",
-    "paper_rule/success": "Cut success, published rule",
+_PIXELS = {
+    "pixel/precision": "Precision",
+    "pixel/recall": "Recall",
+    "pixel/f1": "F1",
+    "pixel/iou": "IoU",
+    "pixel/miou": "Mean IoU, with the background",
+    "pixel/mpa": "Mean pixel accuracy, with the background",
 }
+_CONDITIONS = {"instance/precision": "Instance precision", "instance/recall": "Instance recall"}
 _HEADLINES = {
-    "cut/success": "Cut-point success",
-    "cut/precision": "Point precision",
-    "cut/on_main_stem": "Cuts on a main stem",
     "instance/precision": "Instance precision",
     "instance/recall": "Instance recall",
     "mask/ap50": "Mask AP50",
+    "mask/ap": "Mask AP",
     "box/ap50": "Box AP50",
+    "box/ap": "Box AP",
 }
 _HARMFUL = ("on_main_stem", "on_keep_out")
-_COUNTS = (*_HARMFUL, "points", "actual", "labels", "split_branches", "merged", "wrong_joins")
 _RESTS_ON = {"success": "split_branches", "junction_distance_px": "right"}
 
 
@@ -70,40 +50,38 @@ class Table:
     rows: list[tuple[str, list[Cell]]]
 
 
-def headlines(metrics: Metrics) -> dict[str, Cell]:
-    shown = [key for key in _HEADLINES if key in metrics][:6]
-    return {_HEADLINES[key]: _cell(metrics, key) for key in shown}
+def headline_cells(metrics: Metrics, own: Mapping[str, str]) -> dict[str, Cell]:
+    """A job's `own` headlines (key: title), then the general ones."""
+    titles = {**own, **_HEADLINES}
+    return {titles[key]: _cell(metrics, key) for key in [key for key in titles if key in metrics][:6]}
 
 
-def rule_tables(metrics: Metrics) -> list[Table]:
-    tables = []
-    for title, names, own, published in (
-        ("Cut points", _CUTS, "cut", "paper_rule"),
-        ("Merging the pieces of a branch", _MERGES, "merge", "paper_merge"),
-    ):
-        columns = {"This model's rule": f"{own}/", "Published rule": f"{published}/"}
-        keys = [
-            (name, {column: prefix + key for column, prefix in columns.items()})
-            for key, name in names.items()
-        ]
-        tables += _table(title, metrics, keys)
-    return tables
+def figure_table(
+    title: str, metrics: Metrics, rows: Mapping[str, str], columns: Mapping[str, str]
+) -> list[Table]:
+    """One table, or none if no figure is there. `columns` maps a key's start to a title, `rows` its end."""
+    keys = [(name, {column: start + end for start, column in columns.items()}) for end, name in rows.items()]
+    return _table(title, metrics, keys)
 
 
-def breakdown_tables(metrics: Metrics) -> list[Table]:
+def breakdown_tables(metrics: Metrics, own: Mapping[str, str]) -> list[Table]:
+    """By class, by pixel and by condition. The last also has those of a job's `own` headlines that it can."""
     classes = [(name, f"class/{name}/") for name in _names_between(metrics, "class/", "/instance/f1")]
     by_class = [
         (name, {column: prefix + key for key, column in _INSTANCES.items()})
         for name, prefix in [*classes, ("All classes", "")]
     ]
-    tags = [
-        tag for group in ("instance", "cut") for tag in _names_between(metrics, f"{group}/condition/", "/f1")
-    ]
+    titles = {**_CONDITIONS, **own}
     by_condition = [
-        (tag, {column: key.replace("/", f"/condition/{tag}/") for key, column in _CONDITIONS.items()})
-        for tag in dict.fromkeys(tags)
+        (tag, {column: key.replace("/", f"/condition/{tag}/", 1) for key, column in titles.items()})
+        for tag in _names_between(metrics, "instance/condition/", "/f1")
     ]
-    return _table("Instances by class", metrics, by_class) + _table("By condition", metrics, by_condition)
+    by_pixel = [("All classes", {column: key for key, column in _PIXELS.items()})]
+    return [
+        *_table("Instances by class", metrics, by_class),
+        *_table("Pixels", metrics, by_pixel),
+        *_table("By condition", metrics, by_condition),
+    ]
 
 
 def _names_between(metrics: Metrics, start: str, end: str) -> list[str]:
@@ -114,7 +92,11 @@ def _names_between(metrics: Metrics, start: str, end: str) -> list[str]:
 def _table(title: str, metrics: Metrics, keys: list[tuple[str, dict[str, str]]]) -> list[Table]:
     """One table from each row's name and its key in each column, or none if no figure is there."""
     columns = list(dict.fromkeys(column for _, row in keys for column, key in row.items() if key in metrics))
-    rows = [(name, [_cell(metrics, row[column]) for column in columns]) for name, row in keys]
+    rows = [
+        (name, [_cell(metrics, row[column]) for column in columns])
+        for name, row in keys
+        if any(key in metrics for key in row.values())
+    ]
     return [Table(title, columns, rows)] if columns else []
 
 
@@ -124,6 +106,6 @@ def _cell(metrics: Metrics, key: str) -> Cell:
     if key not in metrics or metrics.get(f"{group}/{_RESTS_ON.get(figure)}") == 0:
         return Cell("\N{EN DASH}")
     value = metrics[key]
-    if figure in _COUNTS:
+    if isinstance(value, int):
         return Cell(f"{value:,.0f}", alarming=figure in _HARMFUL and value > 0)
     return Cell(f"{value:.1f} px" if figure.endswith("_px") else f"{value:.1%}")

@@ -4,7 +4,8 @@ import torch
 
 from mmagri.data.images import write_image
 from mmagri.data.samples import Label, Sample
-from mmagri.datasets import LabelledDataset, RandomView
+from mmagri.datasets.field import RandomView
+from mmagri.datasets.labelled import LabelledDataset
 from mmagri.masks import Mask
 
 
@@ -52,6 +53,7 @@ def test_a_view_moves_the_photo_and_its_ids_together(seed):
     ids = np.zeros((100, 140), np.uint16)
     ids[30:70, 40:90] = 1
     photo = np.dstack([255 * ids] * 3).astype(np.uint8)
-    view = RandomView((96, 64), on_object=1)({"img": photo, "ids": ids, "id_labels": np.zeros(2)})
+    by_id = {"id_labels": np.zeros(2), "id_boxes": np.zeros((2, 4))}
+    view = RandomView((96, 64), on_object=1)({"img": photo, "ids": ids, **by_id})
     assert view["ids"].shape == (64, 96) and view["ids"].sum() > 100
     assert Mask.crop(view["img"][..., 0] > 140).iou(Mask.crop(view["ids"])) > 0.95

@@ -13,7 +13,7 @@ import torch
 import mmagri
 from mmagri.engine import loops
 from mmagri.engine.checkpoint import read_checkpoint
-from mmagri.models import FieldNet
+from mmagri.models.detectors.fieldnet import FieldNet
 
 
 def history(work_dir):

@@ -6,7 +6,7 @@ import pytest
 from scipy import ndimage
 
 from mmagri.card import ModelCard, Preparation
-from mmagri.datasets import PackFieldTargets
+from mmagri.datasets.field_targets import PackFieldTargets
 from mmagri.masks import Mask
 from mmagri.runtime.decoding import Frame, decode
 from mmagri.runtime.grouping import BOX_UNIT_PX

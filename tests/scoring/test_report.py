@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 
 from mmagri.data.images import write_image
+from mmagri.jobs.base import Job
+from mmagri.jobs.pruning import Pruning
 from mmagri.results import Result, Skipped, Target
-from mmagri.scoring.cuts import score_cuts
+from mmagri.scoring.cuts import judge_cuts, score_cuts
 from mmagri.scoring.instances import score_instances
 from mmagri.scoring.merging import score_merging
-from mmagri.scoring.report import write_report
+from mmagri.scoring.report import Shown, write_report
 
 SHOOT = "侧枝/<em>{{7*7}}&"
 ROLES = {"stem": "main_stem", SHOOT: "lateral"}
@@ -61,7 +63,13 @@ def report(make, tmp_path):
             metrics |= score_cuts(samples, [[], [], []], roles, "paper_rule")
             metrics |= score_merging(samples, predictions, roles, "paper")
         shown = {"title": "<em>", "facts": {"<em>": "<em>"}, "metrics": metrics, "history": history}
-        write_report(tmp_path / "report.html", **shown, samples=samples, results=results, roles=roles)
+        job = Pruning() if roles else Job()
+        photos = [
+            Shown(sample, result, judge_cuts(sample, result.targets, roles) if roles else None)
+            for sample, result in zip(samples, results, strict=True)
+        ]
+        own = {"headlines": job.headlines, "tables": job.tables(metrics), "draw": job.draw}
+        write_report(tmp_path / "report.html", **shown, **own, photos=photos)
         return Page(tmp_path / "report.html")
 
     return write
@@ -72,7 +80,7 @@ def test_figures_stand_in_their_rows(report):
     assert page.after("Cut points", 5) == ["This model's rule", "Published rule", "Success", "33.3%", "0.0%"]
     assert page.after("Median distance from the junction", 2) == ["15.0 px", "\N{EN DASH}"]
     assert page.after(SHOOT, 4) == ["3", "100.0%", "66.7%", "80.0%"]
-    assert page.after("晴<em>", 4) == ["100.0%", "83.3%", "3", "33.3%"]
+    assert page.after("晴<em>", 4) == ["100.0%", "83.3%", "33.3%", "50.0%"]
 
 
 def test_names_stay_text_and_nothing_is_fetched(report):

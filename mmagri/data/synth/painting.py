@@ -92,15 +92,17 @@ def paint_leaf(canvas: Canvas, shape: np.ndarray, bgr: np.ndarray) -> None:
     canvas.stroke(midrib[None, :-2:2], bgr * 1.15 + 16)
 
 
-def paint_fruit(canvas: Canvas, centre_xy: np.ndarray, radius: float, bgr: np.ndarray) -> None:
+def paint_fruit(
+    canvas: Canvas, centre_xy: np.ndarray, radius: float, bgr: np.ndarray, owner: int = 0
+) -> None:
     """A glossy ball under a green calyx."""
     circle = unit(np.linspace(0, 2 * np.pi, 32, endpoint=False)) * (1, 0.94)
     for inward in np.linspace(0, 0.92, 8):
         centre = centre_xy + 0.45 * inward * radius * canvas.light.towards_xy
         gloss = (40 + 130 * canvas.light.contrast) * inward**7
-        canvas.fill(centre + (1 - inward) * radius * circle, bgr * (0.62 + 0.5 * inward**0.6) + gloss)
+        canvas.fill(centre + (1 - inward) * radius * circle, bgr * (0.62 + 0.5 * inward**0.6) + gloss, owner)
     star = unit(np.arange(10) * np.pi / 5 + centre_xy[0]) * np.tile([0.6, 0.16], 5)[:, None] * (1, 0.5)
-    canvas.fill(centre_xy + radius * (star - (0, 0.72)), hsv(105, 0.65, 0.36))
+    canvas.fill(centre_xy + radius * (star - (0, 0.72)), hsv(105, 0.65, 0.36), owner)
 
 
 def smooth_noise(rng: np.random.Generator, size_wh: tuple[int, int], cell_px: float) -> np.ndarray:

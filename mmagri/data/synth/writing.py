@@ -6,15 +6,17 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
 from pycocotools import mask as coco_mask
 
 from mmagri.data.images import write_image
 from mmagri.data.samples import Label
-from mmagri.data.synth import pruning
+from mmagri.data.synth import picking, pruning
 from mmagri.errors import InputError
 from mmagri.files import atomic_folder, write_json
 
-_GENERATORS = {"pruning": (pruning.draw_scene, pruning.CLASSES)}
+_GENERATORS = {"pruning": pruning, "picking": picking}
+"""Each module has `CLASSES` and `draw_scene(seed, size_wh)`."""
 JOBS = tuple(_GENERATORS)
 DEFAULT_COUNTS = MappingProxyType({"train": 300, "val": 40, "test": 100})
 
@@ -22,6 +24,10 @@ DEFAULT_COUNTS = MappingProxyType({"train": 300, "val": 40, "test": 100})
 def scene_seed(seed: int, split: str, index: int) -> tuple[int, int, int]:
     """What `write_scenes` passes to `draw_scene`. No two splits or seeds share a scene."""
     return zlib.crc32(split.encode()), index, seed
+
+
+def draw_photo(job: str, seed: int, size_wh: tuple[int, int] = (640, 480)) -> np.ndarray:
+    return _GENERATORS[job].draw_scene(seed, size_wh).image
 
 
 def write_scenes(
@@ -39,7 +45,7 @@ def write_scenes(
         raise InputError(f"There are no synthetic scenes for {job!r}. Choose from: {', '.join(JOBS)}.")
     if seed < 0:
         raise InputError(f"The seed is {seed}. Give a whole number of 0 or more.")
-    draw_scene, classes = _GENERATORS[job]
+    draw_scene, classes = _GENERATORS[job].draw_scene, _GENERATORS[job].CLASSES
     categories = [{"id": number, "name": name} for number, name in enumerate(classes, start=1)]
     with atomic_folder(out) as folder:
         for split, count in counts.items():

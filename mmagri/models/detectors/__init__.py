@@ -1,3 +1,0 @@
-from mmagri.models.detectors.fieldnet import FieldNet
-
-__all__ = ["FieldNet"]

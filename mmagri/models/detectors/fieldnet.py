@@ -1,4 +1,4 @@
-"""The light instance model. docs/architecture.md says why it is built this way."""
+"""The light model: for instances, boxes or classes, by its head. docs/architecture.md explains it."""
 
 from typing import Any
 
@@ -28,8 +28,10 @@ class FieldNet(BaseModel):
     def forward(
         self, inputs: torch.Tensor, data_samples: dict[str, torch.Tensor] | None = None, mode: str = "tensor"
     ) -> dict[str, torch.Tensor]:
-        """The losses in mode `loss`, and otherwise the head's maps. Sides are multiples of 32."""
+        """The losses, the outputs of a bundle (`predict`), or else the head's maps. Sides divide by 32."""
         if not torch.jit.is_tracing():
             inputs = inputs.contiguous(memory_format=torch.channels_last)
         maps = self.head(self.neck(self.backbone(inputs)))
-        return self.head.loss(maps, data_samples) if mode == "loss" else maps
+        if mode == "loss":
+            return self.head.loss(maps, data_samples)
+        return self.head.predict(maps) if mode == "predict" else maps

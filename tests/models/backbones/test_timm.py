@@ -4,7 +4,7 @@ import timm
 import torch
 
 from mmagri.errors import InputError
-from mmagri.models import TimmBackbone
+from mmagri.models.backbones.timm import TimmBackbone
 
 
 @pytest.mark.parametrize("name", ["mobilenetv4_conv_small", "resnet18"])

@@ -1,0 +1,1 @@
+job = dict(name="fruit")

@@ -1,0 +1,1 @@
+_base_ = ["../_base_/models/fieldnet-box.py", "../_base_/jobs/fruit.py"]

@@ -1,0 +1,1 @@
+_base_ = ["../_base_/models/fieldnet-class.py", "../_base_/jobs/stem.py"]

@@ -1,0 +1,294 @@
+"""Picking: an approach point for each ripe truss, and a cut on its stem.
+
+`Truss` and `Stem` are the job's two models, each of which also runs alone. `Picking` plans from the
+instances of both, whether the two found them or one network did.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mmagri.card import ModelCard
+from mmagri.data.samples import Label, Sample
+from mmagri.errors import InputError
+from mmagri.geometry import picking
+from mmagri.geometry.outline import Outline
+from mmagri.geometry.ripeness import red_share
+from mmagri.jobs.base import Job, Predictions, above_threshold, instance_figures
+from mmagri.masks import Mask
+from mmagri.results import Instance, Result, Skipped, Target
+from mmagri.runtime.preparation import fitted_size
+from mmagri.scoring.matching import label_region
+from mmagri.scoring.picks import judge_close_up, judge_picks, link_stems
+from mmagri.scoring.tables import Table, figure_table
+from mmagri.scoring.tally import overall_and_by_condition
+from mmagri.scoring.verdicts import CUT_ROWS, CutVerdicts, Judge, choose_judged_threshold, summarise_verdicts
+
+TRUSS_ROLES = ("pick", "truss", "leave")
+NOT_RIPE = "not ripe"
+NOT_IN_FRONT = "another stem is nearer to the middle of the view"
+_STEM_NAMES = ("stem", "peduncle", "stalk", "果梗")
+_MEASURED_STEMS = 200
+
+
+@dataclass(frozen=True)
+class Settings:
+    method: str = "skeleton"
+    clearance: float = picking.CLEARANCE
+    min_red_share: float = 0.6
+    stem_to_truss: float = 0.09
+    """A stem's width as a share of its truss's."""
+    stem_width_px: float = 8.0
+    """How wide the stem model saw stems in training."""
+
+    def __post_init__(self) -> None:
+        if self.method not in picking.METHODS:
+            raise ValueError(f"method must be one of {', '.join(picking.METHODS)}")
+        if not all(0 < size < math.inf for size in (self.clearance, self.stem_to_truss, self.stem_width_px)):
+            raise ValueError("clearance, stem_to_truss and stem_width_px must be more than 0")
+        if not 0 <= self.min_red_share <= 1:
+            raise ValueError("min_red_share must be from 0 to 1")
+
+
+class _PickingPart(Job):
+    scenes = "picking"
+    names_by_role = {
+        "pick": ("pick", "ripe_truss", "red_truss", "ripe", "red"),
+        "truss": ("truss", "cluster", "bunch", "果串"),
+        "leave": ("leave", "unripe_truss", "green_truss", "unripe", "green", "half_ripe"),
+        "fruit": ("fruit", "tomato", "番茄"),
+        "stem": _STEM_NAMES,
+    }
+
+    def read_settings(self, settings: Mapping[str, Any]) -> Settings:
+        return Settings(**settings)
+
+
+class Truss(_PickingPart):
+    config = "picking/fieldnet-box_mnv4-s_truss.py"
+
+    def complete_roles(self, roles: dict[str, str | None]) -> dict[str, str | None]:
+        if list(roles.values()) in ([None], ["fruit"]):
+            return dict.fromkeys(roles, "truss")
+        if not {"pick", "truss"} & set(roles.values()):
+            raise InputError(
+                f"Picking cannot tell what to pick from the classes {', '.join(roles)}. Say so with "
+                "--role NAME=pick, or with --role NAME=truss for a class that is picked when it is red."
+            )
+        return roles
+
+    def unused_classes(self, classes: Sequence[str], roles: Mapping[str, str]) -> list[str]:
+        return [name for name in classes if roles.get(name) == "stem"]
+
+    def inspect(self, instances: list[Instance], bgr: np.ndarray, card: ModelCard) -> list[Instance]:
+        roles = dict(card.roles)
+        fruit = [
+            x.box for x in instances if roles.get(x.label) == "fruit" and x.score >= card.score_threshold
+        ]
+        return [
+            replace(x, details={"red_share": red_share(bgr, x.box, fruit)})
+            if roles.get(x.label) == "truss"
+            else x
+            for x in instances
+        ]
+
+    def plan(self, instances: list[Instance], size_wh: tuple[int, int], card: ModelCard) -> Result:
+        result = Result(size_wh, instances)
+        for index in _with_roles(instances, card, TRUSS_ROLES):
+            x1, y1, x2, y2 = instances[index].box
+            if is_to_pick(instances[index].label, instances[index].details.get("red_share", 0), card):
+                result.targets.append(Target("approach", index, ((x1 + x2 - 1) / 2, (y1 + y2 - 1) / 2)))
+            else:
+                result.skipped.append(Skipped("approach", index, NOT_RIPE))
+        return result
+
+
+class Stem(_PickingPart):
+    config = "picking/fieldnet-class_mnv4-s_stem.py"
+    needs_masks = True
+    headlines = {
+        "pixel/iou": "Stem IoU",
+        "pixel/miou": "mIoU",
+        "pixel/mpa": "mPA",
+        "cut/precision": "Point precision",
+    }
+
+    def complete_roles(self, roles: dict[str, str | None]) -> dict[str, str | None]:
+        if list(roles.values()) == [None]:
+            return dict.fromkeys(roles, "stem")
+        if "stem" not in roles.values():
+            raise InputError(
+                f"Say which of the classes {', '.join(roles)} is the stem, with --role NAME=stem."
+            )
+        return roles
+
+    def unused_classes(self, classes: Sequence[str], roles: Mapping[str, str]) -> list[str]:
+        return [name for name in classes if roles.get(name) != "stem"]
+
+    def measure_settings(self, samples: Sequence[Sample], card: ModelCard) -> dict[str, Any]:
+        sides = card.preparation.long_side, card.preparation.short_side
+        stems = [(sample, label) for sample in samples for label in _labels(sample, card, ("stem",))]
+        widths = [
+            Outline(mask).width * fitted_size(sample.size_wh, *sides)[0] / sample.size_wh[0]
+            for sample, label in stems[:: len(stems) // _MEASURED_STEMS + 1]
+            if (mask := label_region(label)).area
+        ]
+        return {"stem_width_px": round(float(np.median(widths)), 2)} if widths else {}
+
+    def plan(self, instances: list[Instance], size_wh: tuple[int, int], card: ModelCard) -> Result:
+        """The robot stands before one truss, so only the stem nearest to the middle of the view is cut."""
+        result = Result(size_wh, instances)
+        masks = {index: mask for index, instance in enumerate(instances) if (mask := instance.mask)}
+        for index in sorted(masks, key=lambda index: _distance_from_middle(masks[index], size_wh)):
+            if result.targets:
+                cut: picking.Cut | str = NOT_IN_FRONT
+            elif Settings(**card.job_settings).method == "hough":
+                x1, _, x2, y2 = masks[index].box_xyxy
+                cut = picking.hough_cut(masks[index], (x1, y2, x2, size_wh[1] + y2))
+            else:
+                cut = picking.close_up_cut(masks[index])
+            if isinstance(cut, str):
+                result.skipped.append(Skipped("cut", index, cut))
+            else:
+                result.targets.append(Target("cut", index, cut.xy, cut.direction))
+        return result
+
+    def main_metric(self, card: ModelCard) -> str:
+        return "pixel/iou"
+
+    def judge(self, sample: Sample, result: Result, card: ModelCard) -> CutVerdicts:
+        return judge_close_up(_labels(sample, card, ("stem",)), result)
+
+    def figures(
+        self, samples: Sequence[Sample], predictions: Predictions, card: ModelCard
+    ) -> dict[str, float]:
+        results = self.results(samples, predictions, card)
+        verdicts = [self.judge(sample, result, card) for sample, result in zip(samples, results, strict=True)]
+        return overall_and_by_condition("cut", samples, verdicts, summarise_verdicts)
+
+    def tables(self, metrics: Mapping[str, float]) -> list[Table]:
+        return figure_table("One cut for each photo", metrics, CUT_ROWS, {"cut/": "This model's rule"})
+
+
+class Picking(Truss):
+    config = "picking/fieldnet_mnv4-s_picking.py"
+    needs_masks = True
+    headlines = {
+        "cut/success": "Trusses cut on their own stem",
+        "cut/precision": "Point precision",
+        "cut/on_keep_out": "Cuts that harm fruit",
+    }
+
+    def complete_roles(self, roles: dict[str, str | None]) -> dict[str, str | None]:
+        if "stem" not in roles.values():
+            raise InputError(
+                f"None of the classes {', '.join(roles)} is a stem. Name it with --role NAME=stem; or, if "
+                "trusses and stems are labelled apart, run `mmagri train truss` and `mmagri train stem`."
+            )
+        return super().complete_roles(roles)
+
+    def unused_classes(self, classes: Sequence[str], roles: Mapping[str, str]) -> list[str]:
+        return []
+
+    def plan(self, instances: list[Instance], size_wh: tuple[int, int], card: ModelCard) -> Result:
+        result, settings = super().plan(instances, size_wh, card), Settings(**card.job_settings)
+        stems = {i: mask for i in _with_roles(instances, card, ("stem",)) if (mask := instances[i].mask)}
+        trusses = _with_roles(instances, card, TRUSS_ROLES)
+        fruit = [instances[index].box for index in _with_roles(instances, card, ("fruit",))]
+        all_stems = Mask.union(list(stems.values()))
+        for truss in [target.instance for target in result.targets]:
+            box = instances[truss].box
+            region = picking.stem_region(box, size_wh)
+            in_view = Mask.crop(all_stems.window(region), *region[:2])
+            if settings.method == "hough":
+                cut = picking.hough_cut(in_view, box)
+            else:
+                others = [instances[index].box for index in trusses if index != truss]
+                cut = picking.skeleton_cut(in_view, box, others, fruit, settings.clearance)
+            if isinstance(cut, str):
+                result.skipped.append(Skipped("cut", truss, cut))
+            else:
+                stem = next(index for index, mask in stems.items() if mask.contains(cut.xy))
+                result.targets.append(Target("cut", stem, cut.xy, cut.direction, details={"truss": truss}))
+        return result
+
+    def main_metric(self, card: ModelCard) -> str:
+        return "cut/f1"
+
+    def choose_threshold(self, samples: Sequence[Sample], predictions: Predictions, card: ModelCard) -> float:
+        return choose_judged_threshold((self._judge_of(sample, card) for sample in samples), predictions)
+
+    def judge(self, sample: Sample, result: Result, card: ModelCard) -> CutVerdicts:
+        return _labelled_judge(sample, card)(result)
+
+    def figures(
+        self, samples: Sequence[Sample], predictions: Predictions, card: ModelCard
+    ) -> dict[str, float]:
+        """Cuts by the model's own rule (`cut/`), and by the Hough rule (`hough_rule/`)."""
+        figures: dict[str, float] = {}
+        hough = replace(card, job_settings={**card.job_settings, "method": "hough"})
+        for prefix, ruled in (("cut", card), ("hough_rule", hough)):
+            kept = zip(samples, above_threshold(predictions, card), strict=True)
+            verdicts = [self._judge_of(sample, ruled)(found) for sample, found in kept]
+            figures |= overall_and_by_condition(prefix, samples, verdicts, summarise_verdicts)
+        return figures
+
+    def score(self, samples: Sequence[Sample], predictions: Predictions, card: ModelCard) -> dict[str, float]:
+        """Instance figures leave out the stems, which two models seek only above the trusses to pick."""
+        stems = {name for name, role in card.roles if role == "stem"}
+        if not any(label.name in stems and label.rle for sample in samples for label in sample.labels):
+            raise InputError(
+                "These labels have no stem masks. Test the truss model and the stem model apart."
+            )
+        figures = instance_figures(
+            [replace(x, labels=tuple(one for one in x.labels if one.name not in stems)) for x in samples],
+            [[instance for instance in found if instance.label not in stems] for found in predictions],
+            replace(card, classes=tuple(name for name in card.classes if name not in stems)),
+        )
+        return figures | self.figures(samples, predictions, card)
+
+    def tables(self, metrics: Mapping[str, float]) -> list[Table]:
+        rules = {"cut/": "This model's rule", "hough_rule/": "Hough rule"}
+        return figure_table("Cut points", metrics, CUT_ROWS, rules)
+
+    def _judge_of(self, sample: Sample, card: ModelCard) -> Judge:
+        judge = _labelled_judge(sample, card)
+        return lambda kept: judge(self.plan(kept, sample.size_wh, card))
+
+
+def is_to_pick(name: str, red: float, card: ModelCard) -> bool:
+    """The class marked for picking; where none is, a truss that is red enough."""
+    roles = dict(card.roles)
+    if "pick" in roles.values():
+        return roles.get(name) == "pick"
+    return roles.get(name) == "truss" and red >= Settings(**card.job_settings).min_red_share
+
+
+def _labelled_judge(sample: Sample, card: ModelCard) -> partial[CutVerdicts]:
+    trusses, fruit = _labels(sample, card, TRUSS_ROLES), _labels(sample, card, ("fruit",))
+    reds = [0.0] * len(trusses)
+    if "pick" not in dict(card.roles).values():
+        bgr = sample.read()
+        reds = [red_share(bgr, truss.box_xyxy, [one.box_xyxy for one in fruit]) for truss in trusses]
+    ripe = [is_to_pick(truss.name, red, card) for truss, red in zip(trusses, reds, strict=True)]
+    linked = link_stems(trusses, ripe, _labels(sample, card, ("stem",)))
+    return partial(judge_picks, linked, [mask for label in trusses + fruit if (mask := label.mask())])
+
+
+def _labels(sample: Sample, card: ModelCard, wanted: Sequence[str]) -> list[Label]:
+    roles = dict(card.roles)
+    return [label for label in sample.labels if not label.ignore and roles.get(label.name) in wanted]
+
+
+def _with_roles(instances: Sequence[Instance], card: ModelCard, wanted: Sequence[str]) -> list[int]:
+    roles = dict(card.roles)
+    return [index for index, instance in enumerate(instances) if roles.get(instance.label) in wanted]
+
+
+def _distance_from_middle(mask: Mask, size_wh: tuple[int, int]) -> float:
+    x1, y1, x2, y2 = mask.box_xyxy
+    return math.dist(((x1 + x2) / 2, (y1 + y2) / 2), (size_wh[0] / 2, size_wh[1] / 2))

@@ -1,0 +1,86 @@
+"""FieldNet's box form: each class has a map of object centres, and every cell near one votes for its box."""
+
+from collections.abc import Sequence
+
+import torch
+from mmengine.registry import MODELS
+from torch import Tensor
+from torch.nn import functional
+
+from mmagri.datasets.field_targets import BOX_CELL_PX
+from mmagri.models.heads.two_scale import TwoScaleHead
+from mmagri.models.losses.dense import distance_overlaps
+from mmagri.runtime.decoding import MAX_INSTANCES
+from mmagri.runtime.grouping import BOX_UNIT_PX, MAX_LOG_DISTANCE
+
+
+@MODELS.register_module()
+class FieldBoxHead(TwoScaleHead):
+    """Reads the maps of strides 8 and 16, and gives `heat` logits (B, C, H/8, W/8) and log `distances`
+    (B, C, H/8, W/8, 4) to the left, top, right and bottom.
+
+    Each class has its own boxes, since a truss and a fruit in it can share a centre. Boxes that overlap by
+    `same_class_iou` are one object, and so are those of two classes that overlap by `any_class_iou`.
+    """
+
+    output = "boxes"
+
+    def __init__(
+        self,
+        in_channels: Sequence[int],
+        num_classes: int,
+        box_weight: float = 2.0,
+        same_class_iou: float = 0.5,
+        any_class_iou: float = 0.75,
+    ) -> None:
+        super().__init__(in_channels, priors=[-3.5] * num_classes + [0] * 4 * num_classes)
+        self.num_classes, self.box_weight = num_classes, box_weight
+        self.same_class_iou, self.any_class_iou = same_class_iou, any_class_iou
+
+    def forward(self, features: Sequence[Tensor]) -> dict[str, Tensor]:
+        heat, *sides = self.fuse(features).float().split(self.num_classes, dim=1)
+        return {"heat": heat, "distances": torch.stack(sides, dim=-1)}
+
+    def predict(self, maps: dict[str, Tensor]) -> dict[str, Tensor]:
+        """For a batch of one. Always `MAX_INSTANCES` rows, of which the spare ones score 0."""
+        heat, distances = maps["heat"].sigmoid(), _in_pixels(maps["distances"][0])
+        peaks = (heat * (heat == functional.max_pool2d(heat, 3, 1, 1))).flatten()
+        ones = torch.ones_like(heat[0])
+        centres = BOX_CELL_PX * (torch.stack([ones.cumsum(2), ones.cumsum(1)], dim=-1) - 0.5)
+        boxes = torch.cat([centres - distances[..., :2], centres + distances[..., 2:]], dim=-1).reshape(-1, 4)
+        # A small frame has fewer cells than there are rows.
+        scores, cells = torch.cat([peaks, peaks.new_zeros(MAX_INSTANCES)]).topk(MAX_INSTANCES)
+        cells = cells * (scores > 0).long()
+        boxes, labels = boxes[cells], ones.cumsum(0).flatten()[cells].long() - 1
+        dets = torch.cat([boxes, (scores * self._survives(boxes, labels))[:, None]], dim=1)
+        return {"dets": dets[None], "labels": labels[None]}
+
+    def _survives(self, boxes: Tensor, labels: Tensor) -> Tensor:
+        """Whether no better box is of the same object. Among peaks, one pass does what greedy NMS would."""
+        corners = (
+            torch.maximum(boxes[:, None, :2], boxes[:, :2]),
+            torch.minimum(boxes[:, None, 2:], boxes[:, 2:]),
+        )
+        shared = (corners[1] - corners[0]).clamp(min=0).prod(dim=-1)
+        areas = (boxes[:, 2:] - boxes[:, :2]).prod(dim=-1)
+        limits = torch.where(labels[:, None] == labels, self.same_class_iou, self.any_class_iou)
+        excess = shared / (areas[:, None] + areas - shared) - limits
+        return (excess.triu(1).amax(dim=0) <= 0).float()
+
+    def loss(self, maps: dict[str, Tensor], targets: dict[str, Tensor]) -> dict[str, Tensor]:
+        """`targets` is a batch from `PackBoxTargets`."""
+        heat, wanted = maps["heat"], targets["heat"]
+        # Quality focal loss: the cells that are nearly right count for little.
+        errors = functional.binary_cross_entropy_with_logits(heat, wanted, reduction="none")
+        errors = errors * (heat.sigmoid() - wanted) ** 2 * targets["cell_weight"][:, None]
+        cells = targets["box_weight"] > 0
+        weight = functional.normalize(targets["box_weight"][cells], p=1, dim=0)
+        _, giou = distance_overlaps(_in_pixels(maps["distances"][cells]), targets["distances"][cells])
+        return {
+            "loss_heat": 4 * errors.sum() / wanted.sum().clamp(min=20),
+            "loss_box": self.box_weight * (weight * (1 - giou)).sum(),
+        }
+
+
+def _in_pixels(log_distances: Tensor) -> Tensor:
+    return BOX_UNIT_PX * log_distances.clamp(-MAX_LOG_DISTANCE, MAX_LOG_DISTANCE).exp()

@@ -1,0 +1,88 @@
+"""The two picking models as one: trusses in the frame, then stems in the region of each truss to pick."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+
+from mmagri.card import ModelCard
+from mmagri.errors import InputError
+from mmagri.geometry.picking import stem_region, truss_width
+from mmagri.jobs.picking import Settings, is_to_pick
+from mmagri.masks import Mask
+from mmagri.results import Instance
+from mmagri.runtime.predictor import SCORE_FLOOR, Network, Predictor
+
+MIN_REGION_SIDE_PX = 64
+
+
+def joint_card(truss: ModelCard, stem: ModelCard) -> ModelCard:
+    if (truss.job, stem.job) != ("truss", "stem"):
+        raise InputError(
+            "A stem model goes with a truss model, from `mmagri train stem` and `mmagri train truss`. "
+            f"These are for the jobs {truss.job} and {stem.job}."
+        )
+    if shared := set(truss.classes) & set(stem.classes):
+        raise InputError(f"Both models have the class {min(shared)!r}. Train one of them with --rename.")
+    return replace(
+        truss,
+        job="picking",
+        classes=truss.classes + stem.classes,
+        roles=truss.roles + stem.roles,
+        job_settings=stem.job_settings | truss.job_settings,
+        renames=truss.renames + stem.renames,
+        drops=tuple(name for name in truss.drops if name in stem.drops),
+        unused=tuple(name for name in truss.unused if name in stem.unused),
+    )
+
+
+class TrussAndStem(Predictor):
+    def __init__(
+        self,
+        truss: tuple[ModelCard, Network],
+        stem: tuple[ModelCard, Network],
+        score_threshold: float | None = None,
+    ) -> None:
+        super().__init__(joint_card(truss[0], stem[0]), truss[1], score_threshold)
+        self.stem_card, self.stem_network = stem
+
+    def find_instances(self, bgr: np.ndarray, threshold: float = SCORE_FLOOR) -> list[Instance]:
+        found = super().find_instances(bgr, threshold)
+        stems = [
+            stem
+            for truss in found
+            if truss.score >= self.score_threshold
+            and is_to_pick(truss.label, truss.details.get("red_share", 0), self.card)
+            for stem in self._stems_near(truss, bgr)
+        ]
+        return found + [stem for stem in _joined(stems) if stem.score >= threshold]
+
+    def _stems_near(self, truss: Instance, bgr: np.ndarray) -> list[Instance]:
+        """The region is scaled so that a stem of this truss is as wide as those that the model learnt."""
+        x1, y1, x2, y2 = stem_region(truss.box, (bgr.shape[1], bgr.shape[0]))
+        if x1 == x2 or y1 == y2:
+            return []
+        settings, trained = Settings(**self.card.job_settings), self.stem_card.preparation
+        zoom = settings.stem_width_px / (settings.stem_to_truss * truss_width(truss.box))
+        side = min(max(round(zoom * max(x2 - x1, y2 - y1)), MIN_REGION_SIDE_PX), 2 * trained.long_side)
+        card = replace(self.stem_card, preparation=replace(trained, long_side=side, short_side=side))
+        return [
+            replace(stem, mask=Mask(stem.mask.x + x1, stem.mask.y + y1, stem.mask.pixels))
+            for stem in self._run(card, self.stem_network, bgr[y1:y2, x1:x2], card.score_threshold)
+            if stem.mask
+        ]
+
+
+def _joined(stems: list[Instance]) -> list[Instance]:
+    """One instance for each connected piece, since regions overlap."""
+    union = Mask.union([stem.mask for stem in stems if stem.mask])
+    if not union.area:
+        return []
+    pieces, _ = ndimage.label(union.pixels, np.ones((3, 3)))
+    joined = []
+    for number, window in enumerate(ndimage.find_objects(pieces), 1):
+        mask = Mask(union.x + window[1].start, union.y + window[0].start, pieces[window] == number)
+        best = max((x for x in stems if x.mask and x.mask.overlap(mask)), key=lambda stem: stem.score)
+        x1, y1, x2, y2 = map(float, mask.box_xyxy)
+        joined.append(replace(best, box=(x1, y1, x2, y2), mask=mask))
+    return joined

@@ -1,0 +1,96 @@
+"""Picking cuts against labelled trusses and stems."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from pycocotools import mask as coco_mask
+
+from mmagri.data.samples import Label
+from mmagri.geometry.picking import REACH, Box, truss_top, truss_width
+from mmagri.masks import Mask
+from mmagri.results import Result
+from mmagri.scoring.matching import MATCH_IOU, box_xywh, label_region
+from mmagri.scoring.verdicts import CutVerdicts
+
+MIN_VISIBLE_SPAN = 0.25
+"""How much of a stem must show outside its truss's box, as a share of the truss's width."""
+
+
+@dataclass(frozen=True)
+class LabelledTruss:
+    box: Box
+    is_ripe: bool
+    stem: Mask
+    """Empty where no labelled stem is this truss's."""
+
+    @property
+    def has_visible_stem(self) -> bool:
+        rows, columns = np.nonzero(self.stem.pixels)
+        x, y = columns + self.stem.x, rows + self.stem.y
+        outside = (x < self.box[0]) | (y < self.box[1]) | (x >= self.box[2]) | (y >= self.box[3])
+        span = math.hypot(np.ptp(x[outside]), np.ptp(y[outside])) if outside.any() else 0
+        return span >= MIN_VISIBLE_SPAN * truss_width(self.box)
+
+
+def link_stems(trusses: Sequence[Label], ripe: Sequence[bool], stems: Sequence[Label]) -> list[LabelledTruss]:
+    """Each stem goes to the truss whose top is nearest to it, within reach.
+
+    Where labels state the junctions of stems and trusses, only those count, and other stems carry nothing.
+    """
+    stated = [stem for stem in stems if stem.junction_xy]
+    own: list[list[Mask]] = [[] for _ in trusses]
+    for stem in stated or stems:
+        mask = label_region(stem)
+        points = (
+            np.array([stem.junction_xy]) if stated else np.argwhere(mask.pixels)[:, ::-1] + (mask.x, mask.y)
+        )
+        offsets = [
+            np.abs(points @ (1, 1j) - truss_top(truss.box_xyxy)).min(initial=np.inf)
+            / truss_width(truss.box_xyxy)
+            for truss in trusses
+        ]
+        if offsets and min(offsets) <= (2 * REACH if stated else REACH):
+            own[np.argmin(offsets)].append(mask)
+    return [
+        LabelledTruss(truss.box_xyxy, is_ripe, Mask.union(masks))
+        for truss, is_ripe, masks in zip(trusses, ripe, own, strict=True)
+    ]
+
+
+def judge_picks(trusses: Sequence[LabelledTruss], keep_out: Sequence[Mask], result: Result) -> CutVerdicts:
+    """A cut is right on the stem of the ripe truss that it was planned for, once for each truss."""
+    verdicts = CutVerdicts()
+    waiting = [truss for truss in trusses if truss.is_ripe]
+    for cut in (target for target in result.targets if target.kind == "cut"):
+        planned = box_xywh(result.instances[cut.details["truss"]].box)
+        served = [
+            truss
+            for truss in waiting
+            if truss.stem.contains(cut.xy)
+            and coco_mask.iou([planned], [box_xywh(truss.box)], [0]) >= MATCH_IOU
+        ]
+        spared = [*keep_out, *(truss.stem for truss in trusses if not truss.is_ripe)]
+        if any(mask.contains(cut.xy) for mask in spared):
+            verdicts.on_keep_out.append(cut)
+        elif served:
+            waiting.remove(served[0])
+            if served[0].has_visible_stem:  # else no cut was asked for, and none is credited
+                verdicts.right.append(cut)
+        else:
+            verdicts.false.append(cut)
+    tops = (truss_top(truss.box) for truss in waiting if truss.has_visible_stem)
+    verdicts.missed.extend((top.real, top.imag) for top in tops)
+    return verdicts
+
+
+def judge_close_up(stems: Sequence[Label], result: Result) -> CutVerdicts:
+    """A photo that shows a stem wants one cut, on any labelled stem."""
+    verdicts, masks = CutVerdicts(), [label_region(stem) for stem in stems]
+    for cut in result.targets:
+        (verdicts.right if any(mask.contains(cut.xy) for mask in masks) else verdicts.false).append(cut)
+    if masks and not verdicts.right:
+        x1, y1, x2, y2 = max(masks, key=lambda mask: mask.area).box_xyxy
+        verdicts.missed.append(((x1 + x2) / 2, (y1 + y2) / 2))
+    return verdicts
