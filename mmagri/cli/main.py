@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from mmagri import __version__
-from mmagri.cli import data, demo, models
+from mmagri.cli import anchors, data, demo, models
 from mmagri.cli.options import spread_options
 from mmagri.errors import InputError
 
@@ -23,6 +23,7 @@ for command in (
     demo.demo,
     data.check,
     data.convert,
+    anchors.anchors,
     models.train,
     models.test,
     models.predict,

@@ -9,6 +9,7 @@ from mmengine.registry import MODELS, DefaultScope
 from torch import nn
 
 from mmagri.card import ModelCard
+from mmagri.engine.anchors import restore_anchors
 from mmagri.engine.checkpoint import Checkpoint, read_checkpoint
 from mmagri.engine.configuring import fit_model_to_classes, read_config
 from mmagri.errors import InputError
@@ -34,6 +35,7 @@ def restore_model(path: Path, config: Path | None = None) -> tuple[ModelCard, nn
     else:
         trusted = read_config(config)
         fit_model_to_classes(trusted, len(card.classes))
+        restore_anchors(trusted, card, path)
         scope, settings = trusted.default_scope, trusted.model
     with DefaultScope.overwrite_default_scope(scope):
         try:

@@ -19,6 +19,7 @@ from mmagri.data.samples import LabelledSet
 from mmagri.data.splitting import ensure_val
 from mmagri.deploy.networks import output_kind
 from mmagri.engine import configuring
+from mmagri.engine.anchors import fit_anchors, restore_anchors
 from mmagri.engine.checkpoint import BEST_FILE, read_checkpoint
 from mmagri.engine.progress import ProgressHook
 from mmagri.engine.runner import AgriRunner, warnings_to_log
@@ -67,11 +68,16 @@ def train(request: TrainingRequest) -> Evaluation:
             f"{config.filename} gives boxes only, and {job_name} needs a model that gives masks."
         )
 
-    found, class_map, roles = _load(root, request, job, configuring.predicts_masks(config))
+    found, class_map, roles = load_for_job(root, request, job, configuring.predicts_masks(config))
     data = ensure_val(found, folder.path / SPLIT_FILE)
     train_samples, val_samples = data.splits["train"], data.splits["val"]
     _fit_config(config, request, data)
     config.work_dir, config.resume, config.load_from = str(folder.path), folder.resumes, folder.load_from
+    if folder.resumes:
+        resumed = Path(config.load_from)
+        restore_anchors(config, read_checkpoint(resumed).card, resumed)
+    else:
+        fit_anchors(config, train_samples)
 
     played = {name: roles.get(name, "no role") for name in data.classes}
     named = [f"{name} ({role})" if roles and role != name else name for name, role in played.items()]
@@ -148,7 +154,7 @@ def _keep_freed_memory() -> None:
         mallopt(mmap_threshold, 2**25)
 
 
-def _load(
+def load_for_job(
     root: Path, request: TrainingRequest, job: Job, need_masks: bool
 ) -> tuple[LabelledSet, ClassMap, dict[str, str]]:
     """The data in the classes that the job's model learns, the mapping that gives them, and their roles."""

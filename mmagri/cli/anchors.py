@@ -1,0 +1,47 @@
+"""`mmagri anchors`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mmagri.cli.data import Drop, Rename
+
+DEFAULT_CONFIG = "mmagri::picking/dc-yolov4_cspd53-dw_1000e_truss.py"
+
+
+class Distance(StrEnum):
+    giou = "giou"
+    iou = "iou"
+    euclidean = "euclidean"
+
+
+def anchors(
+    data: Annotated[Path, typer.Argument(help="The folder of labelled photos.")],
+    out: Annotated[Path, typer.Option(help="A new folder, for anchors.py and anchors.png.")] = Path(
+        "anchors"
+    ),
+    config: Annotated[
+        str, typer.Option(help="A config with a YOLO head or an RPN.", show_default="DC-YOLO v4")
+    ] = DEFAULT_CONFIG,
+    distance: Annotated[Distance, typer.Option(help="Whose anchors to write.")] = Distance.giou,
+    seed: Annotated[int, typer.Option(min=0, help="Of the clustering's starts.")] = 0,
+    rename: Rename = None,
+    drop: Drop = None,
+    role: Annotated[list[str] | None, typer.Option(metavar="CLASS=ROLE", help="As in train.")] = None,
+) -> None:
+    """Cluster the training boxes into anchors; write a config that has them, and a plot."""
+    from mmagri.anchoring import CONFIG_FILE, PLOT_FILE, compare_anchors
+    from mmagri.data.classes import ClassMap
+    from mmagri.engine.training import TrainingRequest
+    from mmagri.geometry.anchors import RECALL_IOU
+
+    request = TrainingRequest(config, data, class_map=ClassMap.parse(rename, drop), roles=role or ())
+    found = compare_anchors(request, out, distance, seed)
+    print(f"{len(found.box_sizes_wh)} training boxes, at the size that the model sees them.")
+    print(f"{'anchors':26}{'mean best IoU':>15}{f'recall at {RECALL_IOU}':>15}")
+    for candidate in found.candidates.values():
+        print(f"{candidate.title:26}{candidate.fit.mean_best_iou:15.3f}{candidate.fit.recall:15.3f}")
+    print(f"{found.key} = {found.candidates[distance].value}")
+    print(f"Config: {out / CONFIG_FILE}\nPlot:   {out / PLOT_FILE}")
