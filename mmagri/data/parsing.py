@@ -93,6 +93,11 @@ def number(value: Any) -> float:
     return result
 
 
+def is_number(value: Any) -> bool:
+    """Whether it is a finite number already. Text is none, and nor is `true`."""
+    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+
+
 def class_name(value: Any) -> str:
     if not isinstance(value, str | int) or not str(value).strip():
         raise InputError("the class has no name. Give it one.")

@@ -7,14 +7,18 @@ from mmagri.data.samples import Sample
 from mmagri.errors import InputError
 from mmagri.jobs.base import Job, Predictions
 from mmagri.jobs.fruit import Fruit
+from mmagri.jobs.impurity import Impurity
 from mmagri.jobs.picking import Picking, Stem, Truss
 from mmagri.jobs.pruning import Pruning
+from mmagri.jobs.spraying import Spraying
 
 JOBS: dict[str, Job] = {
     "pruning": Pruning(),
     "picking": Picking(),
     "truss": Truss(),
     "stem": Stem(),
+    "impurity": Impurity(),
+    "spraying": Spraying(),
     "fruit": Fruit(),
 }
 

@@ -1,7 +1,8 @@
 """A result drawn on its frame. Line widths follow the frame's size, so that it reads at any resolution."""
 
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 import cv2
 import numpy as np
@@ -23,6 +24,7 @@ _PALETTE: tuple[Bgr, ...] = (
     (255, 140, 60),
 )
 _WHITE, _BLACK = (255, 255, 255), (20, 20, 20)
+_SPRAY = (255, 150, 30)
 _TINT = 0.45
 
 
@@ -38,7 +40,7 @@ def class_colour(name: str, classes: Collection[str] = ()) -> Bgr:
 def draw_result(bgr: np.ndarray, result: Result, classes: Collection[str] = ()) -> np.ndarray:
     """A copy of the frame with tinted masks, captioned boxes where there is no mask, and the targets."""
     picture = bgr.copy()
-    pen_px = max(max(picture.shape[:2]) / 640, 1)
+    pen_px = _pen_px(picture)
     for instance in sorted(result.instances, key=lambda instance: instance.score):
         colour = class_colour(instance.label, classes)
         if instance.mask is None:
@@ -48,6 +50,34 @@ def draw_result(bgr: np.ndarray, result: Result, classes: Collection[str] = ()) 
     for target in result.targets:
         _draw_target(picture, target, pen_px)
     return picture
+
+
+def draw_caption(picture: np.ndarray, text: str, corner_xy: Sequence[float], colour: Bgr = _WHITE) -> None:
+    """Text on a plate whose lower left corner is at `corner_xy`, or as near as keeps its top in view."""
+    font = cv2.FONT_HERSHEY_SIMPLEX, 0.45 * _pen_px(picture)
+    (width, height), below = cv2.getTextSize(text, *font, 1)
+    left, baseline = round(corner_xy[0]), max(round(corner_xy[1]) - below, height)
+    cv2.rectangle(picture, (left, baseline - height), (left + width, baseline + below), colour, cv2.FILLED)
+    cv2.putText(picture, text, (left, baseline), *font, _BLACK, 1, cv2.LINE_AA)
+
+
+def draw_nozzles(picture: np.ndarray, nozzles: Sequence[Mapping[str, Any]]) -> None:
+    """A spray plan's `summary["nozzles"]`: each band's edges, and a blue box where it is open."""
+    pen_px = _pen_px(picture)
+    for number, nozzle in enumerate(nozzles):
+        top, bottom = nozzle["rows"]
+        for row in (top, bottom):
+            picture[row : row + round(pen_px), :: round(4 * pen_px)] = _WHITE
+        for opening in nozzle["openings"]:
+            left, right = opening["columns"]
+            region = picture[top:bottom, left:right]
+            region[:] = 0.7 * region + 0.3 * np.array(_SPRAY)
+            cv2.rectangle(picture, (left, top), (right - 1, bottom - 1), _SPRAY, round(2 * pen_px))
+        draw_caption(picture, str(number), (0, (top + bottom) / 2))
+
+
+def _pen_px(picture: np.ndarray) -> float:
+    return max(max(picture.shape[:2]) / 640, 1)
 
 
 def _draw_mask(picture: np.ndarray, mask: Mask, colour: Bgr, pen_px: float) -> None:
@@ -65,11 +95,7 @@ def _draw_mask(picture: np.ndarray, mask: Mask, colour: Bgr, pen_px: float) -> N
 def _draw_box(picture: np.ndarray, instance: Instance, colour: Bgr, pen_px: float) -> None:
     x1, y1, x2, y2 = map(round, instance.box)
     cv2.rectangle(picture, (x1, y1), (x2, y2), colour, round(2 * pen_px))
-    caption, font = f"{instance.label} {instance.score:.2f}", (cv2.FONT_HERSHEY_SIMPLEX, 0.45 * pen_px)
-    (width, height), below = cv2.getTextSize(caption, *font, 1)
-    baseline = max(y1 - below, height)
-    cv2.rectangle(picture, (x1, baseline - height), (x1 + width, baseline + below), colour, cv2.FILLED)
-    cv2.putText(picture, caption, (x1, baseline), *font, _BLACK, 1, cv2.LINE_AA)
+    draw_caption(picture, f"{instance.label} {instance.score:.2f}", (x1, y1), colour)
 
 
 def _draw_target(picture: np.ndarray, target: Target, pen_px: float) -> None:

@@ -66,7 +66,7 @@ def figure_table(
 
 def breakdown_tables(metrics: Metrics, own: Mapping[str, str]) -> list[Table]:
     """By class, by pixel and by condition. The last also has those of a job's `own` headlines that it can."""
-    classes = [(name, f"class/{name}/") for name in _names_between(metrics, "class/", "/instance/f1")]
+    classes = [(name, f"class/{name}/") for name in names_between(metrics, "class/", "/instance/f1")]
     by_class = [
         (name, {column: prefix + key for key, column in _INSTANCES.items()})
         for name, prefix in [*classes, ("All classes", "")]
@@ -74,7 +74,7 @@ def breakdown_tables(metrics: Metrics, own: Mapping[str, str]) -> list[Table]:
     titles = {**_CONDITIONS, **own}
     by_condition = [
         (tag, {column: key.replace("/", f"/condition/{tag}/", 1) for key, column in titles.items()})
-        for tag in _names_between(metrics, "instance/condition/", "/f1")
+        for tag in names_between(metrics, "instance/condition/", "/f1")
     ]
     by_pixel = [("All classes", {column: key for key, column in _PIXELS.items()})]
     return [
@@ -84,7 +84,7 @@ def breakdown_tables(metrics: Metrics, own: Mapping[str, str]) -> list[Table]:
     ]
 
 
-def _names_between(metrics: Metrics, start: str, end: str) -> list[str]:
+def names_between(metrics: Metrics, start: str, end: str) -> list[str]:
     """Found by both ends of the key, since a name may hold a slash."""
     return [key[len(start) : -len(end)] for key in metrics if key.startswith(start) and key.endswith(end)]
 
@@ -108,4 +108,6 @@ def _cell(metrics: Metrics, key: str) -> Cell:
     value = metrics[key]
     if isinstance(value, int):
         return Cell(f"{value:,.0f}", alarming=figure in _HARMFUL and value > 0)
+    if key.startswith("rate/"):  # impurity rates are a few percent, and their errors far less
+        return Cell(f"{value:.2%}")
     return Cell(f"{value:.1f} px" if figure.endswith("_px") else f"{value:.1%}")

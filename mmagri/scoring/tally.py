@@ -33,7 +33,15 @@ def overall_and_by_condition(
 ) -> dict[str, float]:
     """`<prefix>/...` for all images, and `<prefix>/condition/<tag>/...` for those with each tag."""
     figures = prefixed(prefix, summarise(per_image))
-    for tag in sorted({sample.condition for sample in samples if sample.condition}):
-        tagged = [item for sample, item in zip(samples, per_image, strict=True) if sample.condition == tag]
-        figures |= prefixed(f"{prefix}/condition/{tag}", summarise(tagged))
+    for tag, indices in indices_by_condition(samples).items():
+        figures |= prefixed(f"{prefix}/condition/{tag}", summarise([per_image[index] for index in indices]))
     return figures
+
+
+def indices_by_condition(samples: Sequence[Sample]) -> dict[str, list[int]]:
+    """A condition may join several tags, as `weak light+far row` does. The sample counts under each."""
+    indices: dict[str, list[int]] = {}
+    for index, sample in enumerate(samples):
+        for tag in {part.strip() for part in (sample.condition or "").split("+")} - {""}:
+            indices.setdefault(tag, []).append(index)
+    return dict(sorted(indices.items()))

@@ -1,0 +1,1 @@
+_base_ = ["../_base_/models/fieldnet.py", "../_base_/jobs/impurity.py"]

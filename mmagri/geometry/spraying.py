@@ -1,0 +1,160 @@
+"""From crowns to the stretches of the row along which each nozzle is open.
+
+The camera looks sideways at the row, level. The row runs along the image's x axis, and each nozzle of the
+upright boom wets one band of image rows.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from mmagri.data.parsing import is_number
+from mmagri.masks import Mask
+
+MAX_NOZZLES = 256
+FORM_SETTINGS = ("min_coverage", "margin_m", "flow")
+_RANGES = {
+    "view_height_m": (0.01, 1000),
+    "min_coverage": (0, 1),
+    "margin_m": (0, 100),
+    "flow": (0, 10),
+    "speed_m_s": (0.01, 100),
+    "valve_delay_s": (0, 10),
+    "min_switch_s": (0, 10),
+    "camera_lead_m": (-100, 100),
+}
+
+
+@dataclass(frozen=True)
+class Boom:
+    """The sprayer, as docs/spraying.md describes it. Nozzle 0 is the lowest, or the first of `bands_m`."""
+
+    nozzles: int = 8
+    bands_m: Sequence[Sequence[float]] | None = None
+    """Each nozzle's (bottom, top) above the frame's lower edge. By default they share the frame evenly."""
+    view_height_m: float = 3.0
+    """What the frame's height spans at the row."""
+    min_coverage: float = 0.05
+    margin_m: float = 0.0
+    flow: float = 1.0
+    forms: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    """For a form, its own values of `FORM_SETTINGS`."""
+    speed_m_s: float = 1.0
+    valve_delay_s: float = 0.05
+    min_switch_s: float = 0.05
+    """The shortest time for which a valve can stay open, or shut."""
+    travel: str = "right"
+    """The side of the image that the machine drives towards."""
+    camera_lead_m: float = 2.5
+    """How far the camera is ahead of the nozzles."""
+
+    def __post_init__(self) -> None:
+        for name, (least, most) in _RANGES.items():
+            if not (is_number(value := getattr(self, name)) and least <= value <= most):
+                raise ValueError(f"{name} must be a number from {least} to {most}")
+        if type(self.nozzles) is not int or not 1 <= self.nozzles <= MAX_NOZZLES:
+            raise ValueError(f"nozzles must be a whole number from 1 to {MAX_NOZZLES}")
+        if self.travel not in ("left", "right"):
+            raise ValueError("travel must be left or right")
+        if self.bands_m is not None:
+            if not all(
+                _is_band(band) and band[1] > 0 and band[0] < self.view_height_m for band in self.bands_m
+            ):
+                raise ValueError("each of bands_m must be [bottom, top], and reach into view_height_m")
+            if len(self.bands_m) != self.nozzles:
+                raise ValueError(f"bands_m has {len(self.bands_m)} bands, but nozzles is {self.nozzles}")
+        if not isinstance(self.forms, Mapping) or not all(
+            isinstance(own, Mapping) and set(own) <= set(FORM_SETTINGS) for own in self.forms.values()
+        ):
+            raise ValueError(f"forms must give each form's name some of {', '.join(FORM_SETTINGS)}")
+        for form in self.forms:
+            self.for_form(form)
+
+    def for_form(self, form: str) -> "Boom":
+        own: Mapping[str, Any] = self.forms.get(form, {})
+        return replace(self, forms={}, **own)
+
+    def band_rows(self, height_px: int) -> list[tuple[int, int]]:
+        """Each nozzle's first image row, and the row after its last."""
+        bands = self.bands_m or list(pairwise(np.linspace(0, self.view_height_m, self.nozzles + 1)))
+        rows = np.rint(height_px * (1 - np.array(bands) / self.view_height_m)).clip(0, height_px)
+        return [(int(top), int(bottom)) for bottom, top in rows]
+
+    def command_time(self, x: float, size_wh: tuple[int, int]) -> float:
+        """Seconds after the frame's capture at which to command a valve, for it to switch at column `x`."""
+        ahead_px = (x - size_wh[0] / 2) * (1 if self.travel == "right" else -1)
+        ahead_m = ahead_px * self.view_height_m / size_wh[1] + self.camera_lead_m
+        return ahead_m / self.speed_m_s - self.valve_delay_s
+
+
+@dataclass(frozen=True)
+class SprayPlan:
+    band_rows: list[tuple[int, int]]
+    flow: np.ndarray
+    """(nozzles, width): each nozzle's flow at each image column, 0 where it is shut."""
+
+    @property
+    def saved(self) -> float:
+        """The share of the liquid saved, against all nozzles open throughout at a flow of 1."""
+        return 1 - float(self.flow.mean())
+
+    def openings(self, nozzle: int) -> list[tuple[int, int, float]]:
+        """From left to right: the first column, the column after the last, and the flow."""
+        flow = self.flow[nozzle]
+        edges = np.flatnonzero(np.diff(flow, prepend=0, append=0)).tolist()
+        return [(start, end, float(flow[start])) for start, end in pairwise(edges) if flow[start]]
+
+    def nozzles_reaching(self, mask: Mask) -> list[int]:
+        present = _band_shares(mask, self.band_rows, self.flow.shape[1]) > 0
+        return np.flatnonzero((present & (self.flow > 0)).any(axis=1)).tolist()
+
+    def wetted(self, mask: Mask) -> int:
+        """How many of the mask's pixels an open nozzle reaches."""
+        _, y1, _, y2 = mask.box_xyxy
+        pixels = mask.window((0, y1, self.flow.shape[1], y2))
+        wet = np.zeros_like(pixels)
+        for (top, bottom), flow in zip(self.band_rows, self.flow, strict=True):
+            wet[max(top - y1, 0) : max(bottom - y1, 0)] |= flow > 0
+        return int(np.count_nonzero(wet & pixels))
+
+
+def plan_spray(crowns: Sequence[tuple[str, Mask]], size_wh: tuple[int, int], boom: Boom) -> SprayPlan:
+    """`crowns` are (form, mask) pairs. No nozzle opens farther than `margin_m` from a column with a crown."""
+    px_per_m = size_wh[1] / boom.view_height_m
+    bands = boom.band_rows(size_wh[1])
+    switch_px = math.ceil(min(boom.speed_m_s * boom.min_switch_s * px_per_m, size_wh[0])) | 1
+    by_form = {form: Mask.union([mask for name, mask in crowns if name == form]) for form in dict(crowns)}
+    canopy = _band_shares(Mask.union(list(by_form.values())), bands, size_wh[0])
+    coverage = ndimage.uniform_filter1d(canopy, switch_px, mode="nearest")
+    flow = np.zeros(canopy.shape)
+    gaps = np.ones(size_wh[0], bool)
+    for form, mask in by_form.items():
+        own = boom.for_form(form)
+        present = _band_shares(mask, bands, size_wh[0]) > 0
+        reach_px = 2 * round(min(own.margin_m * px_per_m, size_wh[0])) + 1
+        wanted = present & (coverage >= own.min_coverage - 1e-9)
+        flow = np.maximum(flow, own.flow * ndimage.maximum_filter1d(wanted, reach_px))
+        if own.flow:
+            gaps &= ~ndimage.maximum_filter1d(present.any(axis=0), reach_px)
+    # A valve cannot follow what is shorter than `switch_px`. It sprays through such a hole in a crown, shuts
+    # for longer at such a gap between crowns, and does not open for such a speck.
+    flow = ndimage.grey_closing(flow, (1, switch_px), mode="nearest")
+    narrow = gaps & ~ndimage.grey_opening(gaps, switch_px, mode="nearest")
+    flow[:, gaps | ndimage.maximum_filter1d(narrow, switch_px)] = 0
+    return SprayPlan(bands, ndimage.grey_opening(flow, (1, switch_px), mode="nearest"))
+
+
+def _is_band(band: Any) -> bool:
+    return isinstance(band, Sequence) and len(band) == 2 and all(map(is_number, band)) and band[0] < band[1]
+
+
+def _band_shares(mask: Mask, bands: Sequence[tuple[int, int]], width_px: int) -> np.ndarray:
+    """(bands, width): the share of each column of each band that the mask covers."""
+    return np.array(
+        [mask.window((0, top, width_px, bottom)).sum(axis=0) / max(bottom - top, 1) for top, bottom in bands]
+    )

@@ -1,0 +1,123 @@
+"""Impurity: its share of the image, each piece's size, and with a calibration its share of the mass."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mmagri.card import ModelCard
+from mmagri.data.parsing import is_number
+from mmagri.data.samples import Sample
+from mmagri.errors import InputError
+from mmagri.geometry.pieces import central_pixel, length_and_width
+from mmagri.jobs.base import Job, Predictions, Run, above_threshold
+from mmagri.jobs.calibration import Calibration
+from mmagri.jobs.rate_log import RateLog
+from mmagri.masks import Mask
+from mmagri.results import Instance, Result, Target
+from mmagri.runtime.drawing import draw_caption
+from mmagri.scoring.areas import RATE_ROWS, score_rates
+from mmagri.scoring.tables import Table, figure_table
+
+OUT_OF_RANGE = "outside the calibrated range"
+
+
+@dataclass(frozen=True)
+class Settings:
+    smoothing_s: float = 2.0
+    smoothing_frames: int = 10
+    """For photos, which have no timestamps."""
+    mm_per_px: float | None = None
+    calibration: Calibration | None = None
+
+    def __post_init__(self) -> None:
+        sizes = self.smoothing_s, self.smoothing_frames, 1 if self.mm_per_px is None else self.mm_per_px
+        if not all(is_number(size) and size > 0 for size in sizes):
+            raise ValueError("smoothing_s, smoothing_frames and mm_per_px must be numbers above 0")
+
+
+class Impurity(Job):
+    config = "impurity/fieldnet_mnv4-s_impurity.py"
+    scenes = "picking"
+    needs_masks = True
+    names_by_role = {
+        "impurity": ("impurity", "impurities", "straw", "chaff", "husk", "stalk", "stem", "杂质", "秸秆"),
+        "grain": ("grain", "kernel", "rice", "wheat", "cotton", "籽粒", "稻谷"),
+    }
+    headlines = {
+        "pixel/f1": "Pixel F1",
+        "pixel/precision": "Pixel precision",
+        "pixel/recall": "Pixel recall",
+        "rate/error": "Mean error of the rate",
+    }
+
+    def complete_roles(self, roles: dict[str, str | None]) -> dict[str, str | None]:
+        if [role for role in roles.values() if role != "grain"] == [None]:
+            return {name: role or "impurity" for name, role in roles.items()}
+        if "impurity" not in roles.values():
+            raise InputError(
+                f"Say which of the classes {', '.join(roles)} count as impurity, with --role NAME=impurity."
+            )
+        return roles
+
+    def unused_classes(self, classes: Sequence[str], roles: Mapping[str, str]) -> list[str]:
+        """So the pixel figures, which take all classes as one, are those of the impurity."""
+        return [name for name in classes if roles.get(name) != "impurity"]
+
+    def read_settings(self, settings: Mapping[str, Any]) -> Settings:
+        stored = settings.get("calibration")
+        return Settings(
+            **{**settings, "calibration": None if stored is None else Calibration.from_json(stored)}
+        )
+
+    def plan(self, instances: list[Instance], size_wh: tuple[int, int], card: ModelCard) -> Result:
+        settings, names = self.read_settings(card.job_settings), _impurities(card)
+        pieces = {i: x.mask for i, x in enumerate(instances) if x.label in names and x.mask and x.mask.area}
+        rate = Mask.union(list(pieces.values())).area / math.prod(size_wh)
+        summary: dict[str, Any] = {"area_rate": rate, "pieces": len(pieces)}
+        if settings.calibration:
+            summary["mass_rate"] = settings.calibration.mass_rate(rate)
+            summary["mass_note"] = OUT_OF_RANGE if summary["mass_rate"] is None else None
+        targets = [
+            Target("impurity", index, central_pixel(mask), details=_sizes(mask, settings.mm_per_px))
+            for index, mask in pieces.items()
+        ]
+        return Result(size_wh, instances, targets, summary=summary)
+
+    def draw(self, picture: np.ndarray, result: Result) -> None:
+        text = f"impurity {result.summary['area_rate']:.2%} of the area"
+        if "mass_rate" in result.summary:
+            mass = result.summary["mass_rate"]
+            text += f", {OUT_OF_RANGE}" if mass is None else f", {mass:.2%} of the mass"
+        draw_caption(picture, text, (0, len(picture)))
+
+    def start_run(self, card: ModelCard) -> Run:
+        settings = self.read_settings(card.job_settings)
+        return RateLog(settings.smoothing_s, settings.smoothing_frames, settings.calibration)
+
+    def main_metric(self, card: ModelCard) -> str:
+        return "pixel/f1"
+
+    def figures(
+        self, samples: Sequence[Sample], predictions: Predictions, card: ModelCard
+    ) -> dict[str, float]:
+        return score_rates(samples, above_threshold(predictions, card), _impurities(card))
+
+    def tables(self, metrics: Mapping[str, float]) -> list[Table]:
+        return figure_table(
+            "Impurity rate, as a share of the image", metrics, RATE_ROWS, {"rate/": "All photos"}
+        )
+
+
+def _impurities(card: ModelCard) -> list[str]:
+    return [name for name, role in card.roles if role == "impurity"]
+
+
+def _sizes(mask: Mask, mm_per_px: float | None) -> dict[str, float]:
+    length, width = length_and_width(mask)
+    sizes = {"area_px": mask.area, "length_px": round(length, 1), "width_px": round(width, 1)}
+    if mm_per_px:
+        sizes |= {"length_mm": round(length * mm_per_px, 2), "width_mm": round(width * mm_per_px, 2)}
+    return sizes

@@ -1,0 +1,140 @@
+"""Spraying: each crown's form and spray window, and where along the row each nozzle opens."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mmagri.card import ModelCard
+from mmagri.data.samples import Sample
+from mmagri.errors import InputError
+from mmagri.geometry.pieces import centroid
+from mmagri.geometry.spraying import Boom, SprayPlan, plan_spray
+from mmagri.jobs.base import Job, Predictions, above_threshold
+from mmagri.masks import Mask
+from mmagri.results import Instance, Result, Skipped, Target
+from mmagri.runtime.drawing import draw_caption, draw_nozzles
+from mmagri.scoring import sprays
+from mmagri.scoring.matching import instance_region
+from mmagri.scoring.tables import Table, figure_table
+from mmagri.scoring.tally import ratio
+
+NO_NOZZLE = "no nozzle opens for it"
+_CROWN_NAMES = ("crown", "canopy", "tree", "leaves", "leaf", "foliage", "树冠")
+_FORM_NAMES = ("dwarf_dense", "small_crown_layered", "open_heart", "round_head", "y_shape")
+_CHINESE_FORM_NAMES = ("矮化密植", "小冠疏层形", "开心形", "自然圆头形", "y形")
+
+
+class Spraying(Job):
+    config = "spraying/fieldnet_mnv4-s_spraying.py"
+    scenes = "picking"
+    names_by_role = {"crown": (*_CROWN_NAMES, *_FORM_NAMES, *_CHINESE_FORM_NAMES)}
+    headlines = {
+        "spray/covered": "Canopy covered",
+        "spray/saved": "Spray saved",
+        "spray/saving_ratio": "Share of the labels' saving",
+        "crown/accuracy": "Crown pixel accuracy",
+        "form/accuracy": "Forms right",
+        "mask/ap50": "Mask AP50",
+    }
+
+    def complete_roles(self, roles: dict[str, str | None]) -> dict[str, str | None]:
+        if list(roles.values()) == [None]:
+            return dict.fromkeys(roles, "crown")
+        if "crown" not in roles.values():
+            raise InputError(
+                f"Spraying cannot tell what to spray from the classes {', '.join(roles)}. Say so with "
+                "--role NAME=crown, once for each class that is a crown or a form of tree."
+            )
+        return roles
+
+    def unused_classes(self, classes: Sequence[str], roles: Mapping[str, str]) -> list[str]:
+        return [name for name in classes if name not in roles]
+
+    def read_settings(self, settings: Mapping[str, Any]) -> Boom:
+        return Boom(**settings)
+
+    def measure_settings(self, samples: Sequence[Sample], card: ModelCard) -> dict[str, Any]:
+        _boom(card)  # a misspelt form is refused before the training, and not at its first validation
+        return {}
+
+    def plan(self, instances: list[Instance], size_wh: tuple[int, int], card: ModelCard) -> Result:
+        boom, forms = _boom(card), _forms(card)
+        crowns = {i: (x.label, instance_region(x)) for i, x in enumerate(instances) if x.label in forms}
+        plan = plan_spray(list(crowns.values()), size_wh, boom)
+        canopy = Mask.union([mask for _, mask in crowns.values()])
+        summary = {
+            "canopy_covered": plan.wetted(canopy) / canopy.area if canopy.area else None,
+            "spray_saved": plan.saved,
+            "nozzles": [_nozzle(plan, nozzle, size_wh, boom) for nozzle in range(boom.nozzles)],
+        }
+        result = Result(size_wh, instances, summary=summary)
+        for index, (form, mask) in crowns.items():
+            if nozzles := plan.nozzles_reaching(mask):
+                x1, y1, x2, y2 = mask.box_xyxy
+                details = {
+                    "form": form,
+                    "window_xyxy": [x1, y1, x2, y2],
+                    "size_m": [ratio(side * boom.view_height_m, size_wh[1]) for side in (x2 - x1, y2 - y1)],
+                    "nozzles": nozzles,
+                }
+                result.targets.append(Target("spray", index, centroid(mask), details=details))
+            else:
+                result.skipped.append(Skipped("spray", index, NO_NOZZLE))
+        return result
+
+    def draw(self, picture: np.ndarray, result: Result) -> None:
+        draw_nozzles(picture, result.summary["nozzles"])
+        for target in result.targets:
+            crown = result.instances[target.instance]
+            # A box has its caption already, and the many pieces of a canopy would drown in theirs.
+            if crown.mask and crown.mask.area > picture.size / 300:
+                draw_caption(picture, crown.label, crown.box[:2])
+        draw_caption(picture, f"spray saved {result.summary['spray_saved']:.0%}", (0, len(picture)))
+
+    def main_metric(self, card: ModelCard) -> str:
+        """The plan's score is blind to forms, so AP leads where a model has some to tell apart."""
+        has_forms = len(_forms(card)) > 1 and card.output != "semantic"
+        return super().main_metric(card) if has_forms else "spray/score"
+
+    def choose_threshold(self, samples: Sequence[Sample], predictions: Predictions, card: ModelCard) -> float:
+        return sprays.choose_spray_threshold(samples, predictions, _forms(card), _boom(card))
+
+    def figures(
+        self, samples: Sequence[Sample], predictions: Predictions, card: ModelCard
+    ) -> dict[str, float]:
+        kept, forms, masks = above_threshold(predictions, card), _forms(card), card.output != "boxes"
+        figures = sprays.score_sprays(samples, kept, forms, _boom(card))
+        if len(forms) > 1:
+            figures |= sprays.score_forms(samples, kept, forms, masks)
+        return figures | sprays.ap_by_condition(samples, predictions, card.classes, masks)
+
+    def tables(self, metrics: Mapping[str, float]) -> list[Table]:
+        return [
+            *figure_table("The spray plan", metrics, sprays.SPRAY_ROWS, {"spray/": "All photos"}),
+            *figure_table("Crown against background", metrics, sprays.CROWN_ROWS, {"crown/": "All photos"}),
+            *sprays.confusion_table(metrics),
+        ]
+
+
+def _forms(card: ModelCard) -> list[str]:
+    return [name for name, role in card.roles if role == "crown"]
+
+
+def _boom(card: ModelCard) -> Boom:
+    boom = Boom(**card.job_settings)
+    if unknown := [str(form) for form in boom.forms if form not in _forms(card)]:
+        raise InputError(
+            f"The setting `forms` names {', '.join(unknown)}. This model's forms are "
+            f"{', '.join(map(repr, _forms(card)))}."
+        )
+    return boom
+
+
+def _nozzle(plan: SprayPlan, nozzle: int, size_wh: tuple[int, int], boom: Boom) -> dict[str, Any]:
+    """Its openings come in the order in which the machine meets them."""
+    openings = []
+    for start, end, flow in plan.openings(nozzle)[:: 1 if boom.travel == "right" else -1]:
+        open_s, close_s = sorted(round(boom.command_time(x, size_wh), 4) for x in (start, end))
+        openings.append({"columns": [start, end], "flow": flow, "open_s": open_s, "close_s": close_s})
+    return {"rows": list(plan.band_rows[nozzle]), "openings": openings}

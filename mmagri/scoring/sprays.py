@@ -1,0 +1,171 @@
+"""How well a spray plan wets the labelled canopy, and how well the crowns' forms are told apart."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mmagri.data.samples import Sample
+from mmagri.geometry.spraying import Boom, plan_spray
+from mmagri.results import Instance
+from mmagri.scoring.areas import LabelledArea, united
+from mmagri.scoring.average_precision import average_precision
+from mmagri.scoring.instances import PAPER_THRESHOLD, PIXEL_THRESHOLDS
+from mmagri.scoring.matching import match_instances
+from mmagri.scoring.tables import Table, figure_table, names_between
+from mmagri.scoring.tally import indices_by_condition, overall_and_by_condition, ratio
+from mmagri.scoring.verdicts import NEAR_TIE
+
+MISSED_CANOPY_WEIGHT = 4
+"""An unsprayed point of canopy shelters pests, so it costs as much as this many points of the saving."""
+NO_CROWN = "(none)"
+SPRAY_ROWS = {
+    "covered": "Labelled canopy covered",
+    "saved": "Spray saved",
+    "covered_by_labels": "Covered by the plan from the labels",
+    "saved_by_labels": "Saved by the plan from the labels",
+    "saving_ratio": "Saving, as a share of the labels' saving",
+    "score": "Score",
+}
+CROWN_ROWS = {"accuracy": "Pixel accuracy", "iou": "IoU"}
+
+Kept = Sequence[Sequence[Instance]]
+Counts = Mapping[str, float]
+
+
+class _Judge:
+    """Counts for one photo, which add up over many."""
+
+    def __init__(self, sample: Sample, names: Collection[str], boom: Boom) -> None:
+        self.size_wh, self.boom, self.truth = sample.size_wh, boom, LabelledArea(sample, names)
+        ideal = plan_spray(self.truth.regions, self.size_wh, boom)
+        self.own = {
+            "pixels": self.truth.scored_pixels,
+            "canopy": self.truth.mask.area,
+            "wetted_by_labels": ideal.wetted(self.truth.mask),
+            "saved_by_labels": ideal.saved,
+        }
+
+    def __call__(self, instances: Sequence[Instance]) -> Counts:
+        crowns = self.truth.scored(instances)
+        plan, found = plan_spray(crowns, self.size_wh, self.boom), united(crowns)
+        return self.own | {
+            "wetted": plan.wetted(self.truth.mask),
+            "saved": plan.saved,
+            "found": found.area,
+            "shared": found.overlap(self.truth.mask),
+        }
+
+
+def score_sprays(
+    samples: Sequence[Sample], kept: Kept, names: Collection[str], boom: Boom
+) -> dict[str, float]:
+    """The figures of `SPRAY_ROWS` under `spray/`, and those of `CROWN_ROWS` under `crown/`."""
+    counts = [_Judge(sample, names, boom)(found) for sample, found in zip(samples, kept, strict=True)]
+    figures = overall_and_by_condition("spray", samples, counts, _summarise_plans)
+    return figures | overall_and_by_condition("crown", samples, counts, _summarise_pixels)
+
+
+def choose_spray_threshold(
+    samples: Sequence[Sample], predictions: Kept, names: Collection[str], boom: Boom
+) -> float:
+    """The one of `PIXEL_THRESHOLDS` with the best `spray/score`; 0.5 if no canopy is covered."""
+    counts: list[list[Counts]] = [[] for _ in PIXEL_THRESHOLDS]
+    for sample, instances in zip(samples, predictions, strict=True):
+        judge = _Judge(sample, names, boom)
+        by_count: dict[int, Counts] = {}
+        for threshold, photos in zip(PIXEL_THRESHOLDS, counts, strict=True):
+            kept = [instance for instance in instances if instance.score >= threshold]
+            if len(kept) not in by_count:
+                by_count[len(kept)] = judge(kept)
+            photos.append(by_count[len(kept)])
+    merit = np.array([_summarise_plans(photos)["score"] for photos in counts])
+    if not merit.any():
+        return PAPER_THRESHOLD
+    tied = np.flatnonzero(merit >= (1 - NEAR_TIE) * merit.max())
+    return PIXEL_THRESHOLDS[tied[len(tied) // 2]]
+
+
+def score_forms(samples: Sequence[Sample], kept: Kept, forms: Sequence[str], masks: bool) -> dict[str, float]:
+    """`form/accuracy`, and the confusion matrix as `form/found/<form>/labelled/<form>`."""
+
+    def summarise(photos: Sequence[list[tuple[str, str]]]) -> dict[str, float]:
+        pairs = Counter(pair for photo in photos for pair in photo)
+        matched = sum(count for pair, count in pairs.items() if NO_CROWN not in pair)
+        return {"accuracy": ratio(sum(pairs[form, form] for form in forms), matched)} | {
+            f"found/{found}/labelled/{labelled}": pairs[found, labelled]
+            for found in (*forms, NO_CROWN)
+            for labelled in (*forms, NO_CROWN)
+            if not found == labelled == NO_CROWN
+        }
+
+    pairs = [_form_pairs(sample, found, forms, masks) for sample, found in zip(samples, kept, strict=True)]
+    return overall_and_by_condition("form", samples, pairs, summarise)
+
+
+def ap_by_condition(
+    samples: Sequence[Sample], predictions: Kept, classes: Sequence[str], masks: bool
+) -> dict[str, float]:
+    """`mask/condition/<tag>/ap50` and `ap`, or `box/...` without masks."""
+    figures = {}
+    for tag, indices in indices_by_condition(samples).items():
+        by_class = average_precision(
+            [samples[index] for index in indices], [predictions[index] for index in indices], classes, masks
+        )
+        for key in ("ap", "ap50"):
+            mean = ratio(sum(ap[key] for ap in by_class.values()), len(by_class))
+            figures[f"{'mask' if masks else 'box'}/condition/{tag}/{key}"] = mean
+    return figures
+
+
+def confusion_table(metrics: Mapping[str, float]) -> list[Table]:
+    forms = names_between(metrics, "form/found/", f"/labelled/{NO_CROWN}")
+    rows = {form: form for form in forms} | {NO_CROWN: "No labelled crown"}
+    columns = {f"form/found/{form}/labelled/": form for form in forms}
+    columns[f"form/found/{NO_CROWN}/labelled/"] = "Missed"
+    return figure_table("Forms: labelled (rows) and found (columns)", metrics, rows, columns)
+
+
+def _form_pairs(
+    sample: Sample, instances: Sequence[Instance], forms: Sequence[str], masks: bool
+) -> list[tuple[str, str]]:
+    """(found, labelled) for each crown, matched whatever its form."""
+    labels = [label for label in sample.labels if label.name in ("", *forms)]
+    matches = match_instances(
+        replace(sample, labels=tuple(replace(label, name="") for label in labels)),
+        [replace(x, label="", details={"form": x.label}) for x in instances if x.label in forms],
+        masks,
+    )
+    labelled = [label.name for label in labels if not label.ignore]
+    return [
+        (instance.details["form"], NO_CROWN if partner is None else labelled[partner])
+        for instance, partner in zip(matches.instances, matches.partners, strict=True)
+    ] + [(NO_CROWN, form) for index, form in enumerate(labelled) if index not in matches.partners]
+
+
+def _totals(photos: Sequence[Counts], *keys: str) -> list[float]:
+    return [sum(photo[key] for photo in photos) for key in keys]
+
+
+def _summarise_plans(photos: Sequence[Counts]) -> dict[str, float]:
+    canopy, wetted, ideal_wetted = _totals(photos, "canopy", "wetted", "wetted_by_labels")
+    saved, ideal_saved = _totals(photos, "saved", "saved_by_labels")
+    # Where the labels' plan saves nothing, no plan falls short of it.
+    covered, saving_ratio = ratio(wetted, canopy), saved / ideal_saved if ideal_saved > 0 else 1.0
+    return {
+        "covered": covered,
+        "saved": ratio(saved, len(photos)),
+        "covered_by_labels": ratio(ideal_wetted, canopy),
+        "saved_by_labels": ratio(ideal_saved, len(photos)),
+        "saving_ratio": saving_ratio,
+        "score": covered**MISSED_CANOPY_WEIGHT * min(max(saving_ratio, 0.0), 1.0),
+    }
+
+
+def _summarise_pixels(photos: Sequence[Counts]) -> dict[str, float]:
+    pixels, canopy, found, shared = _totals(photos, "pixels", "canopy", "found", "shared")
+    return {
+        "accuracy": ratio(pixels - (canopy + found - 2 * shared), pixels),
+        "iou": ratio(shared, canopy + found - shared),
+    }
