@@ -5,7 +5,7 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from mmagri.scoring.instances import choose_instance_threshold, score_instances
+from mmagri.scoring.instances import choose_instance_threshold, choose_pixel_threshold, score_instances
 from mmagri.scoring.matching import box_xywh, match_instances
 
 A, B, C = (0, 0, 10, 10), (20, 0, 30, 10), (40, 0, 50, 10)
@@ -92,3 +92,21 @@ def test_matching_agrees_with_pycocotools(make, seed):
     expected = [int(match) - 2 if match else None for match in image["dtMatches"][0][~image["dtIgnore"][0]]]
     for masks in (True, False):
         assert match_instances(make.sample(*labels), found, masks).partners == expected
+
+
+def test_mean_pixel_figures_match_a_confusion_matrix(make):
+    sample = make.sample(make.label("a", (0, 0, 20, 10)), make.label("", (100, 0, 150, 10), ignore=True))
+    figures = score_instances([sample], [[make.instance("a", 0.9, (10, 0, 40, 10))]], ["a", "b"], 0.5)
+    total = math.prod(make.size_wh) - 500
+    neither = total - 400
+    assert figures["pixel/iou"] == 100 / 400
+    assert figures["pixel/miou"] == pytest.approx((100 / 400 + neither / (neither + 300)) / 2, abs=1e-12)
+    assert figures["pixel/mpa"] == pytest.approx((100 / 200 + neither / (neither + 200)) / 2, abs=1e-12)
+    assert figures["pixel/accuracy"] == pytest.approx((100 + neither) / total, abs=1e-12)
+
+
+def test_the_pixel_threshold_keeps_a_right_fragment_and_drops_a_wrong_blob(make):
+    found = [make.instance("a", 0.42, (0, 0, 5, 10)), make.instance("a", 0.27, (50, 0, 90, 10))]
+    assert (
+        choose_pixel_threshold([make.sample(make.label("a", (0, 0, 20, 10)))], [found], ["a"], True) == 0.35
+    )

@@ -1,0 +1,133 @@
+import numpy as np
+import pytest
+
+from mmagri.card import ModelCard, Preparation
+from mmagri.data.samples import Label, Sample
+from mmagri.data.synth.picking import CLASSES, draw_scene
+from mmagri.errors import InputError
+from mmagri.jobs import JOBS
+from mmagri.masks import Mask
+from mmagri.results import Instance, Result, Target
+
+SIZE = (400, 400)
+
+
+def card_for(job, classes, **settings):
+    roles = tuple(JOBS[job].assign_roles(classes, {}).items())
+    preparation = Preparation(400, 400, (0, 0, 0), (1, 1, 1), True)
+    return ModelCard(tuple(classes), "dense", preparation, {}, job, roles, settings)
+
+
+def bar(label, x1, y1, x2, y2):
+    return Instance(label, 1.0, (x1, y1, x2, y2), Mask(x1, y1, np.ones((y2 - y1, x2 - x1), bool)))
+
+
+def labelled(instances):
+    return Sample("a", None, SIZE, tuple(Label(x.label, x.box, x.mask.to_rle(SIZE)) for x in instances))
+
+
+PLANT = [
+    bar("ripe_truss", 50, 200, 150, 340),
+    bar("unripe_truss", 250, 200, 350, 340),
+    bar("stem", 97, 100, 104, 200),
+    bar("stem", 297, 100, 304, 200),
+]
+
+
+@pytest.mark.parametrize(
+    ("job", "classes", "roles", "unused"),
+    [
+        ("truss", ["green", "red"], ["leave", "pick"], []),
+        ("truss", ["tomato", "truss", "Stem"], ["fruit", "truss", "stem"], ["Stem"]),
+        ("truss", ["tomato"], ["truss"], []),
+        ("stem", ["class_1"], ["stem"], []),
+        ("stem", ["leaf", "peduncle"], [None, "stem"], ["leaf"]),
+    ],
+)
+def test_each_model_learns_its_own_classes(job, classes, roles, unused):
+    assigned = JOBS[job].assign_roles(classes, {})
+    assert [assigned.get(name) for name in classes] == roles
+    assert JOBS[job].unused_classes(classes, assigned) == unused
+
+
+@pytest.mark.parametrize(
+    ("job", "classes"),
+    [("truss", ["a", "b"]), ("truss", ["stem"]), ("stem", ["a", "b"]), ("picking", ["red"])],
+)
+def test_classes_that_cannot_do_the_job_are_refused(job, classes):
+    with pytest.raises(InputError, match="--role"):
+        JOBS[job].assign_roles(classes, {})
+
+
+@pytest.mark.parametrize("settings", [{"method": "x"}, {"clearance": 0}, {"min_red_share": 60}, {"typo": 1}])
+def test_bad_settings_are_refused(settings):
+    with pytest.raises(InputError, match=next(iter(settings))):
+        JOBS["picking"].check_settings(settings)
+
+
+def test_only_the_ripe_truss_is_approached_and_cut():
+    result = JOBS["picking"].plan(PLANT, SIZE, card_for("picking", CLASSES))
+    approach, cut = result.targets
+    assert (approach.kind, approach.instance, approach.xy) == ("approach", 0, (99.5, 269.5))
+    assert (cut.kind, cut.instance, cut.details) == ("cut", 2, {"truss": 0})
+    assert [(refusal.instance, refusal.reason) for refusal in result.skipped] == [(1, "not ripe")]
+
+
+def test_no_stem_no_cut():
+    result = JOBS["picking"].plan(PLANT[:1], SIZE, card_for("picking", CLASSES))
+    assert [target.kind for target in result.targets] == ["approach"]
+    assert [(refusal.kind, refusal.instance) for refusal in result.skipped] == [("cut", 0)]
+
+
+def test_without_a_ripeness_class_the_red_truss_is_picked():
+    photo = np.full((400, 400, 3), (40, 160, 40), np.uint8)
+    photo[:, 200:] = (30, 30, 200)
+    card, job = card_for("truss", ["truss"]), JOBS["truss"]
+    found = job.inspect([bar("truss", *x.box) for x in PLANT[:2]], photo, card)
+    assert [x.details["red_share"] for x in found] == [0, 1]
+    assert [target.instance for target in job.plan(found, SIZE, card).targets] == [1]
+
+
+@pytest.mark.parametrize(
+    ("cuts", "counts"),
+    [
+        ([((100, 150), 0)], (1, 0, 0, 0)),
+        ([((100, 150), 0), ((100, 160), 0)], (1, 1, 0, 0)),
+        ([((100, 150), 1)], (0, 1, 0, 1)),  # planned for another truss
+        ([((120, 150), 0)], (0, 1, 0, 1)),
+        ([((300, 150), 0), ((100, 250), 0)], (0, 0, 2, 1)),  # on the unripe stem, and on the fruit
+    ],
+)
+def test_a_cut_is_right_only_on_its_own_ripe_stem(cuts, counts):
+    result = Result(SIZE, PLANT, [Target("cut", 2, xy, details={"truss": truss}) for xy, truss in cuts])
+    verdicts = JOBS["picking"].judge(labelled(PLANT), result, card_for("picking", CLASSES))
+    assert (len(verdicts.right), len(verdicts.false), verdicts.harmful, len(verdicts.missed)) == counts
+
+
+def test_a_truss_whose_stem_is_hidden_is_not_missed():
+    sample = labelled([PLANT[0], bar("stem", 97, 190, 104, 200)])
+    assert JOBS["picking"].judge(sample, Result(SIZE), card_for("picking", CLASSES)).actual == 0
+
+
+def test_the_close_up_cuts_only_the_stem_in_the_middle():
+    found = [bar("stem", 20, 100, 27, 300), bar("stem", 197, 100, 204, 300)]
+    result = JOBS["stem"].plan(found, SIZE, card_for("stem", ["stem"]))
+    assert [(cut.instance, cut.xy) for cut in result.targets] == [(1, pytest.approx((200, 200), abs=4))]
+    assert [refusal.instance for refusal in result.skipped] == [0]
+
+
+def test_the_stem_model_records_its_stems_width_as_it_sees_them():
+    sample = labelled([bar("stem", 100, 0, 110, 400)])
+    card = card_for("stem", ["stem"])
+    halved = ModelCard(**{**vars(card), "preparation": Preparation(200, 200, (0, 0, 0), (1, 1, 1), True)})
+    assert JOBS["stem"].measure_settings([sample], halved) == {"stem_width_px": 5}
+
+
+def test_labelled_scenes_are_picked_without_a_wrong_cut():
+    scenes = [draw_scene((1, seed)) for seed in range(20)]
+    samples = [Sample("a", None, (640, 480), scene.labels, scene.condition) for scene in scenes]
+    found = [[Instance(x.name, 1, x.box_xyxy, x.mask()) for x in scene.labels] for scene in scenes]
+    figures = JOBS["picking"].score(samples, found, card_for("picking", CLASSES))
+    assert figures["cut/actual"] > 15 and figures["cut/success"] > 0.85 and figures["cut/precision"] == 1
+    assert np.array_equal(draw_scene((1, 0)).image, scenes[0].image)
+    assert draw_scene(0, (200, 333)).image.shape == (333, 200, 3)
