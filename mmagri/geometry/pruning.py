@@ -38,16 +38,21 @@ def plan_cuts(
     size_wh: Sequence[int],
     method: str = "skeleton",
     clearance_px: float | None = None,
+    hidden_widths: float = skeleton.HIDDEN_WIDTHS,
 ) -> tuple[list[Target], list[Skipped]]:
     """The cuts, and the reason for each refusal. Their `instance` indexes `masks`.
 
-    `clearance_px` is the stub to leave on the stem: by default 15 px x (long side / 960).
+    `clearance_px` is the stub to leave on the stem: by default 15 px x (long side / 960). The skeleton
+    rule also cuts a lateral that points at a stem across a gap of up to `hidden_widths` of its own widths.
     """
     _check_arguments(len(masks), roles, method)
     if clearance_px is not None and not 0 < clearance_px < math.inf:
         raise InputError(f"clearance_px is {clearance_px}. Give a positive number of pixels, or None.")
-    rule = paper.plan_cuts if method == "paper" else skeleton.plan_cuts
-    return rule(masks, roles, size_wh, clearance_px)
+    if not 0 <= hidden_widths < math.inf:
+        raise InputError(f"hidden_widths is {hidden_widths}. Give 0 or more.")
+    if method == "paper":
+        return paper.plan_cuts(masks, roles, size_wh, clearance_px)
+    return skeleton.plan_cuts(masks, roles, size_wh, clearance_px, hidden_widths)
 
 
 def merge_branches(

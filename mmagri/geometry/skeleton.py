@@ -1,6 +1,7 @@
 """The default rule: cut each lateral on its centre line, at a set clearance from its own junction."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import combinations
 
@@ -19,6 +20,7 @@ CLEARANCE_PX = 15
 TOUCH_PX = 8
 MARGIN_PX = 6
 SLIDE_PX = 55
+HIDDEN_WIDTHS = 2.5
 _ALONG_AXIS_COSINE = 0.9
 
 
@@ -32,7 +34,11 @@ def merge_branches(
 
 
 def plan_cuts(
-    masks: Sequence[Mask], roles: Sequence[str | None], size_wh: Sequence[int], clearance_px: float | None
+    masks: Sequence[Mask],
+    roles: Sequence[str | None],
+    size_wh: Sequence[int],
+    clearance_px: float | None,
+    hidden_widths: float,
 ) -> tuple[list[Target], list[Skipped]]:
     """Every branch but a main stem gets at least one target or one refusal."""
     distances = _distances(size_wh, clearance_px)
@@ -55,6 +61,14 @@ def plan_cuts(
             for contact in find_contacts(lateral, stem, distances, partial(obstacles.paint, stem))
         ]
         is_inferred = all(roles[index] is None for index in lateral.members)
+        if not contacts and not is_inferred:
+            contacts = [
+                contact
+                for stem in found.stems
+                for contact in _hidden_contacts(
+                    lateral, stem, hidden_widths, distances, partial(obstacles.paint, stem)
+                )
+            ]
         for base in _find_bases(lateral, contacts, len(found.stems)):
             if isinstance(base, str):
                 refusals.append((lateral, base))
@@ -92,6 +106,23 @@ class _Obstacles:
         parts = (self.parts[index] for index in boxes_meeting(self.boxes, box_xyxy))
         masks = [mask for mask, owner in parts if owner is not stem]
         return window if masks and (window := paint(masks, box_xyxy)).any() else None
+
+
+def _hidden_contacts(
+    lateral: Limb,
+    stem: Limb,
+    widths: float,
+    distances: Distances,
+    obstacles: Callable[[Sequence[int]], np.ndarray | None],
+) -> list[Contact]:
+    """Where a lateral stops just short of a stem and points at it, as when a leaf hides the junction."""
+    reach = min(widths * lateral.width, distances.slide)
+    for end in lateral.ends if reach > distances.touch else ():
+        ray = end.point + end.heading * np.linspace(0, reach, 12)
+        if end.heading and stem.near(np.stack([ray.real, ray.imag], axis=1), 1).any():
+            contacts = find_contacts(lateral, stem, replace(distances, touch=reach), obstacles)
+            return [one for one in contacts if abs(one.junction - end.point) < reach + lateral.width]
+    return []
 
 
 def _find_bases(lateral: Limb, contacts: Sequence[Contact], stem_count: int) -> Sequence[Contact | str]:

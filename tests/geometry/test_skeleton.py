@@ -228,3 +228,12 @@ def test_on_random_scribbles_a_cut_is_on_its_mask_and_clear_of_what_must_stay(se
     answered = {one.instance for one in targets + skipped}
     for branch in merge_branches(masks, roles, (160, 120)):
         assert (branch.role == STEM) == answered.isdisjoint(branch.members)
+
+
+def test_a_lateral_that_points_at_a_stem_from_close_by_is_cut_where_it_shows():
+    (cut,) = Plan([upright(), lateral(32, 200)]).targets
+    assert 32 <= cut.xy[0] - 480 <= 42 and cut.direction[0] > 0.95
+    beside = Plan([upright(), lateral(37, 37 + 200j)])
+    assert not beside.targets
+    parts = Plan([upright(), lateral(32, 200)]).masks
+    assert not plan_cuts(parts, [STEM, LATERAL], SIZE, hidden_widths=0)[0]
