@@ -40,7 +40,7 @@ class Settings:
 
 class Impurity(Job):
     config = "impurity/fieldnet_mnv4-s_impurity.py"
-    scenes = "picking"
+    scenes = "impurity"
     needs_masks = True
     names_by_role = {
         "impurity": ("impurity", "impurities", "straw", "chaff", "husk", "stalk", "stem", "杂质", "秸秆"),

@@ -64,10 +64,10 @@ def paint_tube(canvas: Canvas, curve: np.ndarray, radii: np.ndarray, bgr: np.nda
         canvas.fill(np.concatenate([near, far[::-1]]), bgr * shade + shine * 0.6, owner)
 
 
-def paint_wire(canvas: Canvas, curve: np.ndarray, radius: float, bgr: np.ndarray) -> None:
+def paint_wire(canvas: Canvas, curve: np.ndarray, radius: float, bgr: np.ndarray, owner: int = 0) -> None:
     offsets = radius * unit(headings_of(curve) + np.pi / 2)
-    canvas.fill(np.concatenate([curve - offsets, curve[::-1]]), bgr)
-    canvas.fill(np.concatenate([curve + offsets, curve[::-1]]), bgr * 0.75)
+    canvas.fill(np.concatenate([curve - offsets, curve[::-1]]), bgr, owner)
+    canvas.fill(np.concatenate([curve + offsets, curve[::-1]]), bgr * 0.75, owner)
 
 
 def leaf_shape(rng: np.random.Generator, base_xy: np.ndarray, heading: float, length: float) -> np.ndarray:

@@ -11,11 +11,11 @@ from pycocotools import mask as coco_mask
 
 from mmagri.data.images import write_image
 from mmagri.data.samples import Label
-from mmagri.data.synth import picking, pruning
+from mmagri.data.synth import impurity, picking, pruning, spraying
 from mmagri.errors import InputError
 from mmagri.files import atomic_folder, write_json
 
-_GENERATORS = {"pruning": pruning, "picking": picking}
+_GENERATORS = {"pruning": pruning, "picking": picking, "impurity": impurity, "spraying": spraying}
 """Each module has `CLASSES` and `draw_scene(seed, size_wh)`."""
 JOBS = tuple(_GENERATORS)
 DEFAULT_COUNTS = MappingProxyType({"train": 300, "val": 40, "test": 100})
