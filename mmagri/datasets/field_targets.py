@@ -17,6 +17,7 @@ BOX_CELL_PX = 8
 BELL_SPREAD = 0.15
 """A bell's standard deviation, as a share of its box's side."""
 BELL_FOOT = 0.1
+TYPICAL_BELL_CELLS = 8
 MIN_VISIBLE_SHARE = 0.3
 
 
@@ -111,13 +112,15 @@ class PackBoxTargets(BaseTransform):
             bell = np.exp(-0.5 * (((centres - (box[:2] + box[2:]) / 2) / spread) ** 2).sum(axis=-1))
             bell /= bell.max()
             if areas[number] < MIN_VISIBLE_SHARE * box_area(whole[number]):
-                cell_weight[bell > BELL_FOOT] = 0  # a sliver may or may not be told for what it is
+                # A sliver may or may not be told for what it is.
+                cell_weight[bell > np.maximum(heat.max(axis=0), BELL_FOOT)] = 0
                 continue
             own = bell > np.maximum(heat[label], BELL_FOOT)
             heat[label] = np.maximum(heat[label], bell)
             distances[label, own] = np.hstack([centres[own] - box[:2], box[2:] - centres[own]]).clip(min=0.5)
             box_weight[label, own] = bell[own] / bell.sum() ** 0.75
-        cell_weight[heat.max(axis=0) > BELL_FOOT] = 1
+            # Or the many cells of large objects would drown the few of small ones.
+            cell_weight[own] = np.clip((TYPICAL_BELL_CELLS / bell.sum()) ** 0.5, 0.7, 2.5)
         targets = {"heat": heat, "distances": distances, "box_weight": box_weight, "cell_weight": cell_weight}
         return _packed(results["img"], targets)
 

@@ -6,6 +6,8 @@ model = dict(
     neck=dict(channels=(48, 80, 96), depths=(1, 2, 2)),
     head=dict(type="FieldBoxHead"),
 )
+# Boxes need less detail than masks, and a view of a smaller photo holds more objects.
+preparation = dict(long_side=512, short_side=512)
 train_pipeline = [
     dict(type="LoadIdMap"),
     dict(type="RandomView", size_wh=(320, 320), scale=(0.55, 1.3), max_degrees=25),

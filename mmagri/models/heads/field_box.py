@@ -29,7 +29,7 @@ class FieldBoxHead(TwoScaleHead):
         self,
         in_channels: Sequence[int],
         num_classes: int,
-        box_weight: float = 2.0,
+        box_weight: float = 4.0,
         same_class_iou: float = 0.5,
         any_class_iou: float = 0.75,
     ) -> None:
@@ -47,7 +47,13 @@ class FieldBoxHead(TwoScaleHead):
         peaks = (heat * (heat == functional.max_pool2d(heat, 3, 1, 1))).flatten()
         ones = torch.ones_like(heat[0])
         centres = BOX_CELL_PX * (torch.stack([ones.cumsum(2), ones.cumsum(1)], dim=-1) - 0.5)
-        boxes = torch.cat([centres - distances[..., :2], centres + distances[..., 2:]], dim=-1).reshape(-1, 4)
+        votes = torch.cat([centres - distances[..., :2], centres + distances[..., 2:]], dim=-1).permute(
+            3, 0, 1, 2
+        )
+        # A peak's neighbours were taught the same box, and their mean is steadier than its own.
+        weight = heat**2 + 1e-9
+        votes = functional.avg_pool2d(votes * weight, 3, 1, 1) / functional.avg_pool2d(weight, 3, 1, 1)
+        boxes = votes.flatten(1).transpose(0, 1)
         # A small frame has fewer cells than there are rows.
         scores, cells = torch.cat([peaks, peaks.new_zeros(MAX_INSTANCES)]).topk(MAX_INSTANCES)
         cells = cells * (scores > 0).long()
