@@ -1,9 +1,12 @@
 """Label files as plain data, within the size limits. Nothing in a file is run, expanded or fetched."""
 
 import base64
+import csv
+import io
 import json
 import math
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError
@@ -63,6 +66,27 @@ def read_yaml(path: Path, loader: type[yaml.BaseLoader | yaml.SafeLoader] = yaml
         return yaml.load(content, loader)
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise _broken(path, "YAML", error) from error
+
+
+def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> list[tuple[int, list[str]]]:
+    """A spreadsheet's CSV from its header on: each row that is not empty, with its line's number.
+
+    The separator is the one with which a row passes `is_header`. Empty if there is none.
+    """
+    # Bytes that are not UTF-8 are kept as a file's name keeps them, so notes in any code page do no harm.
+    text = _read(path, limits.MAX_TEXT_FILE_BYTES).decode("utf-8-sig", "surrogateescape")
+    if "\0" in text:
+        raise InputError(f"{path}: this is not CSV in UTF-8. Save the sheet as `CSV UTF-8`.")
+    for separator in ",;\t|":
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+        try:
+            rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+        except csv.Error as error:
+            raise _broken(path, "CSV", error) from error
+        for start, (_, cells) in enumerate(rows):
+            if is_header(cells):
+                return [(line, cells) for line, cells in rows[start:] if any(cells)]
+    return []
 
 
 def read_lines(path: Path) -> list[tuple[int, str]]:

@@ -4,16 +4,16 @@ from itertools import combinations
 
 import cv2
 import numpy as np
-from scipy.sparse.csgraph import minimum_spanning_tree
-from scipy.spatial import KDTree
+from scipy.cluster.hierarchy import single
+from scipy.spatial.distance import cdist
 from skimage.graph import MCP_Geometric
 
 from mmagri.masks import Mask
 
 _STRAIGHT_FILL = 0.65
-_LARGEST_TRACED_PX = 256
+_SMALLEST_TRACED_PX, _LARGEST_TRACED_PX = 32, 256
 _SPECK_SHARE = 0.05
-_MOST_PARTS = 12
+_MOST_PARTS, _MOST_OUTLINE_POINTS = 12, 300
 
 
 def centroid(mask: Mask) -> tuple[float, float]:
@@ -53,7 +53,8 @@ def _outline(part: Mask) -> np.ndarray:
 def _length(part: Mask, outline: np.ndarray) -> float:
     """A part that fills its tightest rectangle is as long as that; another is traced along its middle."""
     short, long = sorted(side + 1 for side in cv2.minAreaRect(outline)[1])  # between pixel centres
-    return long if part.area >= _STRAIGHT_FILL * short * long else max(_traced_length(part.pixels), long)
+    is_straight = long < _SMALLEST_TRACED_PX or part.area >= _STRAIGHT_FILL * short * long
+    return long if is_straight else max(_traced_length(part.pixels), long)
 
 
 def _traced_length(pixels: np.ndarray) -> float:
@@ -77,7 +78,6 @@ def _hidden_length(outlines: list[np.ndarray]) -> float:
     """The shortest straight links that join all the parts."""
     if len(outlines) == 1:
         return 0.0
-    links = np.zeros((len(outlines), len(outlines)))
-    for first, second in combinations(range(len(outlines)), 2):
-        links[first, second] = KDTree(outlines[first]).query(outlines[second])[0].min() - 1
-    return float(minimum_spanning_tree(links).sum())
+    sparse = [outline[:: len(outline) // _MOST_OUTLINE_POINTS + 1] for outline in outlines]
+    links = [cdist(first, second).min() - 1 for first, second in combinations(sparse, 2)]
+    return float(single(links)[:, 2].sum())  # single linkage is the minimum spanning tree

@@ -62,7 +62,7 @@ class Boom:
         if self.travel not in ("left", "right"):
             raise ValueError("travel must be left or right")
         if self.bands_m is not None:
-            if not all(
+            if not isinstance(self.bands_m, Sequence) or not all(
                 _is_band(band) and band[1] > 0 and band[0] < self.view_height_m for band in self.bands_m
             ):
                 raise ValueError("each of bands_m must be [bottom, top], and reach into view_height_m")
@@ -110,8 +110,14 @@ class SprayPlan:
         return [(start, end, float(flow[start])) for start, end in pairwise(edges) if flow[start]]
 
     def nozzles_reaching(self, mask: Mask) -> list[int]:
-        present = _band_shares(mask, self.band_rows, self.flow.shape[1]) > 0
-        return np.flatnonzero((present & (self.flow > 0)).any(axis=1)).tolist()
+        left, right = np.clip(mask.box_xyxy[::2], 0, self.flow.shape[1]).tolist()
+        return [
+            nozzle
+            for nozzle, (top, bottom) in enumerate(self.band_rows)
+            if (
+                mask.window((left, top, right, bottom)).any(axis=0) & (self.flow[nozzle, left:right] > 0)
+            ).any()
+        ]
 
     def wetted(self, mask: Mask) -> int:
         """How many of the mask's pixels an open nozzle reaches."""

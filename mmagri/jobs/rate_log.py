@@ -16,7 +16,7 @@ from mmagri.jobs.calibration import Calibration
 from mmagri.results import Result
 
 TABLE_FILE = "impurity.csv"
-PLOT_FILE = "impurity.png"
+PLOT_FILE = "impurity.result.png"  # so named that a later run does not take it for a photo
 _MOST_POINTS = 4000
 _TEXT: dict[str, Any] = {"encoding": "utf-8", "errors": "replace", "newline": ""}
 _FORMULA_STARTS = tuple("=+-@\t\r")

@@ -1,0 +1,179 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from mmagri.card import ModelCard
+from mmagri.data.samples import Label, Sample
+from mmagri.errors import InputError
+from mmagri.jobs.spraying import NO_NOZZLE, Spraying
+from mmagri.masks import Mask
+from mmagri.results import Instance
+
+SIZE_WH = (200, 100)
+LEFT, RIGHT, BETWEEN = (20, 25, 60, 75), (140, 0, 200, 50), (80, 0, 120, 100)
+job = Spraying()
+
+
+def card(output="dense", classes=("ball", "vase"), **settings):
+    settings = {"nozzles": 4, "view_height_m": 1.0, **settings}
+    return ModelCard(classes, output, None, {}, "spraying", tuple((x, "crown") for x in classes), settings)
+
+
+def mask(box):
+    return Mask.crop(np.ones((box[3] - box[1], box[2] - box[0])), *box[:2])
+
+
+def crown(form, box, score=0.9):
+    return Instance(form, score, box, mask(box))
+
+
+def sample(*labels, condition=None):
+    labels = [Label(name, box, mask(box).to_rle(SIZE_WH), ignore=not name) for name, box in labels]
+    return Sample("a", Path("a"), SIZE_WH, tuple(labels), condition)
+
+
+@pytest.mark.parametrize(
+    ("classes", "given", "crowns"),
+    [
+        (["Open heart", "Y-shape", "trunk"], {}, ["Open heart", "Y-shape"]),
+        (["anything"], {}, ["anything"]),
+        (["blue", "green", "red"], {"green": "crown"}, ["green"]),
+    ],
+)
+def test_only_crowns_are_learnt(classes, given, crowns):
+    roles = job.assign_roles(classes, given)
+    assert (
+        [name for name in classes if name not in job.unused_classes(classes, roles)] == list(roles) == crowns
+    )
+
+
+def test_classes_that_name_no_crown_are_refused():
+    with pytest.raises(InputError, match="--role NAME=crown"):
+        job.assign_roles(["blue", "green", "red"], {})
+
+
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [
+        ({"nozzles": 2.5}, "nozzles must"),
+        ({"min_coverage": 10}, "min_coverage must"),
+        ({"speed_m_s": "1,5"}, "speed_m_s must"),
+        ({"speed": 1}, "argument 'speed'"),
+        ({"travel": "up"}, "travel must"),
+        ({"bands_m": [[0, 1]]}, "but nozzles is 8"),
+        ({"nozzles": 1, "bands_m": [[50, 120]]}, "reach into"),
+        ({"nozzles": 1, "bands_m": 3}, "bands_m must"),
+        ({"forms": {"ball": {"speed_m_s": 2}}}, "forms must"),
+        ({"forms": {"ball": {"flow": -1}}}, "flow must"),
+    ],
+)
+def test_bad_settings_are_named(settings, named):
+    with pytest.raises(InputError, match=named):
+        job.check_settings(settings)
+
+
+def test_a_misspelt_form_is_refused_before_training():
+    with pytest.raises(InputError, match=r"names bal\. .* 'ball', 'vase'"):
+        job.measure_settings([], card(forms={"bal": {}}))
+
+
+def test_the_result_holds_windows_and_commands():
+    found = [
+        crown("pole", BETWEEN),
+        crown("ball", LEFT),
+        Instance("vase", 0.9, RIGHT),
+        crown("ball", (0, 90, 1, 91)),
+    ]
+    result = job.plan(found, SIZE_WH, card(travel="left", speed_m_s=2, valve_delay_s=0.1, camera_lead_m=2))
+    assert [(target.instance, target.xy, target.details) for target in result.targets] == [
+        (1, (39.5, 49.5), {"form": "ball", "window_xyxy": [*LEFT], "size_m": [0.4, 0.5], "nozzles": [1, 2]}),
+        (
+            2,
+            (169.5, 24.5),
+            {"form": "vase", "window_xyxy": [*RIGHT], "size_m": [0.6, 0.5], "nozzles": [2, 3]},
+        ),
+    ]
+    assert [(skipped.instance, skipped.reason) for skipped in result.skipped] == [(3, NO_NOZZLE)]
+    summary = json.loads(json.dumps(result.to_json()))["summary"]
+    assert (summary["spray_saved"], summary["canopy_covered"]) == (0.75, 5000 / 5001)
+    assert summary["nozzles"][2] == {
+        "rows": [25, 50],
+        "openings": [
+            {"columns": [140, 200], "flow": 1, "open_s": 0.4, "close_s": 0.7},
+            {"columns": [20, 60], "flow": 1, "open_s": 1.1, "close_s": 1.3},
+        ],
+    }
+    job.draw(picture := np.zeros((100, 200, 3), np.uint8), result)
+    assert picture[60, 40, 0] > 50 and not picture[60, 100].any()
+
+
+def test_figures_by_hand():
+    samples = [
+        sample(("ball", LEFT), ("vase", RIGHT), condition="weak + hedge"),
+        sample(("ball", LEFT), condition="weak+far"),
+    ]
+    figures = job.score(
+        samples, [[crown("vase", LEFT)], [crown("ball", LEFT), crown("ball", BETWEEN)]], card()
+    )
+    expected = {
+        "spray/covered": 4000 / 7000,
+        "spray/saved": (0.9 + 0.7) / 2,
+        "spray/saved_by_labels": (0.75 + 0.9) / 2,
+        "spray/saving_ratio": 1.6 / 1.65,
+        "spray/score": (4 / 7) ** 4 * 1.6 / 1.65,
+        "spray/condition/hedge/covered": 0.4,
+        "spray/condition/weak/covered": 4 / 7,
+        "crown/accuracy": 1 - 7000 / 40000,
+        "crown/iou": 4000 / 11000,
+        "form/accuracy": 0.5,
+        "form/condition/far/accuracy": 1,
+        "mask/condition/far/ap50": 1,
+        "mask/condition/hedge/ap50": 0,
+    }
+    assert {key: figures[key] for key in expected} == pytest.approx(expected)
+    matrix = job.tables(figures)[-1]
+    assert matrix.columns == ["ball", "vase", "Missed"]
+    assert {name: "".join(cell.text for cell in cells) for name, cells in matrix.rows} == {
+        "ball": "110",
+        "vase": "001",
+        "No labelled crown": "10\N{EN DASH}",
+    }
+
+
+def test_filled_boxes_are_scored_against_the_labelled_masks():
+    half = Label("ball", LEFT, mask((20, 25, 60, 50)).to_rle(SIZE_WH))
+    figures = job.figures(
+        [Sample("a", Path("a"), SIZE_WH, (half,))], [[Instance("ball", 1, LEFT)]], card("boxes")
+    )
+    assert (figures["crown/iou"], figures["spray/covered"], figures["form/accuracy"]) == (0.5, 1, 1)
+
+
+def test_an_ignore_region_excuses_what_is_found_in_it():
+    found = [[crown("ball", LEFT), crown("ball", BETWEEN)]]
+    figures = job.figures([sample(("ball", LEFT), ("", BETWEEN))], found, card())
+    assert (figures["spray/score"], figures["crown/accuracy"]) == (1, 1)
+    assert figures["form/found/ball/labelled/(none)"] == 0
+
+
+def test_the_threshold_would_rather_waste_spray_than_miss_a_crown():
+    samples = [sample(("ball", LEFT), ("ball", RIGHT))]
+    found = [crown("ball", RIGHT), crown("ball", BETWEEN, 0.6), crown("ball", LEFT, 0.3)]
+    assert job.choose_threshold(samples, [found], card()) <= 0.3
+    found[1] = crown("ball", BETWEEN, 0.12)
+    assert 0.12 < job.choose_threshold(samples, [found], card()) <= 0.3
+
+
+@pytest.mark.parametrize(
+    ("model", "metric"),
+    [
+        (card(), "mask/ap"),
+        (card("boxes"), "box/ap"),
+        (card("semantic"), "spray/score"),
+        (card(classes=("ball",)), "spray/score"),
+    ],
+)
+def test_the_main_metric_is_scored_even_when_nothing_is_found(model, metric):
+    assert job.main_metric(model) == metric
+    assert job.score([sample(("ball", LEFT))], [[]], model)[metric] == 0
