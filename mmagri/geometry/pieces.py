@@ -66,7 +66,7 @@ def _traced_length(pixels: np.ndarray) -> float:
     for _ in range(2):
         distances = search.find_costs(ends[-1:])[0]
         ends.append(np.array(np.unravel_index(np.where(inside, distances, -1).argmax(), inside.shape)))
-    depth = cv2.distanceTransform(inside.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    depth = cv2.distanceTransform(np.asarray(inside, np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
     middle = MCP_Geometric(np.where(inside, 1 / np.maximum(depth, 1), -1))
     middle.find_costs(ends[1:2], ends[2:])
     # Straightened, since a staircase of pixels is up to 8% longer than its line.

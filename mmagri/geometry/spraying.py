@@ -39,7 +39,7 @@ class Boom:
     """Each nozzle's (bottom, top) above the frame's lower edge. By default they share the frame evenly."""
     view_height_m: float = 3.0
     """What the frame's height spans at the row."""
-    min_coverage: float = 0.1
+    min_coverage: float = 0.05
     margin_m: float = 0.0
     flow: float = 1.0
     forms: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
