@@ -32,6 +32,17 @@ class TrainingState:
     seconds: float = 0.0
     budget_minutes: float | None = None
     history: list[dict[str, float]] = field(default_factory=list)
+    pass_losses: list[float] = field(default_factory=list)
+    """The mean loss of each whole pass over the photos. A time budget shortens epochs, and not these."""
+    open_pass: tuple[int, float] = (0, 0.0)
+    """The steps of the pass under way, and the sum of their losses."""
+
+    def count_step(self, loss: float, steps_per_pass: int) -> None:
+        self.step += 1
+        steps, total = self.open_pass = (self.open_pass[0] + 1, self.open_pass[1] + loss)
+        if steps >= steps_per_pass:
+            self.pass_losses.append(total / steps)
+            self.open_pass = (0, 0.0)
 
 
 @LOOPS.register_module()
@@ -115,7 +126,7 @@ class BudgetLoop(BaseLoop):
                 "--cfg-options optim_wrapper.optimizer.lr=VALUE."
             )
         runner.call_hook("after_train_iter", batch_idx=state.step, data_batch=batch, outputs=losses)
-        state.step += 1
+        state.count_step(losses["loss"].item(), len(self.dataloader))
         self._advance(self._tick() - began)
 
     def _advance(self, step_seconds: float) -> None:

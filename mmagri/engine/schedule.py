@@ -1,11 +1,14 @@
 """Learning rates that follow the run's progress, whether steps or the clock set its pace."""
 
+from itertools import pairwise
 from typing import Any
 
 from mmengine.hooks import Hook
 from mmengine.optim import _ParamScheduler
 from mmengine.optim.scheduler.lr_scheduler import LRSchedulerMixin
 from mmengine.registry import HOOKS, PARAM_SCHEDULERS
+
+from mmagri.engine.loops import TrainingState
 
 
 @HOOKS.register_module()
@@ -22,12 +25,17 @@ class ScheduleHook(Hook):
 
     def before_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None) -> None:
         loop = runner.train_loop
+        plateaus = [item for item in runner.param_schedulers or [] if isinstance(item, PlateauLR)]
+        for plateau in reversed(plateaus):
+            plateau.lift()
         for by_epoch, length in ((True, loop.max_epochs), (False, loop.max_iters)):
             schedulers = [item for item in runner.param_schedulers or [] if item.by_epoch == by_epoch]
             while self._steps[by_epoch] < int(loop.state.progress * length + 1e-6):
                 self._steps[by_epoch] += 1
                 for scheduler in schedulers:
                     scheduler.step()
+        for plateau in plateaus:
+            plateau.lower(loop.state, loop.max_iters)
 
 
 @PARAM_SCHEDULERS.register_module()
@@ -44,3 +52,43 @@ class TrapezoidLR(LRSchedulerMixin, _ParamScheduler):
         done = self.last_step / (self.end - self.begin)
         share = max(self.FLOOR, min(1.0, done / self.rise, (1 - done) / self.fall))
         return [share * value for value in self.base_values]
+
+
+@PARAM_SCHEDULERS.register_module()
+class PlateauLR(LRSchedulerMixin, _ParamScheduler):
+    """Multiplies the rate by `factor` whenever two passes over the photos differ in mean loss by too little.
+
+    It scales whatever the other schedulers give, and follows from the run's saved state alone. A run that
+    the clock cuts short may reach no plateau, so there the rate also falls over the last `budget_fall`.
+    """
+
+    def __init__(
+        self,
+        optimizer: Any,
+        factor: float = 0.2,
+        min_change: float = 1e-3,
+        min_lr: float = 1e-6,
+        budget_fall: float = 0.3,
+        **span: Any,
+    ) -> None:
+        if not 0 < factor <= 1:
+            raise ValueError(f"PlateauLR's factor must be above 0 and at most 1, not {factor}")
+        self.factor, self.min_change, self.min_lr, self.budget_fall = factor, min_change, min_lr, budget_fall
+        self._given: list[float] = []
+        super().__init__(optimizer, **span)
+
+    def _get_value(self) -> list[float]:
+        return [group["lr"] for group in self.optimizer.param_groups]
+
+    def lift(self) -> None:
+        """Give the other schedulers their own rates back, since most compute the next from the last."""
+        for group, rate in zip(self.optimizer.param_groups, self._given, strict=False):
+            group["lr"] = rate
+
+    def lower(self, state: TrainingState, max_iters: int) -> None:
+        share = self.factor ** sum(abs(b - a) < self.min_change for a, b in pairwise(state.pass_losses))
+        if self.budget_fall and state.progress > state.step / max_iters:
+            share *= min(1.0, (1 - state.progress) / self.budget_fall)
+        self._given = self._get_value()
+        for group, rate in zip(self.optimizer.param_groups, self._given, strict=True):
+            group["lr"] = max(share * rate, min(rate, self.min_lr))

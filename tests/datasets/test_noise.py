@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from mmengine.runner import set_random_seed
 
-from mmagri.datasets.noise import GaussianNoise
+from mmagri.datasets.noise import GaussianBlur, GaussianNoise, Retinex
 
 
 def noisy(level, seed=0, **settings):
@@ -27,3 +27,18 @@ def test_probability_zero_changes_nothing():
 def test_the_runs_seed_decides_the_noise():
     assert np.array_equal(noisy(128, 1, prob=1), noisy(128, 1, prob=1))
     assert not np.array_equal(noisy(128, 1, prob=1), noisy(128, 2, prob=1))
+
+
+@pytest.mark.parametrize(("sigma", "peak"), [(0, 255), (1, 255 / (2 * np.pi)), (2, 255 / (8 * np.pi))])
+def test_blur_spreads_a_point_as_a_gaussian_does(sigma, peak):
+    point = np.zeros((21, 21, 3), np.uint8)
+    point[10, 10] = 255
+    assert GaussianBlur(1, (sigma, sigma))({"img": point})["img"][10, 10].tolist() == [round(peak)] * 3
+
+
+def test_retinex_brings_out_a_dim_object_and_keeps_its_colour():
+    dim = np.full((40, 60, 3), 10, np.uint8)
+    dim[15:25, 20:30, 2] = 20
+    image = Retinex(prob=1)({"img": dim})["img"]
+    assert (image.dtype, image.shape) == (np.uint8, dim.shape)
+    assert image[20, 25, 2] == 255 and image[20, 25, :2].max() < 150

@@ -1,0 +1,15 @@
+# The paper's changes, on the narrowed Mask R-CNN. The anchors shrink with the photos.
+_base_ = "./mask-rcnn_r50_fpn_100e_rice-straw_cpu.py"
+
+model = dict(
+    backbone=dict(name="resnext50_32x4d.a1h_in1k"),
+    rpn_head=dict(
+        type="SoftNMSRPNHead",
+        anchor_generator=dict(base_sizes=[48] * 5, scales=[1, 2, 4], ratios=[1 / 3, 1, 3]),
+    ),
+    roi_head=dict(
+        bbox_roi_extractor=dict(type="IntegralRoIExtractor"),
+        mask_roi_extractor=dict(type="IntegralRoIExtractor"),
+        mask_head=dict(loss_mask=dict(type="EdgeMaskLoss")),
+    ),
+)
