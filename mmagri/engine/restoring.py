@@ -1,5 +1,6 @@
 """A checkpoint back to a model, without trusting it."""
 
+import warnings
 from pathlib import Path
 
 from mmengine.config import ConfigDict
@@ -37,7 +38,8 @@ def restore_model(path: Path, config: Path | None = None) -> tuple[ModelCard, nn
         fit_model_to_classes(trusted, len(card.classes))
         restore_anchors(trusted, card, path)
         scope, settings = trusted.default_scope, trusted.model
-    with DefaultScope.overwrite_default_scope(scope):
+    # Upstream's constructors give advice on training, which is of no use to one who runs a model.
+    with DefaultScope.overwrite_default_scope(scope), warnings.catch_warnings(action="ignore"):
         try:
             model = revert_sync_batchnorm(MODELS.build(ConfigDict(settings)))
         except (TypeError, ValueError, KeyError, AssertionError) as error:

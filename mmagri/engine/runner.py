@@ -21,6 +21,7 @@ from mmagri.data.samples import Sample
 from mmagri.datasets.labelled import LabelledDataset
 from mmagri.engine.checkpoint import LAST_FILE, Checkpoint, read_checkpoint, write_checkpoint
 from mmagri.engine.configuring import source_dataset
+from mmagri.engine.freezing import PRETRAINED_PARTS, pretrained_parts
 from mmagri.engine.loops import TrainingState
 from mmagri.engine.restoring import load_weights, misfit_weights
 from mmagri.errors import InputError
@@ -100,6 +101,7 @@ class AgriRunner(Runner):
             if self._load_from and isinstance(part, TimmBackbone):
                 part.pretrained = False  # the checkpoint has its weights, so nothing need be fetched
         super()._init_model_weights()
+        self.card.config[PRETRAINED_PARTS] = pretrained_parts(self.model)
 
     def load_or_resume(self) -> None:
         if self._load_from:
@@ -112,6 +114,7 @@ class AgriRunner(Runner):
         if len(fitting) < len(misfits):
             raise InputError(f"{path} is of another model: most of its weights do not fit this config.")
         self.model.load_state_dict(fitting, strict=False)
+        self.card.config[PRETRAINED_PARTS] = pretrained_parts(self.model, fitting)
         if misfits:
             say(f"These weights do not fit {path}, and start anew: {', '.join(sorted(misfits))}")
 
@@ -125,6 +128,7 @@ class AgriRunner(Runner):
                 f"{', '.join(self.card.classes)}. Resume with the same data and class options."
             )
         load_weights(self.model, checkpoint, path)
+        self.card.config[PRETRAINED_PARTS] = checkpoint.card.config.get(PRETRAINED_PARTS, [])
         optimiser = self.optim_wrapper.optimizer
         moments: dict[int, dict[str, torch.Tensor]] = {}
         for key, tensor in checkpoint.optimiser.items():

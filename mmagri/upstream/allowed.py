@@ -27,7 +27,7 @@ _UPSTREAM_PARTS = {
     "preprocessors": """BaseDataPreprocessor BatchFixedSizePad BatchSyncRandomResize DetDataPreprocessor
         ImgDataPreprocessor SegDataPreProcessor""",
     "backbones": "CSPDarknet CSPNeXt Darknet MobileNetV2 MobileNetV3 ResNeXt ResNet ResNetV1c ResNetV1d UNet",
-    "necks": "CSPNeXtPAFPN CTResNetNeck ChannelMapper FPN PAFPN YOLOV3Neck YOLOXPAFPN",
+    "necks": "CSPNeXtPAFPN CTResNetNeck ChannelMapper FPN ICNeck PAFPN YOLOV3Neck YOLOXPAFPN",
     "detection heads": """ATSSHead CascadeRoIHead CenterNetHead CenterNetUpdateHead ConvFCBBoxHead FCNMaskHead
         FCOSHead RPNHead RTMDetHead RTMDetInsHead RTMDetInsSepBNHead RTMDetSepBNHead RetinaHead RoIAlign
         Shared2FCBBoxHead Shared4Conv1FCBBoxHead SingleRoIExtractor StandardRoIHead YOLOV3Head YOLOXHead""",

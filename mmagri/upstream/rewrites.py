@@ -117,6 +117,13 @@ def _large_enough(boxes: Tensor, cfg: ConfigDict) -> Tensor:
     return ((boxes[:, 2:] - boxes[:, :2]).min(dim=1).values > cfg.get("min_bbox_size", -1)).float()
 
 
+def _best_pairs(scores: Tensor, classes: int, cfg: ConfigDict) -> tuple[Tensor, Tensor, Tensor]:
+    """The `nms_pre` highest of `scores` (N, classes), with their rows and their classes."""
+    scores, pairs = scores.flatten().topk(cfg.nms_pre if cfg.get("nms_pre", -1) > 0 else 2**31)
+    rows = pairs.div(classes, rounding_mode="trunc")
+    return scores, rows, pairs - rows * classes
+
+
 def _candidates(
     head: Any,
     cls_scores: list[Tensor],
@@ -133,9 +140,7 @@ def _candidates(
     for level, (logits, deltas, priors) in enumerate(zip(cls_scores, bbox_preds, all_priors, strict=True)):
         logits = _rows(logits, head.cls_out_channels)
         scores = logits.sigmoid() if head.use_sigmoid_cls else logits.softmax(dim=1)[:, :-1]
-        scores, pairs = scores.flatten().topk(cfg.nms_pre if cfg.get("nms_pre", -1) > 0 else 2**31)
-        best = pairs.div(head.num_classes, rounding_mode="trunc")
-        labels = pairs - best * head.num_classes
+        scores, best, labels = _best_pairs(scores, head.num_classes, cfg)
         levels = torch.full_like(labels, level)
         found.append((_rows(deltas, 4)[best], scores, labels, levels, priors[best], best + first_index))
         first_index = first_index + priors.shape[0]
@@ -185,6 +190,21 @@ def detect_densely(
     if score_factors is not None:
         scores = scores * torch.cat([_rows(level, 1) for level in score_factors])[indices, 0].sigmoid()
     return _suppress(boxes, scores, labels, cfg)
+
+
+@_rewrite("mmdet.models.dense_heads.yolo_head.YOLOV3Head.predict_by_feat")
+def detect_on_anchors(self: Any, pred_maps: Sequence[Tensor], **unused: Any) -> tuple[Tensor, ...]:
+    """As mmdet does. MMDeploy ignores the model's thresholds, and ranks by objectness."""
+    cfg = self.test_cfg
+    priors = self.prior_generator.grid_priors([level.shape[-2:] for level in pred_maps], device="cpu")
+    strides = [torch.full_like(x[:, :1], s) for x, s in zip(priors, self.featmap_strides, strict=True)]
+    rows = torch.cat([_rows(level, self.num_attrib) for level in pred_maps])
+    objectness = rows[:, 4].sigmoid()
+    scores = _above(rows[:, 5:].sigmoid(), cfg) * (objectness >= cfg.get("conf_thr", -1)).float()[:, None]
+    scores, best, labels = _best_pairs(scores, self.num_classes, cfg)
+    deltas = torch.cat([rows[best][:, :2].sigmoid(), rows[best][:, 2:4]], dim=1)
+    boxes = self.bbox_coder.decode(torch.cat(priors)[best], deltas, torch.cat(strides)[best])
+    return _suppress(boxes, scores * objectness[best] * _large_enough(boxes, cfg), labels, cfg)
 
 
 @_rewrite("mmdet.models.dense_heads.rtmdet_ins_head.RTMDetInsHead.predict_by_feat")

@@ -49,7 +49,11 @@ PAPER = {
     "roi_head.bbox_head.num_classes": 2,
     "test_cfg.rcnn.max_per_img": 10,
 }
+YOLO = {"bbox_head.num_classes": 2, "test_cfg": dict(conf_thr=0.5, score_thr=0.4, nms_pre=30, max_per_img=20)}
+MISH = {"backbone.act_cfg": None}
 RECIPES = {
+    "dc-yolov4": ("mmagri", "picking/dc-yolov4_cspd53-dw_1000e_truss_cpu.py", YOLO | MISH),
+    "icnet": ("mmagri", "picking/icnet_mnv2_500e_stem_cpu.py", {}),
     "faster-rcnn": ("mmdet", "_base_/models/faster-rcnn_r50_fpn.py", TWO_STAGE),
     "mask-rcnn": ("mmdet", "_base_/models/mask-rcnn_r50_fpn.py", TWO_STAGE | MASK_HEAD),
     "paper": ("mmagri", "pruning/mask-rcnn_mnv3-eca_fpn_200e_tomato-branch_cpu.py", PAPER),
@@ -69,7 +73,7 @@ def small_model():
         config.merge_from_dict(copy.deepcopy(narrowing))
         config.merge_from_dict(changes or {})
         torch.manual_seed(0)
-        with DefaultScope.overwrite_default_scope("mmseg" if scope == "mmseg" else "mmdet"):
+        with DefaultScope.overwrite_default_scope("mmseg" if "decode_head" in config else "mmdet"):
             model = MODELS.build(config._cfg_dict).eval()
         # Tied scores have no defined order, so spread them out, on a blank input too.
         for layer in model.modules():

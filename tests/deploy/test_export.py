@@ -14,6 +14,7 @@ RNG = np.random.default_rng(1)
 IMAGES = {
     "wide": RNG.standard_normal((1, 3, 96, 224), dtype=np.float32),
     "tall": RNG.standard_normal((1, 3, 352, 128), dtype=np.float32),
+    "small": RNG.standard_normal((1, 3, 32, 64), dtype=np.float32),
     "blank": np.zeros((1, 3, 64, 64), dtype=np.float32),
 }
 
@@ -41,6 +42,8 @@ def assert_same(actual, expected):
     [
         "mask-rcnn",
         "fieldnet",
+        pytest.param("dc-yolov4", marks=pytest.mark.slow),
+        pytest.param("icnet", marks=pytest.mark.slow),
         pytest.param("paper", marks=pytest.mark.slow),
         pytest.param("pspnet", marks=pytest.mark.slow),
         pytest.param("fcos", marks=pytest.mark.slow),

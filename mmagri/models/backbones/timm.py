@@ -1,7 +1,8 @@
 """Any timm network as a backbone."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, Self, cast
 
@@ -31,6 +32,7 @@ class TimmBackbone(BaseModule):
 
     Building one reads nothing: ImageNet weights are fetched by `init_weights`, from Hugging Face or
     from `weights_file`. Layers whose output has stride `frozen_stride` or less keep those weights.
+    Beyond the stride `dilate_beyond`, layers dilate in place of striding; they keep their strides as names.
     """
 
     def __init__(
@@ -41,11 +43,16 @@ class TimmBackbone(BaseModule):
         weights_file: str | None = None,
         norm_eval: bool = False,
         frozen_stride: int = 0,
+        dilate_beyond: int | None = None,
     ) -> None:
         super().__init__()
         self.name, self.pretrained, self.weights_file = name, pretrained, weights_file
-        self.network = cast(Any, timm.create_model(name, features_only=True))
+        dilation: dict[str, Any] = {"output_stride": dilate_beyond} if dilate_beyond else {}
+        self.network = cast(Any, timm.create_model(name, features_only=True, **dilation))
         strides = self.network.feature_info.reduction()
+        if dilate_beyond:
+            strides = list(accumulate(strides, lambda before, stride: max(stride, 2 * before)))
+        self._strides = strides
         if missing := set(out_strides) - set(strides):
             raise InputError(f"The backbone {name!r} has strides {strides}, and not {sorted(missing)}.")
         self.out_indices = [strides.index(stride) for stride in out_strides]
@@ -57,7 +64,7 @@ class TimmBackbone(BaseModule):
             layer.requires_grad_(False)
 
     def _layers_up_to(self, stride: int) -> list[nn.Module]:
-        stages = [stage for stage in self.network.feature_info.get_dicts() if stage["reduction"] <= stride]
+        stages = self.network.feature_info.get_dicts()[: sum(own <= stride for own in self._strides)]
         if not stages:
             return []
         # timm registers layers in the order they run, and flattens dots to underscores in some wrappers.
@@ -81,7 +88,8 @@ class TimmBackbone(BaseModule):
         except Exception as error:  # the hub's client raises errors of several unrelated libraries
             raise InputError(
                 f"Cannot get the ImageNet weights of {self.name} ({str(error).splitlines()[0]}). Connect to "
-                "huggingface.co, or pass --cfg-options model.backbone.weights_file=model.safetensors."
+                "huggingface.co, or pass --cfg-options model.backbone.weights_file=model.safetensors "
+                "(in an ICNet, model.backbone.backbone_cfg.weights_file)."
             ) from error
         self.network.load_state_dict(source.state_dict())
 
@@ -95,3 +103,19 @@ class TimmBackbone(BaseModule):
     def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, ...]:
         features = self.network(images)
         return tuple(features[index] for index in self.out_indices)
+
+    def first_output(self, images: torch.Tensor) -> torch.Tensor:
+        """The first of `forward`'s maps, without running the layers after it."""
+        last = self.network.feature_info.module_name()[self.out_indices[0]].replace(".", "_")
+        for name, layer in self._layers_in_order():
+            images = layer(images)
+            if name == last:
+                return images
+        raise InputError(f"The backbone {self.name!r} cannot be run in part. Use a MobileNet or a ResNet.")
+
+    def _layers_in_order(self) -> Iterator[tuple[str, nn.Module]]:
+        for name, child in self.network.named_children():
+            if name == "blocks":  # the MobileNets and EfficientNets keep all their stages in one
+                yield from ((f"{name}_{index}", stage) for index, stage in child.named_children())
+            else:
+                yield name, child

@@ -32,3 +32,14 @@ def test_random_weights_are_never_frozen():
 def test_a_missing_weights_file_is_named():
     with pytest.raises(InputError, match="gone"):
         TimmBackbone("resnet18", weights_file="gone").init_weights()
+
+
+@pytest.mark.parametrize("name", ["mobilenetv2_050", "mobilenetv3_small_050", "resnet10t"])
+def test_dilation_keeps_stride_8_and_the_early_layers_run_alone(name):
+    backbone = TimmBackbone(name, out_strides=(8, 32), dilate_beyond=8, frozen_stride=8).eval()
+    images = torch.randn(1, 3, 32, 48)
+    early, late = backbone(images)
+    assert early.shape[2:] == late.shape[2:] == (4, 6)
+    assert backbone.out_channels == TimmBackbone(name, out_strides=(8, 32)).out_channels
+    assert torch.equal(backbone.first_output(images), early)
+    assert late.requires_grad and not early.requires_grad
