@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from mmagri import __version__
-from mmagri.cli import anchors, data, demo, models
+from mmagri.cli import anchors, calibrate, data, demo, models
 from mmagri.cli.options import spread_options
 from mmagri.errors import InputError
 
@@ -29,6 +29,7 @@ for command in (
     models.predict,
     models.export,
     models.benchmark,
+    calibrate.calibrate,
     demo.synth,
 ):
     app.command()(command)
