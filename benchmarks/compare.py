@@ -103,7 +103,7 @@ def score(data: Path, runs: list[Path]) -> None:
             ]
         else:
             model = mmagri.load(run / "bundle")
-            predictions = [model.find_instances(sample.read()) for sample in samples]
+            predictions = [model.find_in_sample(sample) for sample in samples]
         threshold = choose_instance_threshold(samples, predictions, masks=True)
         figures = score_instances(samples, predictions, classes, threshold, masks=True)
         cells = (f"{100 * figures[name]:.1f}" for name in ("mask/ap", "mask/ap50", "pixel/f1"))

@@ -25,6 +25,10 @@ class Preparation:
     rgb: bool
     size_divisor: int = 32
     """The input is padded with zeros, right and below, to a multiple of this."""
+    channels: tuple[str, ...] = ("rgb",)
+    """What the network reads: `rgb`, then `depth` and `ir` if it does."""
+    depth_scale: float | None = None
+    """Metres per unit of depth. None takes integers as millimetres and floats as metres."""
 
     def __post_init__(self) -> None:
         sides = (self.long_side, self.short_side, self.size_divisor)
@@ -79,7 +83,9 @@ class ModelCard:
         return cls(
             classes=tuple(map(str, stored["classes"])),
             output=stored["output"],
-            preparation=Preparation(**{**sizes, "mean": tuple(sizes["mean"]), "std": tuple(sizes["std"])}),
+            preparation=Preparation(
+                **sizes | {key: tuple(sizes[key]) for key in ("mean", "std", "channels")}
+            ),
             config=dict(_untag_tuples(stored["config"])),
             job=stored["job"] and str(stored["job"]),
             roles=tuple((str(name), str(role)) for name, role in stored["roles"]),

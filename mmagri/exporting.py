@@ -14,7 +14,7 @@ from mmagri.files import atomic_folder
 from mmagri.loading import ModelChoice, predictor_of
 from mmagri.runtime.agreement import disagreements
 from mmagri.runtime.bundle import NETWORK_FILE, STEM_FOLDER, seal_bundle
-from mmagri.runtime.predicting import find_photos
+from mmagri.runtime.sources import find_photos
 
 MAX_PHOTOS_COMPARED = 20
 

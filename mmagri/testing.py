@@ -96,7 +96,7 @@ def evaluate(
 
 
 def predict_samples(predictor: Predictor, samples: Sequence[Sample]) -> Predictions:
-    return [predictor.find_instances(sample.read()) for sample in track(samples)]
+    return [predictor.find_in_sample(sample) for sample in track(samples)]
 
 
 def show_problems(data: LabelledSet) -> None:

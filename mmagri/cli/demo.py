@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from mmagri.cli import models
+from mmagri.cli import export, models, predict
 from mmagri.errors import InputError
 
 
@@ -46,11 +46,11 @@ def demo(
     print(f"\n2/5  Training for {minutes:g} minutes", flush=True)
     models.train("pruning", scenes, run, minutes)
     print("\n3/5  Exporting", flush=True)
-    models.export(run / "best.pth", bundle, compare_on=scenes / "val")
+    export.export(run / "best.pth", bundle, compare_on=scenes / "val")
     print("\n4/5  Testing the bundle on unseen scenes", flush=True)
     models.test(bundle, scenes, "test", out / "test")
     print("\n5/5  Predicting", flush=True)
-    models.predict(bundle, scenes / "test", out / "predictions")
+    predict.predict(bundle, scenes / "test", out / "predictions")
     print(
         f"\nOpen the report, {out / 'test/report.html'}, and the pictures in {out / 'predictions/pictures'}"
     )

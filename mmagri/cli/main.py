@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from mmagri import __version__
-from mmagri.cli import anchors, calibrate, data, demo, models
+from mmagri.cli import anchors, calibrate, data, demo, export, models, predict
 from mmagri.cli.options import spread_options
 from mmagri.errors import InputError
 
@@ -26,9 +26,9 @@ for command in (
     anchors.anchors,
     models.train,
     models.test,
-    models.predict,
-    models.export,
-    models.benchmark,
+    predict.predict,
+    export.export,
+    export.benchmark,
     calibrate.calibrate,
     demo.synth,
 ):

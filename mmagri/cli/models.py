@@ -1,7 +1,6 @@
-"""The commands that train and use a model."""
+"""The commands that train and score a model."""
 
 import math
-import sys
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,6 +11,7 @@ from mmagri.cli.data import Drop, Rename
 from mmagri.cli.options import (
     CfgOptions,
     Launcher,
+    Model,
     SettingsFiles,
     StemModel,
     TrustedConfig,
@@ -24,10 +24,8 @@ from mmagri.errors import InputError
 if TYPE_CHECKING:
     from mmagri.testing import Evaluation
 
-Model = Annotated[Path, typer.Argument(help="A checkpoint (best.pth) or a bundle.")]
 Data = Annotated[Path, typer.Option(help="The folder of labelled photos.")]
 Split = Annotated[str | None, typer.Option(help="By default test, or else val, or else all the photos.")]
-BENCHMARK_PHOTOS = 30
 
 
 def train(
@@ -129,92 +127,6 @@ def test_config(
     if work_dir is not None and (work_dir / LAST_FILE).exists():
         work_dir /= "test"  # the training's own report stays
     test(checkpoint, data, split, work_dir, rename, drop, config=config, cfg_options=cfg_options)
-
-
-def predict(
-    model: Model,
-    source: Annotated[Path, typer.Argument(help="An image, a folder of images or a video.")],
-    out: Annotated[Path, typer.Option(help="The folder for the results.")],
-    score_threshold: Annotated[float | None, typer.Option(help="By default the one chosen on val.")] = None,
-    stem: StemModel = None,
-    settings: SettingsFiles = None,
-    config: TrustedConfig = None,
-    pictures: Annotated[
-        int | None,
-        typer.Option(min=0, help="Draw at most so many. By default all photos, or 100 of a video."),
-    ] = None,
-) -> None:
-    """Find the targets in photos or a video; write results.jsonl and pictures."""
-    from mmagri.console import progress_bar
-    from mmagri.runtime.predicting import PICTURES_FOLDER, RESULTS_FILE, predict_frames
-    from mmagri.runtime.sources import Video, open_source
-
-    frames = open_source(source)
-    predictor = choose_model(model, stem, settings, config).load(score_threshold)
-    with progress_bar() as bar:
-        task = bar.add_task("Predicting", total=frames.length or None)
-        tally = predict_frames(predictor, frames, out, pictures, lambda: bar.advance(task))
-    print(f"{tally.targets} targets in {tally.frames} {'frames' if isinstance(frames, Video) else 'photos'}.")
-    print(f"Results:  {out / RESULTS_FILE}")
-    if tally.pictures:
-        print(f"Pictures: {out / PICTURES_FOLDER} ({tally.pictures})")
-    for path in tally.files:
-        print(f"Also:     {path}")
-    if frames.problems:
-        raise InputError("\n".join(["Not everything could be read:", *frames.problems]))
-
-
-def export(
-    checkpoint: Annotated[Path, typer.Argument(help="A checkpoint (best.pth).")],
-    out: Annotated[Path, typer.Option(help="A new folder for the bundle.")],
-    compare_on: Annotated[
-        Path | None, typer.Option(help="Photos of yours on which to compare the two.")
-    ] = None,
-    stem: StemModel = None,
-    settings: SettingsFiles = None,
-    config: TrustedConfig = None,
-) -> None:
-    """Turn a checkpoint into an ONNX bundle, which runs without torch."""
-    from mmagri.exporting import export_bundle
-
-    compared = export_bundle(choose_model(checkpoint, stem, settings, config), out, compare_on)
-    if compared:
-        print(f"The bundle agrees with the checkpoint on all {compared} instances in the sample frames.")
-    else:
-        print("The model found nothing in the sample frames. Use --compare-on PHOTOS to compare on your own.")
-    print(f"Bundle: {out}")
-
-
-def benchmark(
-    model: Model,
-    source: Annotated[
-        Path | None, typer.Argument(help="Photos. By default, synthetic 640x480 scenes.")
-    ] = None,
-    frames: Annotated[int, typer.Option(min=1, help="How many frames to time.")] = 200,
-    stem: StemModel = None,
-    settings: SettingsFiles = None,
-    config: TrustedConfig = None,
-) -> None:
-    """Time each stage from a frame to its targets."""
-    import resource
-
-    import numpy as np
-
-    from mmagri.data.images import read_image
-    from mmagri.data.synth import draw_photo
-    from mmagri.runtime.sources import find_photos
-    from mmagri.runtime.timing import stage_times
-
-    predictor = choose_model(model, stem, settings, config).load()
-    if source is None:
-        images = [draw_photo(predictor.job.scenes, seed) for seed in range(min(frames, BENCHMARK_PHOTOS))]
-    else:
-        images = [read_image(path) for path in list(find_photos(source).values())[:BENCHMARK_PHOTOS]]
-    print(f"{'ms':<12}{'median':>8}{'99%':>8}")
-    for stage, times in stage_times(predictor, images, frames).items():
-        print(f"{stage:<12}{np.median(times):8.1f}{np.percentile(times, 99):8.1f}")
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    print(f"Peak memory: {peak / 1e6:.0f} MB, with {len(images)} photos held")
 
 
 def _summarise(evaluation: "Evaluation", out: Path) -> None:

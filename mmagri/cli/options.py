@@ -11,6 +11,7 @@ from mmagri.errors import InputError
 if TYPE_CHECKING:
     from mmagri.loading import ModelChoice
 
+Model = Annotated[Path, typer.Argument(help="A checkpoint (best.pth) or a bundle.")]
 CfgOptions = Annotated[
     list[str] | None,
     typer.Option("--cfg-options", metavar="KEY=VALUE ...", help="Override settings of the config."),

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from mmagri.capture import Capture
+from mmagri.card import Preparation
 from mmagri.data.images import read_image
 from mmagri.data.parsing import embedded_image
 from mmagri.data.problems import Problem
@@ -56,6 +58,10 @@ class Sample:
     def read(self) -> np.ndarray:
         """The upright photo, uint8 BGR (height, width, 3)."""
         return read_image(self.path, self.embedded())
+
+    def capture(self, preparation: Preparation) -> Capture:
+        """The photo, with the other channels that a model reads."""
+        return Capture(self.read())
 
 
 @dataclass(frozen=True)

@@ -195,9 +195,7 @@ class _PredictorLoop(BaseLoop):
         samples, self.predictions = [], []
         for index, batch in enumerate(self.dataloader):
             runner.call_hook(f"before_{self.stage}_iter", batch_idx=index, data_batch=batch)
-            outputs = [
-                {"sample": x, "instances": predictor.find_instances(x.read())} for x in batch["sample"]
-            ]
+            outputs = [{"sample": x, "instances": predictor.find_in_sample(x)} for x in batch["sample"]]
             samples += batch["sample"]
             self.predictions += [output["instances"] for output in outputs]
             self.evaluator.process(data_samples=outputs, data_batch=batch)
@@ -221,10 +219,10 @@ class PredictorValLoop(_PredictorLoop, ValLoop):
     def estimate_seconds(self) -> float:
         """From one photo, with an allowance for scoring. It also shows early that the model can predict."""
         dataset, predictor = self.dataloader.dataset, self.predictor()
-        photo = dataset[0]["sample"].read()
-        predictor.find_instances(photo)  # the first call is slow, by seconds on a GPU
+        sample = dataset[0]["sample"]
+        predictor.find_in_sample(sample)  # the first call is slow, by seconds on a GPU
         began = time.monotonic()
-        predictor.find_instances(photo)
+        predictor.find_in_sample(sample)
         return (time.monotonic() - began + SCORING_SECONDS_PER_PHOTO) * len(dataset)
 
 

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from mmagri.capture import Capture
 from mmagri.card import ModelCard
 from mmagri.data.classes import class_key
 from mmagri.data.samples import Sample
@@ -87,7 +88,7 @@ class Job:
 
     # On the robot
 
-    def inspect(self, instances: list[Instance], bgr: np.ndarray, card: ModelCard) -> list[Instance]:
+    def inspect(self, instances: list[Instance], capture: Capture, card: ModelCard) -> list[Instance]:
         """Add to the instances what only the frame's pixels can tell."""
         return instances
 

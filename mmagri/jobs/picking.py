@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from mmagri.capture import Capture
 from mmagri.card import ModelCard
 from mmagri.data.samples import Label, Sample
 from mmagri.errors import InputError
@@ -84,13 +85,13 @@ class Truss(_PickingPart):
     def unused_classes(self, classes: Sequence[str], roles: Mapping[str, str]) -> list[str]:
         return [name for name in classes if roles.get(name) == "stem"]
 
-    def inspect(self, instances: list[Instance], bgr: np.ndarray, card: ModelCard) -> list[Instance]:
+    def inspect(self, instances: list[Instance], capture: Capture, card: ModelCard) -> list[Instance]:
         roles = dict(card.roles)
         fruit = [
             x.box for x in instances if roles.get(x.label) == "fruit" and x.score >= card.score_threshold
         ]
         return [
-            replace(x, details={"red_share": red_share(bgr, x.box, fruit)})
+            replace(x, details={"red_share": red_share(capture.bgr, x.box, fruit)})
             if roles.get(x.label) == "truss"
             else x
             for x in instances

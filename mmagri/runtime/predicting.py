@@ -12,7 +12,6 @@ from mmagri.files import atomic_file
 from mmagri.runtime.drawing import draw_result
 from mmagri.runtime.predictor import Predictor
 from mmagri.runtime.sources import PICTURE_SUFFIX, Photos, Video
-from mmagri.runtime.sources import find_photos as find_photos
 
 RESULTS_FILE = "results.jsonl"
 PICTURES_FOLDER = "pictures"

@@ -4,7 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from mmagri.capture import Capture
 from mmagri.card import ModelCard
+from mmagri.data.samples import Sample
 from mmagri.errors import InputError
 from mmagri.jobs import job_named
 from mmagri.results import Instance, Result
@@ -35,29 +37,31 @@ class Predictor:
         ir: np.ndarray | None = None,
         camera: object | None = None,
     ) -> Result:
-        """The instances and targets in an upright uint8 BGR frame (height, width, 3).
+        """The instances and targets in an upright uint8 BGR frame (height, width, 3)."""
+        return self.predict(Capture.from_raw(bgr, depth, ir, camera, self.card.preparation.depth_scale))
 
-        Models read colour alone: `depth`, `ir` and `camera` do not change the result, and `xyz` is None.
-        """
-        instances = self.find_instances(bgr, self.score_threshold)
-        result = self.job.plan(instances, (bgr.shape[1], bgr.shape[0]), self.card)
+    def predict(self, capture: Capture) -> Result:
+        instances = self.find_instances(capture, self.score_threshold)
+        result = self.job.plan(instances, capture.size_wh, self.card)
         self.on_stage("geometry")
         return result
 
-    def find_instances(self, bgr: np.ndarray, threshold: float = SCORE_FLOOR) -> list[Instance]:
-        if not isinstance(bgr, np.ndarray) or bgr.dtype != np.uint8 or bgr.shape[2:] != (3,) or not bgr.size:
-            given = f"{bgr.dtype} {bgr.shape}" if isinstance(bgr, np.ndarray) else type(bgr).__name__
-            raise InputError(f"A frame must be a uint8 BGR array of shape (height, width, 3), not {given}.")
+    def find_in_sample(self, sample: Sample) -> list[Instance]:
+        """Down to the score floor, for scoring."""
+        return self.find_instances(sample.capture(self.card.preparation))
+
+    def find_instances(self, capture: Capture, threshold: float = SCORE_FLOOR) -> list[Instance]:
+        bgr = capture.bgr
         # A frame of one colour shows nothing, yet networks guess on it, and break exact ties in any order.
         if (bgr[0] == bgr[0, 0]).all() and (bgr == bgr[0]).all():
             return []
-        return self.job.inspect(self._run(self.card, self.network, bgr, threshold), bgr, self.card)
+        return self.job.inspect(self._run(self.card, self.network, capture, threshold), capture, self.card)
 
-    def _run(self, card: ModelCard, network: Network, bgr: np.ndarray, threshold: float) -> list[Instance]:
-        batch, input_wh = prepare(bgr, card.preparation)
+    def _run(self, card: ModelCard, network: Network, capture: Capture, threshold: float) -> list[Instance]:
+        batch, input_wh = prepare(capture, card.preparation)
         self.on_stage("preparation")
         outputs = network(batch)
         self.on_stage("network")
-        instances = decode(outputs, card, Frame((bgr.shape[1], bgr.shape[0]), input_wh), threshold)
+        instances = decode(outputs, card, Frame(capture.size_wh, input_wh), threshold)
         self.on_stage("masks")
         return instances

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from mmagri.capture import Capture
 from mmagri.card import Preparation
 
 
@@ -19,10 +20,10 @@ def resize_photo(bgr: np.ndarray, size_wh: tuple[int, int]) -> np.ndarray:
     return bgr if bgr.shape[1::-1] == size_wh else cv2.resize(bgr, size_wh, interpolation=cv2.INTER_LINEAR)
 
 
-def prepare(bgr: np.ndarray, settings: Preparation) -> tuple[np.ndarray, tuple[int, int]]:
+def prepare(capture: Capture, settings: Preparation) -> tuple[np.ndarray, tuple[int, int]]:
     """The float32 input (1, 3, H, W), and the width and height of its part that is not padding."""
-    width, height = fitted_size((bgr.shape[1], bgr.shape[0]), settings.long_side, settings.short_side)
-    planes = cv2.split(resize_photo(bgr, (width, height)))
+    width, height = fitted_size(capture.size_wh, settings.long_side, settings.short_side)
+    planes = cv2.split(resize_photo(capture.bgr, (width, height)))
     divisor = settings.size_divisor
     batch = np.zeros((1, 3, height + -height % divisor, width + -width % divisor), np.float32)
     for channel, plane in enumerate(planes[::-1] if settings.rgb else planes):

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
+from mmagri.capture import Capture
 from mmagri.card import ModelCard
 from mmagri.errors import InputError
 from mmagri.geometry.picking import stem_region, truss_width
@@ -46,20 +47,20 @@ class TrussAndStem(Predictor):
         super().__init__(joint_card(truss[0], stem[0]), truss[1], score_threshold)
         self.stem_card, self.stem_network = stem
 
-    def find_instances(self, bgr: np.ndarray, threshold: float = SCORE_FLOOR) -> list[Instance]:
-        found = super().find_instances(bgr, threshold)
+    def find_instances(self, capture: Capture, threshold: float = SCORE_FLOOR) -> list[Instance]:
+        found = super().find_instances(capture, threshold)
         stems = [
             stem
             for truss in found
             if truss.score >= self.score_threshold
             and is_to_pick(truss.label, truss.details.get("red_share", 0), self.card)
-            for stem in self._stems_near(truss, bgr)
+            for stem in self._stems_near(truss, capture)
         ]
         return found + [stem for stem in _joined(stems) if stem.score >= threshold]
 
-    def _stems_near(self, truss: Instance, bgr: np.ndarray) -> list[Instance]:
+    def _stems_near(self, truss: Instance, capture: Capture) -> list[Instance]:
         """The region is scaled so that a stem of this truss is as wide as those that the model learnt."""
-        x1, y1, x2, y2 = stem_region(truss.box, (bgr.shape[1], bgr.shape[0]))
+        x1, y1, x2, y2 = stem_region(truss.box, capture.size_wh)
         if x1 == x2 or y1 == y2:
             return []
         settings, trained = Settings(**self.card.job_settings), self.stem_card.preparation
@@ -68,7 +69,9 @@ class TrussAndStem(Predictor):
         card = replace(self.stem_card, preparation=replace(trained, long_side=side, short_side=side))
         return [
             replace(stem, mask=Mask(stem.mask.x + x1, stem.mask.y + y1, stem.mask.pixels))
-            for stem in self._run(card, self.stem_network, bgr[y1:y2, x1:x2], card.score_threshold)
+            for stem in self._run(
+                card, self.stem_network, capture.crop((x1, y1, x2, y2)), card.score_threshold
+            )
             if stem.mask
         ]
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from mmagri.capture import Capture
 from mmagri.card import ModelCard, Preparation
 from mmagri.data.samples import Label, Sample
 from mmagri.data.synth.picking import CLASSES, draw_scene
@@ -83,7 +84,7 @@ def test_without_a_ripeness_class_the_red_truss_is_picked():
     photo = np.full((400, 400, 3), (40, 160, 40), np.uint8)
     photo[:, 200:] = (30, 30, 200)
     card, job = card_for("truss", ["truss"]), JOBS["truss"]
-    found = job.inspect([bar("truss", *x.box) for x in PLANT[:2]], photo, card)
+    found = job.inspect([bar("truss", *x.box) for x in PLANT[:2]], Capture(photo), card)
     assert [x.details["red_share"] for x in found] == [0, 1]
     assert [target.instance for target in job.plan(found, SIZE, card).targets] == [1]
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from mmagri.capture import Capture
 from mmagri.card import ModelCard, Preparation
 from mmagri.datasets.field_targets import PackFieldTargets
 from mmagri.masks import Mask
@@ -113,7 +114,7 @@ def test_a_semantic_map_gives_one_instance_for_each_piece():
     ("size_hw", "input_wh", "padded_hw"), [((100, 400), (64, 16), (32, 64)), ((90, 90), (48, 48), (64, 64))]
 )
 def test_preparation_fits_normalises_and_pads(size_hw, input_wh, padded_hw):
-    batch, size = prepare(np.full((*size_hw, 3), (70, 40, 11), np.uint8), PREPARATION)
+    batch, size = prepare(Capture(np.full((*size_hw, 3), (70, 40, 11), np.uint8)), PREPARATION)
     assert (size, batch.shape) == (input_wh, (1, 3, *padded_hw))
     assert batch[0, :, 0, 0].tolist() == [1, 10, 10]
     assert np.count_nonzero(batch) == 3 * input_wh[0] * input_wh[1]
