@@ -79,13 +79,13 @@ class ModelCard:
     def _parse(cls, stored: dict[str, Any]) -> Self:
         if stored["output"] not in get_args(Output):
             raise ValueError(f"unknown output {stored['output']}")
-        sizes = stored["preparation"]
+        sizes = {
+            key: tuple(x) if isinstance(x, list) else x for key, x in dict(stored["preparation"]).items()
+        }
         return cls(
             classes=tuple(map(str, stored["classes"])),
             output=stored["output"],
-            preparation=Preparation(
-                **sizes | {key: tuple(sizes[key]) for key in ("mean", "std", "channels")}
-            ),
+            preparation=Preparation(**sizes),
             config=dict(_untag_tuples(stored["config"])),
             job=stored["job"] and str(stored["job"]),
             roles=tuple((str(name), str(role)) for name, role in stored["roles"]),
