@@ -1,13 +1,16 @@
 """What checkpoints and bundles say about their model. A stored format: see docs/formats.md."""
 
+import math
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
 
+from mmagri.data.depth import check_depth_scale
 from mmagri.errors import InputError
 
 FORMAT_VERSION = 1
 MAX_INPUT_SIDE = 8192
+CHANNELS = ("rgb", "depth", "ir")
 
 Output = Literal["dense", "boxes", "roi_masks", "full_masks", "semantic"]
 
@@ -29,6 +32,10 @@ class Preparation:
     """What the network reads: `rgb`, then `depth` and `ir` if it does."""
     depth_scale: float | None = None
     """Metres per unit of depth. None takes integers as millimetres and floats as metres."""
+    depth_mean_std: tuple[float, float] = (1.0, 1.0)
+    """Of 1 / metres."""
+    ir_mean_std: tuple[float, float] = (1.0, 1.0)
+    """Of the square root of the sensor's values."""
 
     def __post_init__(self) -> None:
         sides = (self.long_side, self.short_side, self.size_divisor)
@@ -36,6 +43,17 @@ class Preparation:
             raise InputError(f"The sizes in `preparation` must be whole numbers from 1 to {MAX_INPUT_SIDE}.")
         if len(self.mean) != 3 or len(self.std) != 3 or min(self.std) <= 0:
             raise InputError("The model's `mean` and `std` need three values each, and `std` positive ones.")
+        if self.channels != ("rgb", *(name for name in CHANNELS[1:] if name in self.channels)):
+            raise InputError(f"The channels are rgb, then depth and ir if wanted, and not {self.channels}.")
+        check_depth_scale(self.depth_scale)
+        for pair in (self.depth_mean_std, self.ir_mean_std):
+            if len(pair) != 2 or not all(0 < value < math.inf for value in pair):
+                raise InputError(f"A channel's mean and deviation must be two positive numbers, not {pair}.")
+
+    @property
+    def input_channels(self) -> int:
+        """The planes of the network's input: three of colour, then one for each other channel."""
+        return 2 + len(self.channels)
 
 
 @dataclass(frozen=True)

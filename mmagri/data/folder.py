@@ -2,14 +2,14 @@
 
 import os
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path, PureWindowsPath
 
-from mmagri.data.images import is_image, list_files, open_image, upright_size_wh
+from mmagri.data.depth import CHANNEL_FOLDERS
+from mmagri.data.images import PHOTO_FOLDER, fold_name, is_image, list_files, open_image, upright_size_wh
 from mmagri.data.parsing import read_json, read_lines
 from mmagri.data.problems import Problems
 from mmagri.data.samples import Sample
@@ -19,14 +19,10 @@ _SPLIT = re.compile(r"(train)(?:ing)?|(val)(?:id|idation)?|(test)(?:ing)?", re.I
 _MASK_FOLDER = re.compile(
     r"masks?|labels?|annotations?|anns?|ann_dir|gt|ground_?truth|segmentations?|segmentationclass"
 )
-_PHOTO_FOLDER = re.compile(r"images?|imgs?|img_dir|jpegimages|photos|rgb|colou?r")
 _LABEL_FOLDER = re.compile(r"jsons?|xmls?|txts?")
-_OTHER_PICTURES = re.compile(r"depth|ir|segmentationobject|\w+visualization")
+_CHANNEL_FOLDER = re.compile("|".join(name for names in CHANNEL_FOLDERS.values() for name in names))
+_OTHER_PICTURES = re.compile(rf"{_CHANNEL_FOLDER.pattern}|segmentationobject|\w+visualization")
 NAMES_FILES = ("classes.txt", "class_names.txt", "labelmap.txt", "labels.txt", "names.txt", "obj.names")
-
-
-def _fold(text: str) -> str:
-    return unicodedata.normalize("NFC", text).casefold()
 
 
 def split_named(word: str) -> str | None:
@@ -36,7 +32,8 @@ def split_named(word: str) -> str | None:
 
 
 def _is_structural(name: str) -> bool:
-    return any(kind.fullmatch(name.lower()) for kind in (_PHOTO_FOLDER, _MASK_FOLDER, _LABEL_FOLDER))
+    kinds = (PHOTO_FOLDER, _MASK_FOLDER, _LABEL_FOLDER, _CHANNEL_FOLDER)
+    return any(kind.fullmatch(name.lower()) for kind in kinds)
 
 
 @lru_cache(maxsize=1024)
@@ -79,13 +76,13 @@ class Folder:
         for path in filter(is_image, self.files):
             if self._is_within(path, _OTHER_PICTURES):
                 continue
-            is_mask = self._is_within(path, _MASK_FOLDER) and not self._is_within(path, _PHOTO_FOLDER)
+            is_mask = self._is_within(path, _MASK_FOLDER) and not self._is_within(path, PHOTO_FOLDER)
             (self.masks if is_mask else self.photos).append(path)
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
         self._by_place: dict[tuple[str, ...], list[Path]] = defaultdict(list)
         for path in self.photos:
-            self._by_stem[_fold(path.stem)].append(path)
-            self._by_place[*self.place(path), _fold(path.stem)].append(path)
+            self._by_stem[fold_name(path.stem)].append(path)
+            self._by_place[*self.place(path), fold_name(path.stem)].append(path)
 
     def _folders(self, path: Path) -> tuple[str, ...]:
         return _words(path.parts[len(self.root.parts) : -1]) if path.is_relative_to(self.root) else ()
@@ -102,7 +99,7 @@ class Folder:
 
     def split_of(self, path: Path) -> str | None:
         """By the folder's name, or else by a list such as `ImageSets/Main/val.txt`."""
-        return next(filter(split_named, self.place(path)), None) or self._listed.get(_fold(path.stem))
+        return next(filter(split_named, self.place(path)), None) or self._listed.get(fold_name(path.stem))
 
     @cached_property
     def _listed(self) -> dict[str, str]:
@@ -113,7 +110,7 @@ class Folder:
                 with self.problems.reading(path):
                     for _, line in read_lines(path):
                         named = portable(line)
-                        stem = _fold(named.stem if is_image(named) else named.name)
+                        stem = fold_name(named.stem if is_image(named) else named.name)
                         if (first := listed.setdefault(stem, split)) != split:
                             message = f"{line!r} is listed for {first} too, and is used only there."
                             self.problems.warn("leak", path, f"{message} List it once.")
@@ -150,7 +147,7 @@ class Folder:
 
     def photos_paired_with(self, label_file: Path, stem: str | None = None) -> list[Path]:
         """The photos with the label file's stem, beside it or in the matching image folder."""
-        return self._by_place.get((*self.place(label_file), _fold(stem or label_file.stem)), [])
+        return self._by_place.get((*self.place(label_file), fold_name(stem or label_file.stem)), [])
 
     def find_photo(self, label_file: Path, stated: str, split: str | None) -> Path | None:
         """The photo that `stated` names, whose folder, letter case and suffix may all be stale."""
@@ -158,13 +155,16 @@ class Folder:
         beside = Path(os.path.normpath(label_file.parent / named))
         if not named.is_absolute() and is_image(beside) and beside.is_file():
             return beside
-        stem = _fold(named.stem if is_image(named) else named.name)
+        stem = fold_name(named.stem if is_image(named) else named.name)
         found = [
             path for path in self._by_stem.get(stem, []) if self.split_of(path) in (None, split) or not split
         ]
 
         def likeness(path: Path) -> tuple[int, int]:
-            tails = [_fold(part) for part in path.parts[::-1]], [_fold(part) for part in named.parts[::-1]]
+            tails = (
+                [fold_name(part) for part in path.parts[::-1]],
+                [fold_name(part) for part in named.parts[::-1]],
+            )
             return _shared_start(*tails), _shared_start(self.place(path), self.place(label_file))
 
         best = max(map(likeness, found), default=None)
@@ -173,7 +173,9 @@ class Folder:
     def own_photo(self, label_file: Path, stated: str | None = None) -> Path | None:
         """The photo of the same stem, which wins over a stated name, since files get renamed in pairs."""
         paired = self.photos_paired_with(label_file)
-        exact = [path for path in paired if stated and _fold(path.name) == _fold(portable(stated).name)]
+        exact = [
+            path for path in paired if stated and fold_name(path.name) == fold_name(portable(stated).name)
+        ]
         return only_photo(exact or paired)
 
     def report_missing(self, label_file: Path, photo_name: str) -> None:

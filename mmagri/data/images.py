@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from mmagri.errors import InputError
 from mmagri.files import write_bytes
 
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"})
+PHOTO_FOLDER = re.compile(r"images?|imgs?|img_dir|jpegimages|photos|rgb|colou?r")
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
 _JUNK = re.compile(
     r"\..*|__MACOSX|@eaDir|Thumbs\.db|desktop\.ini|lost\+found|\$RECYCLE\.BIN|System Volume Information",
@@ -40,6 +42,11 @@ def in_threads(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> list
     """`map` for work that mostly decodes images, which Pillow and OpenCV do without Python's lock."""
     with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
         return list(pool.map(work, items))
+
+
+def fold_name(text: str) -> str:
+    """The form in which file names are matched: whatever their case, and however accents are encoded."""
+    return unicodedata.normalize("NFC", text).casefold()
 
 
 def _refuse_folder(error: OSError) -> None:
@@ -107,6 +114,15 @@ def upright(image: Image.Image) -> Image.Image:
     turn = _TURN_UPRIGHT.get(orientation(image))
     image.load()
     return image if turn is None else image.transpose(turn)
+
+
+def turn_pixels(values: np.ndarray, exif_orientation: int) -> np.ndarray:
+    """What `upright` does, for an array (height, width, ...) of any type."""
+    if exif_orientation >= 5:
+        values = values.swapaxes(0, 1)
+    rows = -1 if exif_orientation in (3, 4, 7, 8) else 1
+    columns = -1 if exif_orientation in (2, 3, 6, 7) else 1
+    return np.ascontiguousarray(values[::rows, ::columns])
 
 
 def upright_size_wh(image: Image.Image) -> tuple[int, int]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mmagri.capture import Capture
+from mmagri.capture import Capture, read_capture
 from mmagri.card import Preparation
 from mmagri.data.images import read_image
 from mmagri.data.parsing import embedded_image
@@ -61,7 +61,7 @@ class Sample:
 
     def capture(self, preparation: Preparation) -> Capture:
         """The photo, with the other channels that a model reads."""
-        return Capture(self.read())
+        return read_capture(self.path, preparation.channels, preparation.depth_scale, content=self.embedded())
 
 
 @dataclass(frozen=True)
