@@ -6,8 +6,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import cv2
+
 from mmagri.card import ModelCard
 from mmagri.errors import InputError
+from mmagri.runtime.backends import DEFAULT, Backend
 from mmagri.runtime.bundle import open_bundle, stem_folder
 from mmagri.runtime.predictor import Network, Predictor
 from mmagri.runtime.truss_and_stem import TrussAndStem
@@ -23,15 +26,20 @@ def load(
     stem: AnyPath | None = None,
     settings: Mapping[str, Any] | None = None,
     config: AnyPath | None = None,
+    backend: str = DEFAULT,
+    threads: int | None = None,
 ) -> Predictor:
     """Open a checkpoint (`best.pth`) or a bundle (a folder). Nothing in either is run as code.
 
     A bundle needs no torch. `score_threshold` replaces the one chosen on `val`, and `settings` those of the
     job. `stem` is the stem model to run after a truss model. `config` names a config file that you trust,
-    for a checkpoint whose model has parts of your own or unusual upstream ones.
+    for a checkpoint whose model has parts of your own or unusual upstream ones. `backend` is what runs a
+    bundle: one of `runtime.backends.NAMES`. `threads` limits the network's threads, and with them OpenCV's
+    and (for a checkpoint) torch's, whose limits hold for the whole process.
     """
     stem_path, config_path = (None if name is None else Path(name) for name in (stem, config))
-    return ModelChoice(Path(path), stem_path, settings or {}, config_path).load(score_threshold)
+    choice = ModelChoice(Path(path), stem_path, settings or {}, config_path, Backend(backend, threads))
+    return choice.load(score_threshold)
 
 
 @dataclass(frozen=True)
@@ -42,13 +50,16 @@ class ModelChoice:
     stem: Path | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
     config: Path | None = None
+    backend: Backend = field(default_factory=Backend)
 
     def open(self) -> list[Opened]:
         """The model, and then its stem model if it has one."""
-        card, network = _open(self.path, self.config)
+        if self.backend.threads:
+            cv2.setNumThreads(self.backend.threads)
+        card, network = _open(self.path, self.config, self.backend)
         first = replace(card, job_settings={**card.job_settings, **self.settings}), network
         stem = self.stem or (stem_folder(self.path) if self.path.is_dir() else None)
-        return [first, _open(stem, None)] if stem else [first]
+        return [first, _open(stem, None, self.backend)] if stem else [first]
 
     def load(self, score_threshold: float | None = None) -> Predictor:
         return predictor_of(self.open(), score_threshold)
@@ -60,11 +71,25 @@ def predictor_of(models: list[Opened], score_threshold: float | None = None) -> 
     return TrussAndStem(models[0], models[1], score_threshold)
 
 
-def _open(path: Path, config: Path | None) -> Opened:
+def set_up_torch(checkpoint: Path, backend: Backend) -> None:
+    """Of a back end, only the thread limit applies to a checkpoint."""
+    if backend.name != DEFAULT:
+        raise InputError(
+            f"{checkpoint} is a checkpoint, and the back end {backend.name} runs bundles. Make one with "
+            "`mmagri export`."
+        )
+    if backend.threads:
+        import torch
+
+        torch.set_num_threads(backend.threads)
+
+
+def _open(path: Path, config: Path | None, backend: Backend) -> Opened:
     if path.is_dir():
-        return open_bundle(path)
+        return open_bundle(path, backend)
     if not path.exists():
         raise InputError(f"{path} does not exist. Name a checkpoint (best.pth) or a bundle's folder.")
+    set_up_torch(path, backend)
 
     from mmagri.deploy.networks import TorchNetwork
     from mmagri.engine.restoring import restore_model

@@ -17,7 +17,7 @@ from mmagri.errors import InputError
 from mmagri.files import write_json
 from mmagri.jobs import job_named
 from mmagri.jobs.base import Predictions
-from mmagri.loading import ModelChoice
+from mmagri.loading import ModelChoice, set_up_torch
 from mmagri.runtime.predictor import Predictor
 from mmagri.scoring.report import Shown, write_report
 
@@ -78,15 +78,16 @@ def evaluate(
             raise InputError("--cfg-options needs --config, and goes with neither --stem nor --settings.")
         predictor = choice.load()
         card = predictor.card
-        split, samples = _choose_split(data, split, card, class_map or ClassMap())
+        split, samples = choose_split(data, split, card, class_map or ClassMap())
         predictions = predict_samples(predictor, samples)
         metrics = predictor.job.score(samples, predictions, card)
     else:
         from mmagri.engine.checkpoint import read_checkpoint
         from mmagri.engine.configured_test import test_with_config
 
+        set_up_torch(model, choice.backend)
         checkpoint = read_checkpoint(model)
-        split, samples = _choose_split(data, split, checkpoint.card, class_map or ClassMap())
+        split, samples = choose_split(data, split, checkpoint.card, class_map or ClassMap())
         card, predictions, metrics = test_with_config(
             choice.config, options or {}, checkpoint, model, samples, out
         )
@@ -104,9 +105,7 @@ def show_problems(data: LabelledSet) -> None:
         say(line)
 
 
-def _choose_split(
-    root: Path, split: str | None, card: ModelCard, extra: ClassMap
-) -> tuple[str, list[Sample]]:
+def choose_split(root: Path, split: str | None, card: ModelCard, extra: ClassMap) -> tuple[str, list[Sample]]:
     class_map = ClassMap((*card.renames, *extra.renames), (*card.drops, *extra.drops), card.unused)
     wanted = [split] if split and not card.held_out else None
     data = load_data(

@@ -9,11 +9,13 @@ import typer
 
 from mmagri.cli.data import Drop, Rename
 from mmagri.cli.options import (
+    BackendName,
     CfgOptions,
     Launcher,
     Model,
     SettingsFiles,
     StemModel,
+    Threads,
     TrustedConfig,
     choose_model,
     parse_options,
@@ -90,6 +92,8 @@ def test(
     settings: SettingsFiles = None,
     config: TrustedConfig = None,
     cfg_options: CfgOptions = None,
+    backend: BackendName = None,
+    threads: Threads = None,
 ) -> None:
     """Score a model on labelled photos; write metrics.json and report.html."""
     from mmagri.data.classes import ClassMap
@@ -99,7 +103,7 @@ def test(
         raise InputError("--cfg-options changes a config. Name the model's config with --config.")
     out = out or model.resolve().with_name(f"{model.resolve().stem}_test")
     options = parse_options(cfg_options) if cfg_options else None
-    choice = choose_model(model, stem, settings, config)
+    choice = choose_model(model, stem, settings, config, backend, threads)
     _summarise(evaluate(choice, data, split, out, ClassMap.parse(rename or [], drop or []), options), out)
 
 

@@ -26,18 +26,36 @@ SettingsFiles = Annotated[
     list[Path] | None,
     typer.Option("--settings", metavar="FILE", help="YAML or JSON whose keys replace the job's settings."),
 ]
+BackendName = Annotated[
+    str | None,
+    typer.Option(
+        "--backend",
+        metavar="NAME",
+        help="What runs a bundle: onnxruntime (the default: on a GPU if it has one), cpu, cuda, tensorrt, "
+        "tensorrt-fp16 or openvino.",
+    ),
+]
+Threads = Annotated[
+    int | None, typer.Option("--threads", help="Use at most so many. By default, every core.")
+]
 
 
 def choose_model(
-    path: Path, stem: Path | None, settings_files: Sequence[Path] | None, config: Path | None
+    path: Path,
+    stem: Path | None,
+    settings_files: Sequence[Path] | None,
+    config: Path | None,
+    backend: str | None = None,
+    threads: int | None = None,
 ) -> "ModelChoice":
     from mmagri.jobs.settings import read_settings_file
     from mmagri.loading import ModelChoice
+    from mmagri.runtime.backends import DEFAULT, Backend
 
     settings = {
         key: value for file in settings_files or () for key, value in read_settings_file(file).items()
     }
-    return ModelChoice(path, stem, settings, config)
+    return ModelChoice(path, stem, settings, config, Backend(backend or DEFAULT, threads))
 
 
 def spread_options(arguments: Sequence[str]) -> list[str]:

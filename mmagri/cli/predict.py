@@ -6,9 +6,11 @@ from typing import Annotated
 import typer
 
 from mmagri.cli.options import (
+    BackendName,
     Model,
     SettingsFiles,
     StemModel,
+    Threads,
     TrustedConfig,
     choose_model,
 )
@@ -27,6 +29,8 @@ def predict(
         int | None,
         typer.Option(min=0, help="Draw at most so many. By default all photos, or 100 of a video."),
     ] = None,
+    backend: BackendName = None,
+    threads: Threads = None,
 ) -> None:
     """Find the targets in photos or a video; write results.jsonl and pictures."""
     from mmagri.console import progress_bar
@@ -34,7 +38,7 @@ def predict(
     from mmagri.runtime.sources import Video, open_source
 
     frames = open_source(source)
-    predictor = choose_model(model, stem, settings, config).load(score_threshold)
+    predictor = choose_model(model, stem, settings, config, backend, threads).load(score_threshold)
     with progress_bar() as bar:
         task = bar.add_task("Predicting", total=frames.length or None)
         tally = predict_frames(predictor, frames, out, pictures, lambda: bar.advance(task))

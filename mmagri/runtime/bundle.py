@@ -2,45 +2,26 @@
 
 import hashlib
 import json
-import os
 from pathlib import Path
-
-import numpy as np
-import onnxruntime
 
 from mmagri.card import ModelCard
 from mmagri.errors import InputError
 from mmagri.files import write_bytes
+from mmagri.runtime.backends import Backend
+from mmagri.runtime.predictor import Network
 
 CARD_FILE = "mmagri.json"
 NETWORK_FILE = "end2end.onnx"
 STEM_FOLDER = "stem"
 
 
-class OnnxNetwork:
-    def __init__(self, graph: bytes) -> None:
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 3
-        # A thread that spins between frames takes a core from the masks and the geometry.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        if hasattr(os, "sched_getaffinity"):  # ONNX Runtime's own count ignores taskset and containers
-            options.intra_op_num_threads = len(os.sched_getaffinity(0))
-        # A graph can name other files as its weights. Nothing lies below this path, so none is read.
-        options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
-        onnxruntime.disable_telemetry_events()
-        self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-        self._names = [output.name for output in self._session.get_outputs()]
-
-    def __call__(self, batch: np.ndarray) -> dict[str, np.ndarray]:
-        return dict(zip(self._names, self._session.run(None, {"input": batch}), strict=True))
-
-
-def seal_bundle(folder: Path, card: ModelCard) -> None:
+def seal_bundle(folder: Path, card: ModelCard, int8: bool = False) -> None:
     """Write the card, tied by checksums to the network beside it and to any stem bundle inside."""
     stem_card = folder / STEM_FOLDER / CARD_FILE
     stored = {
         "network_sha256": _checksum(folder / NETWORK_FILE),
         "stem_sha256": _checksum(stem_card) if stem_card.exists() else None,
+        "int8": int8,
         **card.to_json(),
     }
     write_bytes(folder / CARD_FILE, json.dumps(stored, indent=1).encode())
@@ -58,7 +39,7 @@ def _checksum(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-def open_bundle(folder: Path) -> tuple[ModelCard, OnnxNetwork]:
+def open_bundle(folder: Path, backend: Backend) -> tuple[ModelCard, Network]:
     card_path, network_path = folder / CARD_FILE, folder / NETWORK_FILE
     for path in (card_path, network_path):
         if not path.is_file():
@@ -75,8 +56,9 @@ def open_bundle(folder: Path) -> tuple[ModelCard, OnnxNetwork]:
     if hashlib.sha256(graph).hexdigest() != stored.get("network_sha256"):
         raise InputError(f"{network_path} is truncated, or belongs to another bundle. Copy the bundle again.")
     try:
-        return card, OnnxNetwork(graph)
-    except Exception as error:  # ONNX Runtime's errors share no other base
+        return card, backend.open(graph, int8=bool(stored.get("int8")))
+    except Exception as error:  # the libraries' errors share no other base
         raise InputError(
-            f"ONNX Runtime {onnxruntime.__version__} cannot load {network_path}: {error} Export it again."
+            f"The back end {backend.name} cannot load {network_path}: {str(error).strip()[-600:]}\n"
+            "Choose another back end, or export the model again."
         ) from error

@@ -118,7 +118,7 @@ def test_a_damaged_bundle_is_refused(bundle, tmp_path, name, edit, message):
 
 def test_a_bundle_s_network_cannot_read_another_file(bundle, tmp_path, monkeypatch):
     copy = shutil.copytree(bundle, tmp_path / "copy")
-    card, _ = mmagri.runtime.bundle.open_bundle(copy)
+    card = mmagri.load(copy).card
     network = onnx.load(copy / "end2end.onnx")
     onnx.save(network, copy / "end2end.onnx", save_as_external_data=True, location="outside.bin")
     mmagri.runtime.bundle.seal_bundle(copy, card)
@@ -128,10 +128,10 @@ def test_a_bundle_s_network_cannot_read_another_file(bundle, tmp_path, monkeypat
 
 
 def test_an_export_that_disagrees_leaves_no_bundle(command, toy, trained, tmp_path, monkeypatch, capsys):
-    def blind(self, batch, run=mmagri.runtime.bundle.OnnxNetwork.__call__):
+    def blind(self, batch, run=mmagri.runtime.backends.OnnxNetwork.__call__):
         return run(self, batch[..., ::-1].copy())
 
-    monkeypatch.setattr(mmagri.runtime.bundle.OnnxNetwork, "__call__", blind)
+    monkeypatch.setattr(mmagri.runtime.backends.OnnxNetwork, "__call__", blind)
     assert (
         command("export", trained / "best.pth", "--out", tmp_path / "b", "--compare-on", toy.data / "val")
         == 2
