@@ -1,0 +1,117 @@
+import json
+from types import SimpleNamespace
+
+import cv2
+import numpy as np
+import pytest
+
+from mmagri.data.cameras import as_camera, read_camera
+from mmagri.errors import InputError
+from mmagri.geometry.camera import Camera
+
+K = [600, 0, 321.5, 0, 605, 238, 0, 0, 1]
+D = [-0.1, 0.05, 1e-05, 0.002, 0]
+CAMERA = Camera(600, 605, 321.5, 238, tuple(D), (640, 480))
+OURS = {"fx": 600, "fy": 605, "cx": 321.5, "cy": 238}
+SIZE = {"width": 640, "height": 480}
+ROS_CALIBRATION = f"""image_width: 640
+image_height: 480
+camera_name: 左
+camera_matrix: {{rows: 3, cols: 3, data: {K}}}
+distortion_model: plumb_bob
+distortion_coefficients:
+  rows: 1
+  cols: 5
+  data: {D}
+projection_matrix: {{rows: 3, cols: 4, data: [590, 0, 320, 0, 0, 590, 240, 0, 0, 0, 1, 0]}}
+"""
+TOPIC_ECHO = f"header:\n  frame_id: cam\nheight: 480\nwidth: 640\nd: {D}\nk: {K}\n---\n"
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        CAMERA.to_json(),
+        {"K": np.reshape(K, (3, 3)), "D": np.array([D]), **SIZE},
+        OURS | SIZE | dict(zip(("k1", "k2", "p1", "p2"), D, strict=False)),
+        SimpleNamespace(k=K, d=D, distortion_model="plumb_bob", **SIZE),
+        SimpleNamespace(
+            fx=600, fy=605, ppx=321.5, ppy=238, coeffs=D, model="distortion.brown_conrady", **SIZE
+        ),
+    ],
+)
+def test_every_form_gives_the_same_camera(given):
+    camera = as_camera(given)
+    assert (camera.matrix.ravel().tolist(), camera.size_wh) == (K, (640, 480))
+    assert list(camera.distortion[:5]) == D and not any(camera.distortion[5:])
+
+
+def test_a_bare_matrix_has_no_distortion():
+    assert as_camera(np.reshape(K, (3, 3))) == Camera(**OURS)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("a.json", json.dumps(CAMERA.to_json())), ("b.yaml", ROS_CALIBRATION), ("c.txt", TOPIC_ECHO)],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_files(tmp_path, name, text, encoding):
+    (tmp_path / name).write_text(text, encoding, newline="\r\n")
+    assert as_camera(str(tmp_path / name)) == CAMERA
+
+
+@pytest.mark.parametrize("name", ["camera.yml", "camera.json"])
+def test_files_that_opencv_wrote(tmp_path, name):
+    storage = cv2.FileStorage(str(tmp_path / name), cv2.FILE_STORAGE_WRITE)
+    storage.write("image_width", 640)
+    storage.write("image_height", 480)
+    storage.write("camera_matrix", CAMERA.matrix)
+    storage.write("distortion_coefficients", np.array([D]))
+    storage.release()
+    assert read_camera(tmp_path / name) == CAMERA
+
+
+def test_a_pose_survives_a_file(tmp_path):
+    pose = [[0, 0, 1, 0.2], [-1, 0, 0, 0], [0, -1, 0, 1.1], [0, 0, 0, 1]]
+    (tmp_path / "camera.json").write_text(json.dumps(Camera(**OURS, pose=pose).to_json()))
+    assert read_camera(tmp_path / "camera.json").pose.tolist() == pose
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"fx": 600}, "needs fx, fy, cx and cy"),
+        (3, "needs fx, fy, cx and cy"),
+        (OURS | {"fx": 1.93, "fy": 1.93}, "in pixels"),
+        (OURS | {"cx": float("nan")}, "cx must be a number"),
+        (OURS | {"distortion": [0.1, 0.2]}, "distortion must be"),
+        (OURS | {"distorsion": D}, "'distorsion' is not understood"),
+        (OURS | {"size_wh": (640, 0)}, "whole pixels"),
+        (OURS | {"pose": np.diag([1, 1, -1, 1])}, "not a rigid motion"),
+        (OURS | {"pose": np.eye(4) + np.eye(4, k=-3)}, "not a rigid motion"),
+        (OURS | {"pose": np.eye(3)}, "16 numbers"),
+        ({"K": K, "D": [0] * 4, "distortion_model": "equidistant"}, "'equidistant' is not supported"),
+        ({"K": K, "D": D, "model": "inverse_brown_conrady"}, "is not supported"),
+        ({"K": [0] * 9}, "uncalibrated"),
+        (np.reshape(K, (3, 3)).T, "row by row"),
+        ([600, 605, 321.5, 238], "3x3"),
+        ("nowhere.yaml", "nowhere.yaml does not exist"),
+    ],
+)
+def test_mistakes_are_named(given, message):
+    with pytest.raises(InputError, match=message):
+        as_camera(given)
+
+
+@pytest.mark.parametrize("text", ["", "fx: [", "a: &a [1]\nK: [*a, *a]", "fx: 600\nfy: wide\ncx: 1\ncy: 1"])
+def test_a_bad_file_is_named(tmp_path, text):
+    (tmp_path / "camera.yaml").write_text(text)
+    with pytest.raises(InputError, match=r"camera\.yaml: "):
+        read_camera(tmp_path / "camera.yaml")
+
+
+def test_a_frame_of_another_size_is_refused():
+    for camera in (CAMERA, Camera(**OURS)):
+        camera.check_frame((640, 480))
+        with pytest.raises(InputError, match="The frame is 1280x720"):
+            camera.check_frame((1280, 720))
