@@ -1,7 +1,7 @@
 """What a model says about one frame, in the pixels of the upright source image."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from mmagri.masks import Mask
 
@@ -29,10 +29,19 @@ class Target:
     direction: tuple[float, float] | None = None
     """For a cut: the unit vector along the stalk, away from the plant. The blade closes across it."""
     xyz: tuple[float, float, float] | None = None
+    """In metres, in the result's `xyz_frame`."""
     junction: tuple[float, float] | None = None
     """For a pruning cut: where the lateral is taken to leave the stem."""
     details: dict[str, Any] = field(default_factory=dict)
     """The job's other facts about it, as plain data."""
+    direction_xyz: tuple[float, float, float] | None = None
+    """`direction` in space, as a unit vector in the result's `xyz_frame`."""
+    no_xyz: str | None = None
+    """Why `xyz` is None."""
+    id: int | None = None
+    """On a stream: the same for as long as the target is followed."""
+    confirmed: bool | None = None
+    """On a stream: whether enough frames have shown it."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +65,8 @@ class Result:
     source: str | None = None
     frame: int = 0
     timestamp: float | None = None
+    xyz_frame: Literal["camera", "robot"] | None = None
+    """The camera's optical frame, or the robot's where the camera has a pose. None without depth."""
 
     def to_json(self) -> dict[str, Any]:
         """One line of `results.jsonl`."""
@@ -64,6 +75,7 @@ class Result:
             "frame": self.frame,
             "timestamp": self.timestamp,
             "size": list(self.size),
+            "xyz_frame": self.xyz_frame,
             "instances": [
                 {
                     "label": instance.label,

@@ -16,6 +16,9 @@ def synth(
     train: Annotated[int, typer.Option(min=1, help="Scenes in train/.")] = 400,
     val: Annotated[int, typer.Option(min=1, help="Scenes in val/.")] = 40,
     test: Annotated[int, typer.Option(min=1, help="Scenes in test/.")] = 100,
+    depth: Annotated[
+        bool, typer.Option("--depth", help="Add depth and infrared. Fruit always has them.")
+    ] = False,
 ) -> None:
     """Draw labelled synthetic scenes."""
     from mmagri.console import progress_bar
@@ -23,7 +26,8 @@ def synth(
 
     with progress_bar() as bar:
         task = bar.add_task("Drawing scenes", total=train + val + test)
-        write_scenes(job, out, seed, {"train": train, "val": val, "test": test}, lambda: bar.advance(task))
+        counts = {"train": train, "val": val, "test": test}
+        write_scenes(job, out, seed, counts, lambda: bar.advance(task), depth)
     print(f"Scenes: {out}")
 
 

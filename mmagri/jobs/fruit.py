@@ -10,7 +10,7 @@ from mmagri.results import Instance, Result, Target
 
 class Fruit(Job):
     config = "fruit/fieldnet_mnv4-s_fruit.py"
-    scenes = "picking"
+    scenes = "fruit"
 
     def plan(self, instances: list[Instance], size_wh: tuple[int, int], card: ModelCard) -> Result:
         targets = [

@@ -16,6 +16,7 @@ from mmagri.data.synth.painting import (
     plant_green,
     smooth_noise,
 )
+from mmagri.data.synth.sensor import Sensed
 
 _BLURRED_LEAF = (
     np.array([(-45, 0), (-33, 19), (-12, 25), (15, 17), (55, 0), (15, -15), (-12, -23), (-33, -17)]) / 100
@@ -28,6 +29,7 @@ class Scene:
     """uint8 BGR (height, width, 3)."""
     labels: tuple[Label, ...]
     condition: str
+    sensed: Sensed | None = None
 
 
 def scale_of(size_wh: tuple[int, int]) -> float:

@@ -9,9 +9,11 @@ import numpy as np
 
 from mmagri.data.synth.curves import grow, headings_of, unit, wander
 from mmagri.data.synth.greenhouse import Scene, photograph, scale_of
-from mmagri.data.synth.painting import Canvas, Light, hsv, paint_tube
+from mmagri.data.synth.painting import Canvas, Light, hsv, paint_tube, smooth_noise
 from mmagri.data.synth.plants import Stalk
+from mmagri.data.synth.relief import NEAR_INFRARED, Relief
 from mmagri.data.synth.scatter import fill_all, placed, visible_labels
+from mmagri.data.synth.sensor import Sensed
 
 CLASSES = ("straw",)
 _GRAIN = np.array([(-50, 0), (-36, 14), (0, 20), (34, 14), (52, 0), (34, -14), (0, -20), (-36, -14)]) / 100
@@ -19,7 +21,9 @@ _CLEAN_SHARE, _TOUCHING_SHARE, _BURIED_SHARE = 0.05, 0.4, 0.5
 _GRAINS_PER_SHADE = 60
 
 
-def draw_scene(seed: int | Sequence[int], size_wh: tuple[int, int] = (640, 480)) -> Scene:
+def draw_scene(
+    seed: int | Sequence[int], size_wh: tuple[int, int] = (640, 480), depth: bool = False
+) -> Scene:
     """Masks are the visible pixels, so grain may cut one into several parts."""
     rng = np.random.default_rng(seed)
     scale = scale_of(size_wh)
@@ -42,7 +46,16 @@ def draw_scene(seed: int | Sequence[int], size_wh: tuple[int, int] = (640, 480))
             heap = rng.normal(middle, 0.4 * grain_px, (rng.integers(4, 10), 2))
             _paint_grain(rng, canvas, heap, grain_px, tone)
     _paint_grain(rng, canvas, strew(rng.uniform(0.03, 0.12)), grain_px, tone)
-    return Scene(photograph(rng, canvas), visible_labels(canvas, CLASSES * len(straws)), condition)
+    sensed = _sense(seed, canvas) if depth else None
+    return Scene(photograph(rng, canvas), visible_labels(canvas, CLASSES * len(straws)), condition, sensed)
+
+
+def _sense(seed: int | Sequence[int], canvas: Canvas) -> Sensed:
+    """A rolling bed 0.25 m below the camera. The darker a grain, the deeper it lies; straw lies on top."""
+    relief = Relief(seed, canvas.size_wh, 0.25, NEAR_INFRARED["stalk"])
+    relief.depth_m += 0.002 * smooth_noise(relief.rng, canvas.size_wh, 150 * scale_of(canvas.size_wh))
+    relief.depth_m -= np.where(canvas.owners, 0.009, 0.006 * canvas.image[..., 2] / 200)
+    return relief.sense(canvas, {})
 
 
 def _colour(rng: np.random.Generator, tone: tuple[float, float]) -> np.ndarray:

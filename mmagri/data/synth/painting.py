@@ -1,7 +1,7 @@
 """Shaded plant parts, painted back to front on a canvas that remembers what each pixel shows."""
 
 import colorsys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
@@ -22,6 +22,25 @@ class Light:
     """0 for flat light, 1 for a bare sun."""
 
 
+@dataclass(frozen=True, eq=False)
+class Part:
+    """One thing that was painted, from which its depth can be worked out afterwards."""
+
+    kind: str
+    """`stalk`, `wire`, `leaf` or `fruit`."""
+    curve: np.ndarray
+    """Its centre line (n, 2). A fruit has one point."""
+    radii: np.ndarray | float
+    polygons: list[np.ndarray] = field(default_factory=list)
+
+    def pixels(self, size_wh: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+        """The rows and columns that it covered."""
+        covered = np.zeros(size_wh[::-1], np.uint8)
+        for polygon in self.polygons:
+            cv2.fillPoly(covered, [polygon], (1,), cv2.LINE_8, _SUBPIXEL_BITS)
+        return np.divmod(np.flatnonzero(covered.view(bool)), size_wh[0])
+
+
 class Canvas:
     """`owners` (h, w) holds the number of the labelled object that each pixel shows, or 0."""
 
@@ -30,9 +49,12 @@ class Canvas:
         self.light = light
         self.size_wh = image.shape[1], image.shape[0]
         self.owners: np.ndarray = np.zeros(image.shape[:2], np.uint8)
+        self.parts: list[Part] = []
 
     def fill(self, outline: np.ndarray, bgr: np.ndarray, owner: int = 0) -> None:
+        """Paint a piece of the last of `parts`."""
         polygon = [_fixed_point(outline)]
+        self.parts[-1].polygons.extend(polygon)
         cv2.fillPoly(self.image, polygon, bgr.tolist(), cv2.LINE_8, _SUBPIXEL_BITS)
         cv2.fillPoly(self.owners, polygon, (owner,), cv2.LINE_8, _SUBPIXEL_BITS)
 
@@ -54,6 +76,7 @@ def plant_green(rng: np.random.Generator) -> np.ndarray:
 
 def paint_tube(canvas: Canvas, curve: np.ndarray, radii: np.ndarray, bgr: np.ndarray, owner: int = 0) -> None:
     """A round stalk, as lengthwise strips that are lit by the way they face."""
+    canvas.parts.append(Part("stalk", curve, radii))
     normals = unit(headings_of(curve) + np.pi / 2)
     edges = curve + _TUBE_STRIPS[:, None, None] * normals * radii[:, None]
     across = (_TUBE_STRIPS[:-1] + _TUBE_STRIPS[1:]) / 2
@@ -65,6 +88,7 @@ def paint_tube(canvas: Canvas, curve: np.ndarray, radii: np.ndarray, bgr: np.nda
 
 
 def paint_wire(canvas: Canvas, curve: np.ndarray, radius: float, bgr: np.ndarray, owner: int = 0) -> None:
+    canvas.parts.append(Part("wire", curve, radius))
     offsets = radius * unit(headings_of(curve) + np.pi / 2)
     canvas.fill(np.concatenate([curve - offsets, curve[::-1]]), bgr, owner)
     canvas.fill(np.concatenate([curve + offsets, curve[::-1]]), bgr * 0.75, owner)
@@ -82,6 +106,7 @@ def leaf_shape(rng: np.random.Generator, base_xy: np.ndarray, heading: float, le
 
 def paint_leaf(canvas: Canvas, shape: np.ndarray, bgr: np.ndarray) -> None:
     left, midrib, right = shape
+    canvas.parts.append(Part("leaf", midrib, 0))
     fold = left[10] - right[10]
     tilt = (0.06 + 0.14 * canvas.light.contrast) * fold @ canvas.light.towards_xy / np.hypot(*fold)
     for edge, shade in ((left, 0.93 + tilt), (right, 0.93 - tilt)):
@@ -96,6 +121,7 @@ def paint_fruit(
     canvas: Canvas, centre_xy: np.ndarray, radius: float, bgr: np.ndarray, owner: int = 0
 ) -> None:
     """A glossy ball under a green calyx."""
+    canvas.parts.append(Part("fruit", centre_xy[None], radius))
     circle = unit(np.linspace(0, 2 * np.pi, 32, endpoint=False)) * (1, 0.94)
     for inward in np.linspace(0, 0.92, 8):
         centre = centre_xy + 0.45 * inward * radius * canvas.light.towards_xy

@@ -22,6 +22,8 @@ from mmagri.data.synth.painting import (
     plant_green,
 )
 from mmagri.data.synth.plants import Stalk, grow_laterals, grow_stems
+from mmagri.data.synth.relief import Relief
+from mmagri.data.synth.sensor import Sensed
 from mmagri.masks import Mask
 
 CLASSES = ("ripe_truss", "unripe_truss", "stem")
@@ -38,7 +40,9 @@ class _Truss:
     is_ripe: bool
 
 
-def draw_scene(seed: int | Sequence[int], size_wh: tuple[int, int] = (640, 480)) -> Scene:
+def draw_scene(
+    seed: int | Sequence[int], size_wh: tuple[int, int] = (640, 480), depth: bool = False
+) -> Scene:
     """Masks are the visible pixels. A stem that carries a truss states their junction."""
     rng = np.random.default_rng(seed)
     scale = scale_of(size_wh)
@@ -48,6 +52,7 @@ def draw_scene(seed: int | Sequence[int], size_wh: tuple[int, int] = (640, 480))
     trusses = _grow_trusses(rng, stems, size_wh)
 
     canvas = paint_backdrop(rng, size_wh, choose_light(rng, condition))
+    relief = Relief.of_greenhouse(seed, canvas) if depth else None
     for base_xy in rng.uniform(0, size_wh, (rng.integers(6, 14), 2)):
         shape = leaf_shape(rng, base_xy, rng.normal(np.pi / 2, 1.2), rng.uniform(55, 115) * scale)
         paint_leaf(canvas, shape, plant_green(rng) * 0.78)
@@ -70,7 +75,20 @@ def draw_scene(seed: int | Sequence[int], size_wh: tuple[int, int] = (640, 480))
     for index, truss in enumerate(trusses):
         _paint_fruit_of(rng, canvas, truss, 2 * index + 2)
     _paint_occluding_leaves(rng, canvas, trusses, scale)
-    return Scene(photograph(rng, canvas), _read_labels(canvas, trusses), condition)
+    sensed = _sense(relief, canvas, stems, trusses) if relief else None
+    return Scene(photograph(rng, canvas), _read_labels(canvas, trusses), condition, sensed)
+
+
+def _sense(relief: Relief, canvas: Canvas, stems: list[Stalk], trusses: list[_Truss]) -> Sensed:
+    """Stems lean towards the camera, since their fruit hangs before the plant."""
+    fruit = {truss.stem: truss.fruit_xy for truss in trusses}
+    solids = relief.add_plants(canvas.parts, stems, list(fruit), fruit, slopes=(-0.7, -0.2))
+    by_owner = {
+        2 * index + part: solid
+        for index, truss in enumerate(trusses)
+        for part, solid in ((2, None), (1, solids[truss.stem]))
+    }
+    return relief.sense(canvas, by_owner)
 
 
 def _grow_trusses(rng: np.random.Generator, stems: list[Stalk], size_wh: tuple[int, int]) -> list[_Truss]:

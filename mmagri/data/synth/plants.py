@@ -9,7 +9,7 @@ from mmagri.data.synth.curves import STEP_PX, distances, grow, headings_of, in_f
 from mmagri.data.synth.greenhouse import scale_of
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Stalk:
     curve: np.ndarray
     radii: np.ndarray

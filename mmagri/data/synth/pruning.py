@@ -28,13 +28,16 @@ from mmagri.data.synth.painting import (
     plant_green,
 )
 from mmagri.data.synth.plants import Lateral, Stalk, grow_laterals, grow_stems
+from mmagri.data.synth.relief import Relief
 from mmagri.masks import Mask
 
 CLASSES = ("main_stem", "lateral")
 _HIDDEN_JUNCTION_SHARE = 0.06
 
 
-def draw_scene(seed: int | Sequence[int], size_wh: tuple[int, int] = (640, 480)) -> Scene:
+def draw_scene(
+    seed: int | Sequence[int], size_wh: tuple[int, int] = (640, 480), depth: bool = False
+) -> Scene:
     """Each label's mask is exactly the branch's visible pixels, which may come in several pieces.
 
     A lateral states its junction whenever that lies in the frame, even behind a leaf.
@@ -47,6 +50,7 @@ def draw_scene(seed: int | Sequence[int], size_wh: tuple[int, int] = (640, 480))
     greens = [plant_green(rng) for _ in stems]
 
     canvas = paint_backdrop(rng, size_wh, choose_light(rng, condition))
+    relief = Relief.of_greenhouse(seed, canvas) if depth else None
     _paint_wires(rng, canvas, size_wh, int(rng.integers(1, 4)))
     for base_xy in rng.uniform(0, size_wh, (rng.integers(6, 14), 2)):
         shape = leaf_shape(rng, base_xy, rng.normal(np.pi / 2, 1.2), rng.uniform(55, 115) * scale)
@@ -63,7 +67,15 @@ def draw_scene(seed: int | Sequence[int], size_wh: tuple[int, int] = (640, 480))
         paint_tube(canvas, stem.curve, stem.radii, green, owner)
     _paint_wires(rng, canvas, size_wh, int(rng.integers(0, 2)))
     _paint_occluding_leaves(rng, canvas, stems, laterals, scale)
-    return Scene(photograph(rng, canvas), _read_labels(canvas, len(stems), laterals, size_wh), condition)
+    sensed = None
+    if relief:
+        shoots = [stalk for lateral in laterals for stalk in lateral.stalks]
+        solids = relief.add_plants(canvas.parts, stems, shoots)
+        by_owner = [solids[stalk] for stalk in (*stems, *(lateral.stalks[0] for lateral in laterals))]
+        sensed = relief.sense(canvas, dict(enumerate(by_owner, 1)))
+    return Scene(
+        photograph(rng, canvas), _read_labels(canvas, len(stems), laterals, size_wh), condition, sensed
+    )
 
 
 def _paint_wires(rng: np.random.Generator, canvas: Canvas, size_wh: tuple[int, int], count: int) -> None:

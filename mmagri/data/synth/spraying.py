@@ -3,7 +3,8 @@
 Published figures rest on these scenes, so a change to what a seed draws makes them stale.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import cv2
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from mmagri.data.synth.curves import unit
 from mmagri.data.synth.greenhouse import Scene, photograph, scale_of
 from mmagri.data.synth.painting import Canvas, Light, hsv, paint_wire, plant_green, smooth_noise
+from mmagri.data.synth.relief import NEAR_INFRARED, Relief
 from mmagri.data.synth.scatter import visible_labels
 from mmagri.data.synth.trees import FORMS, Tree, grow_tree, paint_tree
 
@@ -21,9 +23,12 @@ BACKGROUNDS = {"far_row": (0.2, 0.3), "near_row": (0.36, 0.46), "hedge": (0.25, 
 """The range of the next row's height, as a share of the frame's. A hedge of the crowns' green is behind."""
 CLOSE = "close_crowns"
 _CLOSE_SHARE = 0.35
+_CAMERA_HEIGHT_M, _HEDGE_M, _SKY_M = 1.0, 14.0, 100.0
 
 
-def draw_scene(seed: int | Sequence[int], size_wh: tuple[int, int] = (640, 480)) -> Scene:
+def draw_scene(
+    seed: int | Sequence[int], size_wh: tuple[int, int] = (640, 480), depth: bool = False
+) -> Scene:
     """Masks are the visible pixels of the nearest row's crowns.
 
     The condition joins a light, a background and, where two crowns touch or nearly do, `CLOSE`.
@@ -32,7 +37,9 @@ def draw_scene(seed: int | Sequence[int], size_wh: tuple[int, int] = (640, 480))
     tags = [str(rng.choice(list(choices))) for choices in (LIGHTS, BACKGROUNDS)]
     contrast, exposure = LIGHTS[tags[0]]
     green = plant_green(rng)
-    canvas = _paint_backdrop(rng, size_wh, Light(unit(rng.uniform(-2.7, -0.45)), contrast), tags[1], green)
+    relief = Relief(seed, size_wh, _SKY_M, NEAR_INFRARED["leaf"]) if depth else None
+    light = Light(unit(rng.uniform(-2.7, -0.45)), contrast)
+    canvas = _paint_backdrop(rng, size_wh, light, tags[1], green, relief)
     trees = [grow_tree(rng) for _ in range(rng.choice([1, 2, 3], p=[0.2, 0.5, 0.3]))]
     if is_close := len(trees) > 1 and rng.random() < _CLOSE_SHARE:
         tags.append(CLOSE)
@@ -40,11 +47,29 @@ def draw_scene(seed: int | Sequence[int], size_wh: tuple[int, int] = (640, 480))
         zip(trees, _plant(rng, trees, size_wh, is_close), strict=True), 1
     ):
         foot_xy = x, rng.uniform(0.91, 0.98) * size_wh[1]
-        paint_tree(rng, canvas, tree, foot_xy, height, _like(rng, green), owner)
+        with _standing(relief, canvas, foot_xy[1]):
+            paint_tree(rng, canvas, tree, foot_xy, height, _like(rng, green), owner)
     canvas.image = cv2.convertScaleAbs(canvas.image, alpha=exposure)
+    if relief:
+        relief.reflectance *= np.where(relief.depth_m < _SKY_M, canvas.image[..., 1] / 160, 0.2)
+    labels = visible_labels(canvas, [tree.form for tree in trees])
     return Scene(
-        photograph(rng, canvas), visible_labels(canvas, [tree.form for tree in trees]), "+".join(tags)
+        photograph(rng, canvas), labels, "+".join(tags), relief.sense(canvas, {}) if relief else None
     )
+
+
+@contextmanager
+def _standing(relief: Relief | None, canvas: Canvas, foot_y: float) -> Iterator[None]:
+    """What the block paints stands on the ground at that row of the canvas. Brighter leaves are nearer."""
+    if relief is None:
+        yield
+        return
+    before, size_wh = canvas.image.copy(), relief.depth_m.shape[::-1]
+    yield
+    green = canvas.image[..., 1] * (canvas.image != before).any(axis=2)
+    green = cv2.resize(green, size_wh, interpolation=cv2.INTER_NEAREST)
+    ground_m = relief.depth_m[min(int(foot_y / canvas.size_wh[1] * size_wh[1]), size_wh[1] - 1)].max()
+    relief.depth_m[green > 0] = ground_m - green[green > 0] / 400
 
 
 def _like(rng: np.random.Generator, green: np.ndarray) -> np.ndarray:
@@ -69,7 +94,12 @@ def _plant(
 
 
 def _paint_backdrop(
-    rng: np.random.Generator, size_wh: tuple[int, int], light: Light, background: str, green: np.ndarray
+    rng: np.random.Generator,
+    size_wh: tuple[int, int],
+    light: Light,
+    background: str,
+    green: np.ndarray,
+    relief: Relief | None,
 ) -> Canvas:
     """Sky, grass and the next row, a little out of focus. They are painted small, since blur hides it."""
     small_wh = width, height = max(size_wh[0] // 2, 1), max(size_wh[1] // 2, 1)
@@ -85,20 +115,27 @@ def _paint_backdrop(
     bare = (smooth_noise(rng, (width, height), 45 * scale) + rng.uniform(-1.2, 0)).clip(0, 2) / 2.5
     grass, soil = 0.85 * _like(rng, green) + 12, hsv(rng.uniform(25, 40), 0.42, 0.55)
     ground = texture[..., None] * (grass + bare[..., None] * (soil - grass))
+    top = np.float32(horizon)
     if background == "hedge":
         top = rng.uniform(0.05, 0.3) * height + 4 * scale * smooth_noise(rng, small_wh, 12 * scale)
         image = np.where((rows > top)[..., None], 0.75 * green * texture[..., None] ** 2, image)
     canvas = Canvas(np.where(rows[..., None] > horizon, ground, image).clip(0, 255).astype(np.uint8), light)
+    if relief:
+        ground_m = _CAMERA_HEIGHT_M * relief.camera.fy / 2 / np.maximum(rows - horizon, 0.1)
+        far_m = np.where(rows > top, np.minimum(ground_m, _HEDGE_M), _SKY_M).astype(np.float32)
+        relief.depth_m = cv2.resize(far_m, size_wh, interpolation=cv2.INTER_NEAREST)
 
     tall = rng.uniform(*BACKGROUNDS[background]) * height
     foot_y, x = horizon + 0.36 * tall, -rng.random() * 0.3 * tall
     while x < width + 0.3 * tall:
         tree = grow_tree(rng)
         faded = _like(rng, green) + rng.uniform(0.05, 0.2) * (haze - green)
-        paint_tree(rng, canvas, tree, (x, foot_y), tall * rng.uniform(0.85, 1.1), faded)
+        with _standing(relief, canvas, foot_y):
+            paint_tree(rng, canvas, tree, (x, foot_y), tall * rng.uniform(0.85, 1.1), faded)
         x += tall * (tree.half_width + rng.uniform(0.15, 0.45)) + 1
     for x in rng.uniform(0, width, rng.integers(3)):
         post = np.array([[x, foot_y + 0.1 * tall], [x + rng.normal(0, scale), foot_y - 1.1 * tall]])
-        paint_wire(canvas, post, 1.5 * scale, hsv(35, 0.12, 0.7))
+        with _standing(relief, canvas, foot_y + 0.1 * tall):
+            paint_wire(canvas, post, 1.5 * scale, hsv(35, 0.12, 0.7))
     blurred = cv2.GaussianBlur(canvas.image, (0, 0), rng.uniform(1.0, 1.6) * scale)
     return Canvas(cv2.resize(blurred, size_wh, interpolation=cv2.INTER_LINEAR), light)

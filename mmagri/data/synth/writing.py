@@ -1,7 +1,7 @@
 """A job's scenes as a COCO data set on disk."""
 
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -11,12 +11,20 @@ from pycocotools import mask as coco_mask
 
 from mmagri.data.images import write_image
 from mmagri.data.samples import Label
-from mmagri.data.synth import impurity, picking, pruning, spraying
+from mmagri.data.synth import fruit, impurity, picking, pruning, spraying
+from mmagri.data.synth.greenhouse import Scene
+from mmagri.data.synth.sensor import Sensed, Solid
 from mmagri.errors import InputError
 from mmagri.files import atomic_folder, write_json
 
-_GENERATORS = {"pruning": pruning, "picking": picking, "impurity": impurity, "spraying": spraying}
-"""Each module has `CLASSES` and `draw_scene(seed, size_wh)`."""
+_GENERATORS = {
+    "pruning": pruning,
+    "picking": picking,
+    "impurity": impurity,
+    "spraying": spraying,
+    "fruit": fruit,
+}
+"""Each module has `CLASSES` and `draw_scene(seed, size_wh, depth)`."""
 JOBS = tuple(_GENERATORS)
 DEFAULT_COUNTS = MappingProxyType({"train": 300, "val": 40, "test": 100})
 
@@ -26,8 +34,15 @@ def scene_seed(seed: int, split: str, index: int) -> tuple[int, int, int]:
     return zlib.crc32(split.encode()), index, seed
 
 
+def draw_scene(
+    job: str, seed: int | Sequence[int], size_wh: tuple[int, int] = (640, 480), depth: bool = False
+) -> Scene:
+    """With `depth`, the scene is also `sensed`. Its colours and labels are the same either way."""
+    return _GENERATORS[job].draw_scene(seed, size_wh, depth)
+
+
 def draw_photo(job: str, seed: int, size_wh: tuple[int, int] = (640, 480)) -> np.ndarray:
-    return _GENERATORS[job].draw_scene(seed, size_wh).image
+    return draw_scene(job, seed, size_wh).image
 
 
 def write_scenes(
@@ -36,36 +51,56 @@ def write_scenes(
     seed: int = 0,
     counts: Mapping[str, int] = DEFAULT_COUNTS,
     on_scene: Callable[[], object] | None = None,
+    depth: bool = False,
 ) -> None:
     """Write `out/<split>/annotations.json` with the JPEGs beside it, calling `on_scene()` after each.
 
+    With `depth`, and always for fruit, each split also has `depth/` and `ir/`, and `out` has `camera.json`.
     `out` must be new or empty, and appears only once it is complete.
     """
     if job not in _GENERATORS:
         raise InputError(f"There are no synthetic scenes for {job!r}. Choose from: {', '.join(JOBS)}.")
     if seed < 0:
         raise InputError(f"The seed is {seed}. Give a whole number of 0 or more.")
-    draw_scene, classes = _GENERATORS[job].draw_scene, _GENERATORS[job].CLASSES
+    classes = _GENERATORS[job].CLASSES
     categories = [{"id": number, "name": name} for number, name in enumerate(classes, start=1)]
     with atomic_folder(out) as folder:
         for split, count in counts.items():
             images: list[dict[str, Any]] = []
             annotations: list[dict[str, Any]] = []
             for index in range(count):
-                scene = draw_scene(scene_seed(seed, split, index))
+                scene = draw_scene(job, scene_seed(seed, split, index), depth=depth or job == "fruit")
                 name = f"{split}_{index:04d}.jpg"
                 write_image(folder / split / name, scene.image)
                 height, width = scene.image.shape[:2]
                 image = {"id": index + 1, "file_name": name, "width": width, "height": height}
                 images.append(image | {"condition": scene.condition})
-                for label in scene.labels:
+                if scene.sensed:
+                    _write_sensed(folder, split, f"{split}_{index:04d}.png", scene.sensed)
+                solids = scene.sensed.solids if scene.sensed else {}
+                for place, label in enumerate(scene.labels):
                     ids = {"id": len(annotations) + 1, "image_id": index + 1}
-                    annotations.append(ids | _annotation(label, classes.index(label.name) + 1))
+                    annotation = _annotation(label, classes.index(label.name) + 1)
+                    annotations.append(ids | annotation | _truth(solids.get(place)))
                 if on_scene:
                     on_scene()
             if images:
                 content = {"images": images, "annotations": annotations, "categories": categories}
                 write_json(folder / split / "annotations.json", content)
+
+
+def _write_sensed(folder: Path, split: str, name: str, sensed: Sensed) -> None:
+    write_image(folder / split / "depth" / name, sensed.depth_mm)
+    write_image(folder / split / "ir" / name, sensed.ir)
+    if not (folder / "camera.json").exists():
+        write_json(folder / "camera.json", sensed.camera.to_json())
+
+
+def _truth(solid: Solid | None) -> dict[str, Any]:
+    """A fruit's centre and diameter."""
+    if solid is None or len(solid.axis_xyz) > 1:
+        return {}
+    return {"centre_xyz": solid.axis_xyz[0].round(5).tolist(), "diameter_m": round(2 * solid.radii_m[0], 5)}
 
 
 def _annotation(label: Label, category_id: int) -> dict[str, Any]:
