@@ -15,6 +15,10 @@ def say(message: str) -> None:
     _console.print(message)
 
 
+def silence() -> None:
+    _console.quiet = True
+
+
 def progress_bar() -> Progress:
     """Hidden where standard error is not a terminal."""
     return Progress(

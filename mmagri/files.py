@@ -46,6 +46,12 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
+def remove_partial_files(folder: Path) -> None:
+    """What killed writers left. Only for a folder in which nothing is being written."""
+    for path in filter(Path.is_file, folder.glob(f".{'[0-9a-f]' * 12}.partial*")):
+        path.unlink()
+
+
 def write_bytes(path: Path, content: bytes) -> None:
     with atomic_file(path) as scratch:
         scratch.write_bytes(content)

@@ -19,7 +19,6 @@ from mmagri.cli.options import (
     TrustedConfig,
     choose_model,
     parse_options,
-    require_one_process,
 )
 from mmagri.errors import InputError
 
@@ -49,12 +48,12 @@ def train(
     auto_scale_lr: Annotated[
         bool, typer.Option("--auto-scale-lr", help="Scale the learning rate with the batch size.")
     ] = False,
+    tensorboard: Annotated[bool, typer.Option("--tensorboard", help="Also log for TensorBoard.")] = False,
     cfg_options: CfgOptions = None,
     launcher: Launcher = "none",
 ) -> None:
     """Train a model; write best.pth, metrics.json and report.html."""
     started = time.monotonic()
-    require_one_process(launcher)
     if minutes is not None and not 0 < minutes < math.inf:
         raise InputError(f"--minutes must be more than 0, not {minutes}.")
     if data is not None and not data.is_dir():  # before the seconds that importing torch takes
@@ -74,11 +73,13 @@ def train(
         options=parse_options(cfg_options),
         amp=amp,
         auto_scale_lr=auto_scale_lr,
+        tensorboard=tensorboard,
+        launcher=launcher,
         started=started,
     )
-    evaluation = training.train(request)
-    _summarise(evaluation, evaluation.model.parent)
-    print(f"Model:  {evaluation.model}")
+    if evaluation := training.train(request):
+        _summarise(evaluation, evaluation.model.parent)
+        print(f"Model:  {evaluation.model}")
 
 
 def test(
@@ -124,7 +125,8 @@ def test_config(
     from mmagri.engine.checkpoint import LAST_FILE
     from mmagri.engine.configuring import data_root, override, read_config
 
-    require_one_process(launcher)
+    if launcher != "none":
+        raise InputError(f"--launcher {launcher}: a test runs in one process. Leave the option out.")
     if data is None:
         override(settings := read_config(config), parse_options(cfg_options))
         data = data_root(settings)

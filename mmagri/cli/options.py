@@ -87,8 +87,3 @@ def parse_options(pairs: Sequence[str] | None) -> dict[str, Any]:
         except AssertionError as error:
             raise InputError(f"--cfg-options {pair}: {error}") from error
     return options
-
-
-def require_one_process(launcher: str) -> None:
-    if launcher != "none":
-        raise InputError(f"--launcher {launcher}: mmagri runs in one process. Leave the option out.")

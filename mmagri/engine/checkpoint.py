@@ -36,7 +36,13 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         for name, tensor in named.items()
     }
     stored = {**checkpoint.card.to_json(), "metrics": checkpoint.metrics, "training": checkpoint.training}
-    write_bytes(path, safetensors.torch.save(tensors, metadata={"mmagri": json.dumps(stored)}))
+    try:
+        write_bytes(path, safetensors.torch.save(tensors, metadata={"mmagri": json.dumps(stored)}))
+    except OSError as error:
+        raise InputError(
+            f"{path} cannot be written ({error.strerror or error}). What was saved before is whole: "
+            "make room, and add --resume."
+        ) from error
 
 
 def read_checkpoint(path: Path) -> Checkpoint:

@@ -1,5 +1,6 @@
 """From a config file, ours or a stock one, to one that fits the user's data and mmagri's loops."""
 
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from statistics import median_low
@@ -36,6 +37,9 @@ def find_config(name: str | Path) -> Path:
 
 def read_config(name: str | Path) -> Config:
     path = find_config(name)
+    # For its `custom_imports`. Last, so that it hides no package; for good, since spawned workers need it.
+    if not path.is_relative_to(config_folder()) and (folder := str(path.resolve().parent)) not in sys.path:
+        sys.path.append(folder)
     try:
         config = Config.fromfile(path)
     except InputError:

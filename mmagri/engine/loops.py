@@ -1,4 +1,4 @@
-"""Training against a time budget, and validation through the predictor that a robot runs."""
+"""Training against a time budget."""
 
 import math
 import signal
@@ -6,20 +6,20 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 from mmengine.registry import LOOPS
-from mmengine.runner import BaseLoop, TestLoop, ValLoop
+from mmengine.runner import BaseLoop, set_random_seed
 
-from mmagri.deploy.networks import TorchNetwork
+from mmagri.console import say
+from mmagri.engine.processes import first_value, means
 from mmagri.errors import InputError
-from mmagri.results import Instance
-from mmagri.runtime.predictor import Predictor
+from mmagri.upstream.distributed import share_gradients
 
 MAX_VALIDATION_SHARE = 0.08
 REPORT_SECONDS = 3.0
-SCORING_SECONDS_PER_PHOTO = 0.1
 
 
 @dataclass
@@ -86,8 +86,9 @@ class BudgetLoop(BaseLoop):
     def run(self) -> Any:
         runner, state = self.runner, self.state
         self._started = runner.started - state.seconds
+        self._stepper = share_gradients(runner.model, runner.cfg.get("model_wrapper_cfg"))
         runner.call_hook("before_train")
-        self._validation_seconds = runner.val_loop.estimate_seconds()
+        self._validation_seconds = first_value(runner.val_loop.estimate_seconds())
         self._validated_at = (state.progress, self._tick())
         batches = self._batches()
         with self._deferred_interrupt():
@@ -96,8 +97,9 @@ class BudgetLoop(BaseLoop):
                 runner.call_hook("before_train_epoch")
                 while state.progress < 1 and self.epoch == epoch:
                     self._step(batches)
-                    if self._interrupted:
+                    if any(means(self._interrupted)):
                         runner.save_last()
+                        say(f"Saved at step {state.step}. To go on, add --resume.")
                         raise KeyboardInterrupt
                     if self._validation_is_due():
                         self._validate()
@@ -107,9 +109,14 @@ class BudgetLoop(BaseLoop):
         return runner.model
 
     def _batches(self) -> Iterator[Any]:
-        for epoch in range(self.iter, 2**62):
-            if hasattr(self.dataloader.sampler, "set_epoch"):
-                self.dataloader.sampler.set_epoch(epoch)
+        sampler = self.dataloader.sampler
+        if self.iter:  # or each resumption would replay the run's first batches
+            set_random_seed((self.runner.seed + 1000 * self.iter) % 2**32)
+            if hasattr(sampler, "seed"):
+                sampler.seed += self.iter
+        for epoch in count():
+            if hasattr(sampler, "set_epoch"):
+                sampler.set_epoch(epoch)
             yield from self.dataloader
 
     def _step(self, batches: Iterator[Any]) -> None:
@@ -118,16 +125,19 @@ class BudgetLoop(BaseLoop):
         if not runner.model.training:
             runner.model.train()
         runner.call_hook("before_train_iter", batch_idx=state.step, data_batch=batch)
-        losses = runner.model.train_step(batch, optim_wrapper=runner.optim_wrapper)
-        if not math.isfinite(losses["loss"].item()):
-            raise InputError(
-                f"The loss became {losses['loss'].item()} at step {state.step + 1}. The checkpoints in "
-                f"{runner.work_dir} are from before that. Lower the learning rate with "
-                "--cfg-options optim_wrapper.optimizer.lr=VALUE."
-            )
+        losses = self._stepper.train_step(batch, optim_wrapper=runner.optim_wrapper)
+        (loss,) = means(losses["loss"].item())
+        if not math.isfinite(loss):
+            raise self.divergence(f"The loss became {loss}")
         runner.call_hook("after_train_iter", batch_idx=state.step, data_batch=batch, outputs=losses)
-        state.count_step(losses["loss"].item(), len(self.dataloader))
+        state.count_step(loss, len(self.dataloader))
         self._advance(self._tick() - began)
+
+    def divergence(self, sign: str) -> InputError:
+        return InputError(
+            f"{sign} after {self.iter} steps. The checkpoints in {self.runner.work_dir} are from before "
+            "that. Lower the learning rate with --cfg-options optim_wrapper.optimizer.lr=VALUE."
+        )
 
     def _advance(self, step_seconds: float) -> None:
         state = self.state
@@ -156,12 +166,12 @@ class BudgetLoop(BaseLoop):
         self._validated_at = (self.state.progress, self.state.seconds)
 
     def _tick(self) -> float:
-        self.state.seconds = time.monotonic() - self._started
+        self.state.seconds = first_value(time.monotonic() - self._started)
         return self.state.seconds
 
     @contextmanager
     def _deferred_interrupt(self) -> Iterator[None]:
-        """The first Ctrl-C lets the step end and the run be saved; a second one stops at once."""
+        """Ctrl-C or SIGTERM lets the step end and the run be saved; a second Ctrl-C stops at once."""
 
         def remember(*_: object) -> None:
             self._interrupted = True
@@ -170,62 +180,9 @@ class BudgetLoop(BaseLoop):
         if threading.current_thread() is not threading.main_thread():
             yield
             return
-        previous = signal.signal(signal.SIGINT, remember)
+        previous = {number: signal.signal(number, remember) for number in (signal.SIGINT, signal.SIGTERM)}
         try:
             yield
         finally:
-            signal.signal(signal.SIGINT, previous)
-
-
-class _PredictorLoop(BaseLoop):
-    """Hands the evaluator and the hooks `[{"sample", "instances"}]` for each photo."""
-
-    stage: str
-    evaluator: Any
-    predictions: list[list[Instance]]
-
-    def predictor(self) -> Predictor:
-        self.runner.model.eval()
-        return Predictor(self.runner.card, TorchNetwork(self.runner.model, self.runner.card.output))
-
-    def run(self) -> dict[str, float]:
-        runner, predictor = self.runner, self.predictor()
-        runner.call_hook(f"before_{self.stage}")
-        runner.call_hook(f"before_{self.stage}_epoch")
-        samples, self.predictions = [], []
-        for index, batch in enumerate(self.dataloader):
-            runner.call_hook(f"before_{self.stage}_iter", batch_idx=index, data_batch=batch)
-            outputs = [{"sample": x, "instances": predictor.find_in_sample(x)} for x in batch["sample"]]
-            samples += batch["sample"]
-            self.predictions += [output["instances"] for output in outputs]
-            self.evaluator.process(data_samples=outputs, data_batch=batch)
-            runner.call_hook(f"after_{self.stage}_iter", batch_idx=index, data_batch=batch, outputs=outputs)
-        if self.stage == "val":
-            threshold = predictor.job.choose_threshold(samples, self.predictions, runner.card)
-            runner.card = replace(runner.card, score_threshold=threshold)
-        self.evaluator.dataset_meta = {**self.evaluator.dataset_meta, "card": runner.card}
-        metrics = self.evaluator.evaluate(len(samples))
-        runner.call_hook(f"after_{self.stage}_epoch", metrics=metrics)
-        runner.call_hook(f"after_{self.stage}")
-        return metrics
-
-
-@LOOPS.register_module()
-class PredictorValLoop(_PredictorLoop, ValLoop):
-    """Also chooses the score threshold, which the next checkpoint stores."""
-
-    stage = "val"
-
-    def estimate_seconds(self) -> float:
-        """From one photo, with an allowance for scoring. It also shows early that the model can predict."""
-        dataset, predictor = self.dataloader.dataset, self.predictor()
-        sample = dataset[0]["sample"]
-        predictor.find_in_sample(sample)  # the first call is slow, by seconds on a GPU
-        began = time.monotonic()
-        predictor.find_in_sample(sample)
-        return (time.monotonic() - began + SCORING_SECONDS_PER_PHOTO) * len(dataset)
-
-
-@LOOPS.register_module()
-class PredictorTestLoop(_PredictorLoop, TestLoop):
-    stage = "test"
+            for number, handler in previous.items():
+                signal.signal(number, handler)

@@ -5,13 +5,14 @@ import logging
 import uuid
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
 
 import torch
 from mmengine.config import Config
+from mmengine.dist import barrier, master_only
 from mmengine.logging import MMLogger
 from mmengine.runner import Runner
 
@@ -21,12 +22,15 @@ from mmagri.data.samples import Sample
 from mmagri.datasets.labelled import LabelledDataset
 from mmagri.engine.checkpoint import LAST_FILE, Checkpoint, read_checkpoint, write_checkpoint
 from mmagri.engine.configuring import source_dataset
+from mmagri.engine.fine_tuning import keep_what_fits
 from mmagri.engine.freezing import PRETRAINED_PARTS, pretrained_parts
 from mmagri.engine.loops import TrainingState
-from mmagri.engine.restoring import load_weights, misfit_weights
+from mmagri.engine.processes import from_first
+from mmagri.engine.restoring import load_weights
 from mmagri.errors import InputError
 from mmagri.files import write_bytes
 from mmagri.models.backbones.timm import TimmBackbone
+from mmagri.upstream.distributed import place_model
 
 LOG_FOLDER = "logs"
 
@@ -85,11 +89,18 @@ class AgriRunner(Runner):
         stamped = Path(self._log_dir)
         self._log_dir = str(Path(self.work_dir) / LOG_FOLDER / self.timestamp)
         Path(self._log_dir).mkdir(parents=True, exist_ok=True)
-        stamped.rmdir()
+        barrier()
+        with suppress(FileNotFoundError):  # another process was first
+            stamped.rmdir()
         logger = super().build_logger(log_level, log_file, **kwargs)
         logger.handlers = [handler for handler in logger.handlers if isinstance(handler, logging.FileHandler)]
         return logger
 
+    def wrap_model(self, model_wrapper_cfg: Any, model: Any) -> Any:
+        """The model stays bare for hooks and checkpoints. The training loop wraps it for its steps."""
+        return place_model(model, self.cfg.get("sync_bn"))
+
+    @master_only
     def dump_config(self) -> None:
         # Upstream writes the config's own name into the work folder, which can replace the user's file.
         write_bytes(Path(self.log_dir) / "config.py", self.cfg.pretty_text.encode(errors="backslashreplace"))
@@ -108,18 +119,11 @@ class AgriRunner(Runner):
             (self._continue_from if self._resume else self._start_from)(Path(self._load_from))
 
     def _start_from(self, path: Path) -> None:
-        checkpoint = read_checkpoint(path)
-        misfits = set(misfit_weights(self.model, checkpoint))
-        fitting = {name: checkpoint.weights[name] for name in self.model.state_dict() if name not in misfits}
-        if len(fitting) < len(misfits):
-            raise InputError(f"{path} is of another model: most of its weights do not fit this config.")
-        self.model.load_state_dict(fitting, strict=False)
-        self.card.config[PRETRAINED_PARTS] = pretrained_parts(self.model, fitting)
-        if misfits:
-            say(f"These weights do not fit {path}, and start anew: {', '.join(sorted(misfits))}")
+        kept = keep_what_fits(self.model, self.card.classes, from_first(lambda: read_checkpoint(path)), path)
+        self.card.config[PRETRAINED_PARTS] = pretrained_parts(self.model, kept)
 
     def _continue_from(self, path: Path) -> None:
-        checkpoint = read_checkpoint(path)
+        checkpoint = from_first(lambda: read_checkpoint(path))
         if checkpoint.training is None:
             raise InputError(f"{path} holds weights only. Resume from the run's {LAST_FILE}.")
         if checkpoint.card.classes != self.card.classes:
@@ -154,7 +158,11 @@ class AgriRunner(Runner):
         else:
             say(f"This run is finished. To train on, start a new one with --cfg-options load_from={path}")
 
+    @master_only
     def save_last(self) -> None:
+        # A step can spoil the weights while its own loss is still finite.
+        if not all(weight.isfinite().all() for weight in self.model.parameters()):
+            raise self.train_loop.divergence("The weights are no longer numbers")
         moments = {
             f"{index}.{name}": torch.as_tensor(value)
             for index, state in self.optim_wrapper.optimizer.state_dict()["state"].items()

@@ -4,6 +4,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from mmengine.dist import master_only
 from mmengine.hooks import Hook
 from mmengine.registry import HOOKS
 
@@ -34,6 +35,7 @@ class SaveHook(Hook):
             runner.save_last()
             self._saved_at = time.monotonic()
 
+    @master_only
     def after_val_epoch(self, runner: Any, metrics: dict[str, float] | None = None) -> None:
         assert metrics is not None
         name = job_named(runner.card.job).main_metric(runner.card)

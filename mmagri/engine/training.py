@@ -4,12 +4,15 @@ import ctypes
 import platform
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
 from mmengine.device import get_device
+from mmengine.dist import is_main_process
 
 from mmagri.card import ModelCard
 from mmagri.console import say
@@ -21,10 +24,11 @@ from mmagri.deploy.networks import output_kind
 from mmagri.engine import configuring
 from mmagri.engine.anchors import fit_anchors, restore_anchors
 from mmagri.engine.checkpoint import BEST_FILE, read_checkpoint
+from mmagri.engine.processes import from_first, joined
 from mmagri.engine.progress import ProgressHook
 from mmagri.engine.runner import AgriRunner, warnings_to_log
 from mmagri.engine.saving import SaveHook
-from mmagri.engine.work_folder import claim_work_folder
+from mmagri.engine.work_folder import claim_work_folder, sole_writer
 from mmagri.errors import InputError
 from mmagri.jobs import job_named
 from mmagri.jobs.base import Job
@@ -51,16 +55,23 @@ class TrainingRequest:
     options: Mapping[str, Any] = field(default_factory=dict)
     amp: bool = False
     auto_scale_lr: bool = False
+    tensorboard: bool = False
+    launcher: str = "none"
     started: float = field(default_factory=time.monotonic)
 
 
-def train(request: TrainingRequest) -> Evaluation:
-    """Train, write `best.pth`, `metrics.json` and `report.html`, and return the best model's figures."""
+def train(request: TrainingRequest) -> Evaluation | None:
+    """Write `best.pth`, `metrics.json` and `report.html`. The first process returns the best's figures."""
     config = configuring.read_config(request.config)
     # Once now, since options may change the model or the data; and again, to have the last word.
     configuring.override(config, request.options)
+    with joined(config, request.launcher), ExitStack() as held:
+        return _train(config, request, held)
+
+
+def _train(config: Config, request: TrainingRequest, held: ExitStack) -> Evaluation | None:
     root = request.data or configuring.data_root(config)
-    folder = claim_work_folder(config, request.work_dir, request.resume, root)
+    folder = from_first(lambda: claim_work_folder(config, request.work_dir, request.resume, root))
     job_name, settings = configuring.job_of(config)
     job = job_named(job_name)
     if job.needs_masks and not configuring.predicts_masks(config):
@@ -68,14 +79,16 @@ def train(request: TrainingRequest) -> Evaluation:
             f"{config.filename} gives boxes only, and {job_name} needs a model that gives masks."
         )
 
-    found, class_map, roles = load_for_job(root, request, job, configuring.predicts_masks(config))
-    data = ensure_val(found, folder.path / SPLIT_FILE)
+    need_masks = configuring.predicts_masks(config)
+    found, class_map, roles = from_first(lambda: load_for_job(root, request, job, need_masks))
+    held.enter_context(sole_writer(folder.path))
+    data = from_first(lambda: ensure_val(found, folder.path / SPLIT_FILE))
     train_samples, val_samples = data.splits["train"], data.splits["val"]
     _fit_config(config, request, data)
     config.work_dir, config.resume, config.load_from = str(folder.path), folder.resumes, folder.load_from
     if folder.resumes:
         resumed = Path(config.load_from)
-        restore_anchors(config, read_checkpoint(resumed).card, resumed)
+        restore_anchors(config, from_first(lambda: read_checkpoint(resumed).card), resumed)
     else:
         fit_anchors(config, train_samples)
 
@@ -103,12 +116,12 @@ def train(request: TrainingRequest) -> Evaluation:
             held_out=() if "val" in found.splits else tuple(sample.checksum() for sample in val_samples),
         )
         runner.card = replace(card, job_settings=job.measure_settings(train_samples, card) | settings)
-        _warn_if_not_loadable(runner)
+        _warn_if_not_loadable(runner, request)
         try:
             runner.train()
         finally:
             runner.hook_of(ProgressHook).close()
-        return _report_best(runner, data)
+        return _report_best(runner, data) if is_main_process() else None
 
 
 def _fit_config(config: Config, request: TrainingRequest, data: LabelledSet) -> None:
@@ -122,6 +135,16 @@ def _fit_config(config: Config, request: TrainingRequest, data: LabelledSet) -> 
         if "base_batch_size" not in config.get("auto_scale_lr", {}):
             raise InputError(f"--auto-scale-lr needs auto_scale_lr.base_batch_size in {config.filename}.")
         config.auto_scale_lr.enable = True
+    if request.tensorboard:
+        if find_spec("tensorboard") is None:
+            raise InputError(
+                "--tensorboard needs an extra. In mmagri's checkout: pip install '.[tensorboard]'"
+            )
+        config.visualizer = config.get("visualizer") or {"type": "mmengine.Visualizer"}
+        config.visualizer.vis_backends = [
+            *config.visualizer.get("vis_backends", ()),
+            {"type": "TensorboardVisBackend"},
+        ]
     configuring.override(config, request.options)
     configuring.fit_size_to_photos(config, [sample.size_wh for sample in data.splits["train"]])
     configuring.finish(config)
@@ -135,13 +158,15 @@ def _without_paths(settings: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _warn_if_not_loadable(runner: AgriRunner) -> None:
+def _warn_if_not_loadable(runner: AgriRunner, request: TrainingRequest) -> None:
+    is_changed = any(key.startswith("model.") for key in request.options)
+    config = Path(runner.log_dir) / "config.py" if is_changed else runner.cfg.filename
     try:
         check_stored_model(runner.card.config["model"])
     except InputError:
         say(
             "This model has parts that a checkpoint may not name by itself. To test, predict or export, add "
-            f"--config {Path(runner.log_dir) / 'config.py'}"
+            f"--config {config}"
         )
 
 

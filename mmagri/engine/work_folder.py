@@ -1,14 +1,19 @@
 """Where a run is written and what it starts from, settled so that no earlier run is lost."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import filelock
 from mmengine.config import Config
+from mmengine.dist import is_main_process
 
 from mmagri.console import say
 from mmagri.data.convert import refuse_inside
 from mmagri.engine.checkpoint import BEST_FILE, LAST_FILE
 from mmagri.errors import InputError
+from mmagri.files import remove_partial_files
 
 
 @dataclass(frozen=True)
@@ -35,3 +40,19 @@ def claim_work_folder(config: Config, path: Path | None, resume: bool | Path, da
     if wanted:
         say(f"{path} has no {LAST_FILE}, so training starts from the beginning.")
     return WorkFolder(path, False, config.get("load_from"))
+
+
+@contextmanager
+def sole_writer(path: Path) -> Iterator[None]:
+    """A run under way may have saved nothing yet, so a lock keeps a second one out. A kill frees it."""
+    lock = filelock.FileLock(path / ".lock", timeout=0)
+    if is_main_process():
+        try:
+            lock.acquire()
+        except filelock.Timeout as error:
+            raise InputError(f"Another training is running in {path}. Name another --work-dir.") from error
+        remove_partial_files(path)
+    try:
+        yield
+    finally:
+        lock.release()

@@ -17,6 +17,10 @@ class ScoreMetric(BaseMetric):
     default_prefix = ""
     figures: ClassVar[Callable[..., dict[str, float]]]
 
+    def __init__(self) -> None:
+        # "gpu" gathers through the process group, on CPUs too. "cpu" needs a folder that all machines share.
+        super().__init__(collect_device="gpu")
+
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
         self.results.extend(data_samples)
 

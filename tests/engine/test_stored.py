@@ -94,7 +94,7 @@ def test_a_failed_save_leaves_the_old_checkpoint(trained, tmp_path, monkeypatch)
         raise OSError("No space left on device")
 
     monkeypatch.setattr("os.fsync", full_disk)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(InputError, match=r"No space.*--resume"):
         write_checkpoint(path, replace(checkpoint, metrics={}))
     assert read_checkpoint(path).metrics == checkpoint.metrics != {}
     assert list(tmp_path.iterdir()) == [path]
@@ -153,6 +153,8 @@ def test_format_version_1_is_as_released():
             "std": [4, 5, 6],
             "rgb": True,
             "size_divisor": 32,
+            "channels": ["rgb"],
+            "depth_scale": None,
         },
         "config": {"model": {"sizes": {"__tuple__": [1, [2]]}}},
         "job": "pruning",
@@ -160,6 +162,7 @@ def test_format_version_1_is_as_released():
         "job_settings": {"method": "skeleton"},
         "renames": [["twig", "枝"]],
         "drops": ["leaf"],
+        "unused": [],
         "score_threshold": 0.3,
         "held_out": ["0123456789abcdef"],
     }

@@ -1,3 +1,4 @@
+import errno
 import json
 import signal
 import subprocess
@@ -9,10 +10,12 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import mmagri
 from mmagri.engine import loops
 from mmagri.engine.checkpoint import read_checkpoint
+from mmagri.engine.work_folder import sole_writer
 from mmagri.models.detectors.fieldnet import FieldNet
 
 
@@ -52,10 +55,11 @@ def test_a_budget_that_is_already_spent_still_saves_a_validated_model(toy, tmp_p
     assert "cut/f1" in read_checkpoint(tmp_path / "best.pth").metrics
 
 
-def test_ctrl_c_saves_and_resuming_goes_on_with_the_same_schedule(toy, tmp_path, monkeypatch):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_ctrl_c_saves_and_resuming_goes_on_with_the_same_schedule(toy, tmp_path, monkeypatch, stop):
     assert toy.train(tmp_path / "whole", steps=8) == 0
     with monkeypatch.context() as patch:
-        before_step(patch, lambda step: step == 3 and signal.raise_signal(signal.SIGINT))
+        before_step(patch, lambda step: step == 3 and signal.raise_signal(stop))
         assert toy.train(tmp_path / "parts", steps=8) not in (0, 2)
     assert read_checkpoint(tmp_path / "parts" / "last.pth").training["step"] == 3
     assert toy.train(tmp_path / "parts", "--resume", "--minutes", 1e-6, steps=8) == 2
@@ -131,9 +135,56 @@ def test_the_class_mapping_and_the_automatic_split_stay_with_the_model(command, 
 def test_fine_tuning_on_other_classes_keeps_what_fits(toy, trained, tmp_path, capsys):
     options = ("--cfg-options", f"load_from={trained / 'best.pth'}", "optim_wrapper.optimizer.lr=0")
     assert toy.train(tmp_path, "--rename", "lateral=branch", "--rename", "main_stem=branch", *options) == 0
-    assert "head.fine.weight" in capsys.readouterr().err
+    said = capsys.readouterr().err
+    assert "dropped: lateral, main_stem" in said and "new to it: branch" in said
     old, new = (read_checkpoint(folder / "best.pth").weights for folder in (trained, tmp_path))
     assert torch.equal(old["neck.fusers.0.conv.weight"], new["neck.fusers.0.conv.weight"])
+    assert torch.equal(old["head.fine.weight"][-5:], new["head.fine.weight"][-5:])  # the boxes
+
+
+def test_weights_that_are_not_numbers_are_never_saved(toy, tmp_path, capsys):
+    assert toy.train(tmp_path, "--cfg-options", "optim_wrapper.optimizer.lr=inf", steps=1) == 2
+    assert "no longer numbers" in capsys.readouterr().err
+    assert not list(tmp_path.glob("*.pth"))
+
+
+def test_a_second_training_stays_out_of_a_folder_in_use(toy, tmp_path, capsys):
+    with sole_writer(tmp_path):
+        assert toy.train(tmp_path) == 2
+    assert "Another training is running" in capsys.readouterr().err
+
+
+def test_a_full_disk_stops_a_run_that_can_be_resumed(toy, tmp_path, monkeypatch, capsys):
+    def no_room(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    every_step = ("--cfg-options", "default_hooks.checkpoint.interval_minutes=0")
+    with monkeypatch.context() as patch:
+        before_step(patch, lambda step: step == 3 and patch.setattr("os.fsync", no_room))
+        assert toy.train(tmp_path, *every_step, steps=5) == 2
+    assert "add --resume" in capsys.readouterr().err
+    assert toy.train(tmp_path, "--resume", steps=5) == 0
+    assert "Resuming at step 2" in capsys.readouterr().err
+
+
+def test_a_config_outside_brings_a_module_of_its_own_and_logs_for_tensorboard(toy, tmp_path, capsys):
+    (tmp_path / "own_neck.py").write_text(
+        "from mmengine.registry import MODELS\n"
+        "from mmagri.models.necks.taper import TaperNeck\n"
+        "@MODELS.register_module()\n"
+        "class OwnNeck(TaperNeck): pass\n"
+    )
+    config = tmp_path / "own.py"
+    config.write_text(
+        f"_base_ = [{str(toy.config)!r}]\n"
+        "custom_imports = dict(imports=['own_neck'])\n"
+        "model = dict(neck=dict(type='OwnNeck'))\n"
+    )
+    assert replace(toy, config=config).train(tmp_path / "run", "--tensorboard") == 0
+    model = mmagri.load(tmp_path / "run" / "best.pth", config=config).network.model
+    assert type(model.neck).__name__ == "OwnNeck"
+    (events,) = tmp_path.glob("run/logs/**/events.out.*")
+    assert {"loss", "cut/f1"} <= set(EventAccumulator(str(events)).Reload().Tags()["scalars"])
 
 
 def test_the_script_trains_quietly_with_spawned_workers(toy, tmp_path):

@@ -1,6 +1,6 @@
 """Dense maps from which `mmagri.runtime.grouping` builds instances, and their losses."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from mmengine.registry import MODELS
 from torch import Tensor
@@ -27,6 +27,9 @@ class FieldHead(TwoScaleHead):
         # Most cells are neither object nor seam.
         super().__init__(in_channels, priors=[-2.5] * 8 + [0] * (num_classes + 5))
         self.num_classes, self.box_weight = num_classes, box_weight
+
+    def channel_keys(self, classes: Sequence[str]) -> list[Hashable]:
+        return [*range(8), *classes, *range(8, 13)]
 
     def forward(self, features: Sequence[Tensor]) -> dict[str, Tensor]:
         shape, classes, boxes = self.fuse(features).split([8, self.num_classes, 5], dim=1)

@@ -1,6 +1,6 @@
 """FieldNet's box form: each class has a map of object centres, and every cell near one votes for its box."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import torch
 from mmengine.registry import MODELS
@@ -36,6 +36,9 @@ class FieldBoxHead(TwoScaleHead):
         super().__init__(in_channels, priors=[-3.5] * num_classes + [0] * 4 * num_classes)
         self.num_classes, self.box_weight = num_classes, box_weight
         self.same_class_iou, self.any_class_iou = same_class_iou, any_class_iou
+
+    def channel_keys(self, classes: Sequence[str]) -> list[Hashable]:
+        return [(part, name) for part in range(5) for name in classes]
 
     def forward(self, features: Sequence[Tensor]) -> dict[str, Tensor]:
         heat, *sides = self.fuse(features).float().split(self.num_classes, dim=1)

@@ -1,6 +1,6 @@
 """FieldNet's semantic form."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import torch
 from mmengine.registry import MODELS
@@ -20,6 +20,9 @@ class FieldClassHead(TwoScaleHead):
     def __init__(self, in_channels: Sequence[int], num_classes: int) -> None:
         super().__init__(in_channels, priors=[0] * 4 + [-2.5] * 4 * num_classes)
         self.num_classes = num_classes
+
+    def channel_keys(self, classes: Sequence[str]) -> list[Hashable]:
+        return [(name, part) for name in (None, *classes) for part in range(4)]
 
     def forward(self, features: Sequence[Tensor]) -> dict[str, Tensor]:
         return {"logits": functional.pixel_shuffle(self.fuse(features), 2)}

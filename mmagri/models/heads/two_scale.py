@@ -1,6 +1,6 @@
 """What FieldNet's heads share."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import ClassVar
 
 import torch
@@ -28,6 +28,10 @@ class TwoScaleHead(BaseModule):
             nn.init.normal_(layer.weight, std=0.01)
         assert self.fine.bias is not None
         self.fine.bias.data.copy_(torch.tensor(self.priors))
+
+    def channel_keys(self, classes: Sequence[str]) -> list[Hashable]:
+        """What each channel of `fuse` means for these classes, so that fine-tuning can keep it."""
+        raise NotImplementedError
 
     def fuse(self, features: Sequence[Tensor]) -> Tensor:
         coarse = functional.interpolate(self.coarse(features[1]), scale_factor=2.0, mode="bilinear")

@@ -1,0 +1,42 @@
+"""Several processes, on CPUs as on GPUs.
+
+MMEngine's start calls CUDA, its wrapper passes `device_ids`, and it keeps SyncBN, which has no CPU kernel.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from mmengine.device import get_device
+from mmengine.dist import init_dist, is_distributed
+from mmengine.model import convert_sync_batchnorm, revert_sync_batchnorm
+from mmengine.registry import MODEL_WRAPPERS
+from torch import nn
+
+
+def join_processes(launcher: str, settings: Mapping[str, Any]) -> None:
+    """`settings` is a config's `env_cfg.dist_cfg`."""
+    if torch.cuda.is_available():
+        init_dist(launcher, **settings)
+    else:
+        torch.distributed.init_process_group("gloo")
+
+
+def place_model(model: nn.Module, sync_bn: str | None) -> nn.Module:
+    model = model.to(get_device())
+    if not (is_distributed() and torch.cuda.is_available()):
+        return revert_sync_batchnorm(model)
+    return convert_sync_batchnorm(model, sync_bn) if sync_bn else model
+
+
+def share_gradients(model: nn.Module, settings: Mapping[str, Any] | None) -> Any:
+    """What takes the training steps. `settings` is a config's `model_wrapper_cfg`."""
+    if not is_distributed():
+        return model
+    # Frozen parts and heads that a batch does not reach have no gradient.
+    defaults = {
+        "type": "MMDistributedDataParallel",
+        "broadcast_buffers": False,
+        "find_unused_parameters": True,
+    }
+    return MODEL_WRAPPERS.build(defaults | dict(settings or {}), default_args={"module": model})
