@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from mmagri import __version__
-from mmagri.cli import anchors, calibrate, data, demo, export, models, predict
+from mmagri.cli import anchors, calibrate, data, demo, export, models, predict, register
 from mmagri.cli.options import spread_options
 from mmagri.errors import InputError
 
@@ -33,6 +33,7 @@ for command in (
     demo.synth,
 ):
     app.command()(command)
+app.add_typer(register.app, name="register")
 
 
 def _show_version(asked: bool) -> None:
