@@ -7,9 +7,13 @@ __version__ = "0.1.0"
 
 
 def __getattr__(name: str) -> Any:
-    """`mmagri.load` and `mmagri.geometry` are imported on first use, so that commands start at once."""
+    """The public names are imported on first use, so that commands start at once."""
     if name == "load":
         return import_module("mmagri.loading").load
+    if name == "Tracker":
+        return import_module("mmagri.runtime.tracking").Tracker
+    if name == "open_source":
+        return import_module("mmagri.runtime.sources").open_source
     if name == "geometry":
         return import_module("mmagri.geometry")
     raise AttributeError(f"module 'mmagri' has no attribute {name!r}")

@@ -59,10 +59,11 @@ def _measure(predictor: "Predictor", photo: Path, row: str) -> float:
     from mmagri.runtime.sources import open_source
 
     try:
-        frames = open_source(photo)
+        frames = open_source(photo, predictor.card.preparation)
     except InputError as error:
         raise InputError(f"{row}: {error}") from error
-    rates = [predictor(frame.bgr).summary["area_rate"] for frame in frames]
-    if frames.problems:
-        raise InputError(f"{row}: {frames.problems[0]}")
+    with frames:
+        rates = [predictor.predict(frame.capture).summary["area_rate"] for frame in frames]
+    if frames.first_problem:
+        raise InputError(f"{row}: {frames.first_problem}")
     return fmean(rates)

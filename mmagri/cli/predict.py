@@ -1,7 +1,10 @@
 """`mmagri predict`."""
 
+import re
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -16,37 +19,107 @@ from mmagri.cli.options import (
 )
 from mmagri.errors import InputError
 
+if TYPE_CHECKING:
+    from mmagri.runtime.predicting import Tally
+    from mmagri.runtime.sources import Source
+
+STANDARD_OUTPUT = Path("-")
+
+
+def _topic(content: str) -> Any:
+    return typer.Option(metavar="TOPIC", help=f"A bag's {content}. By default it is found.")
+
 
 def predict(
     model: Model,
-    source: Annotated[Path, typer.Argument(help="An image, a folder of images or a video.")],
-    out: Annotated[Path, typer.Option(help="The folder for the results.")],
+    source: Annotated[
+        Path, typer.Argument(help="An image, a folder of images, a video, a ROS bag or a camera's number.")
+    ],
+    out: Annotated[Path, typer.Option(help="The folder for the results, or - for standard output.")],
     score_threshold: Annotated[float | None, typer.Option(help="By default the one chosen on val.")] = None,
     stem: StemModel = None,
     settings: SettingsFiles = None,
     config: TrustedConfig = None,
     pictures: Annotated[
         int | None,
-        typer.Option(min=0, help="Draw at most so many. By default all photos, or 100 of a video."),
+        typer.Option(min=0, help="Draw at most so many. By default all photos, or 100 of a stream."),
     ] = None,
+    video: Annotated[Path | None, typer.Option(help="Also write an annotated .mp4 or .avi file.")] = None,
+    max_frames: Annotated[int | None, typer.Option(min=1, help="Stop after so many results.")] = None,
+    track: Annotated[
+        bool | None,
+        typer.Option("--track/--no-track", help="Give targets ids and smooth them. By default, on streams."),
+    ] = None,
+    confirm_frames: Annotated[int, typer.Option(min=1, help="Sightings that confirm a target.")] = 3,
+    camera: Annotated[
+        Path | None, typer.Option(help="Intrinsics, as JSON or YAML. By default camera.json, or a bag's.")
+    ] = None,
+    registration: Annotated[
+        Path | None, typer.Option(help="From `mmagri register`, for depth that is not aligned.")
+    ] = None,
+    depth_scale: Annotated[
+        float | None,
+        typer.Option(help="Metres per unit of depth. By default the model's, or in a bag ROS's."),
+    ] = None,
+    poses: Annotated[Path | None, typer.Option(help="The camera's poses, as CSV or TUM text.")] = None,
+    colour_topic: Annotated[str | None, _topic("colour images")] = None,
+    depth_topic: Annotated[str | None, _topic("depth images, or none")] = None,
+    ir_topic: Annotated[str | None, _topic("infrared images")] = None,
+    info_topic: Annotated[str | None, _topic("camera info, or none")] = None,
+    pose_topic: Annotated[str | None, typer.Option(metavar="TOPIC", help="A bag's camera poses.")] = None,
+    robot_frame: Annotated[
+        str | None, typer.Option(metavar="FRAME", help="The tf frame of a bag in which to give xyz.")
+    ] = None,
+    sync_ms: Annotated[float, typer.Option(help="How far apart a bag's colour and depth may be.")] = 20.0,
     backend: BackendName = None,
     threads: Threads = None,
 ) -> None:
-    """Find the targets in photos or a video; write results.jsonl and pictures."""
-    from mmagri.console import progress_bar
-    from mmagri.runtime.predicting import PICTURES_FOLDER, RESULTS_FILE, predict_frames
-    from mmagri.runtime.sources import Video, open_source
+    """Find the targets in photos, a video, a bag or a camera's frames; write results.jsonl and pictures."""
+    from mmagri.console import progress_bar, say
+    from mmagri.runtime.predicting import Outputs, predict_frames
+    from mmagri.runtime.sources import Topics, open_source
+    from mmagri.runtime.tracking import Tracker
 
-    frames = open_source(source)
-    predictor = choose_model(model, stem, settings, config, backend, threads).load(score_threshold)
-    with progress_bar() as bar:
-        task = bar.add_task("Predicting", total=frames.length or None)
-        tally = predict_frames(predictor, frames, out, pictures, lambda: bar.advance(task))
-    print(f"{tally.targets} targets in {tally.frames} {'frames' if isinstance(frames, Video) else 'photos'}.")
-    print(f"Results:  {out / RESULTS_FILE}")
+    outputs = Outputs(sys.stdout if out == STANDARD_OUTPUT else out, pictures, video, max_frames)
+    is_camera = re.fullmatch("[0-9]{1,3}", str(source)) and not source.exists()
+    with redirect_stdout(sys.stderr if out == STANDARD_OUTPUT else sys.stdout):
+        predictor = choose_model(model, stem, settings, config, backend, threads).load(score_threshold)
+        frames = open_source(
+            int(source.name) if is_camera else source,
+            predictor.card.preparation,
+            camera=camera,
+            registration=registration,
+            poses=poses,
+            depth_scale=depth_scale,
+            topics=Topics(colour_topic, depth_topic, ir_topic, info_topic, pose_topic, robot_frame, sync_ms),
+        )
+        with frames, progress_bar() as bar:
+            if track is None:
+                track = frames.is_stream and predictor.job.tracks_targets
+            tracker = Tracker(predictor, confirm_frames) if track else None
+            for remark in frames.remarks:
+                say(remark)
+            frames.on_problem = lambda problem: say(f"Skipped: {problem}")
+            task = bar.add_task("Predicting", total=frames.length or None)
+            tally = predict_frames(predictor, frames, outputs, tracker, lambda: bar.advance(task))
+        _summarise(tally, frames, out)
+
+
+def _summarise(tally: "Tally", frames: "Source", out: Path) -> None:
+    from mmagri.runtime.predicting import PICTURES_FOLDER, RESULTS_FILE
+
+    print(f"{tally.targets} targets in {tally.frames} {'frames' if frames.is_stream else 'photos'}.")
+    for reason, count in frames.lacks.items():
+        print(f"No xyz in {count} of them: {reason}.")
+    if tally.frames and out != STANDARD_OUTPUT:
+        print(f"Results:  {out / RESULTS_FILE}")
     if tally.pictures:
         print(f"Pictures: {out / PICTURES_FOLDER} ({tally.pictures})")
     for path in tally.files:
         print(f"Also:     {path}")
-    if frames.problems:
-        raise InputError("\n".join(["Not everything could be read:", *frames.problems]))
+    if frames.problem_count:
+        more = f" And {frames.problem_count - 1} more, above." if frames.problem_count > 1 else ""
+        raise InputError(f"Not everything could be read. {frames.first_problem}{more}")
+    if tally.signal and not frames.is_live:  # a camera has no other end
+        print("Stopped before the end.")
+        raise typer.Exit(128 + tally.signal)

@@ -41,6 +41,8 @@ class Job:
     scenes: str = "pruning"
     """The synthetic scenes on which exports are compared and benchmarks run."""
     needs_masks: bool = False
+    tracks_targets: bool = True
+    """Whether a target is one place on a plant, to be followed from frame to frame."""
     names_by_role: ClassVar[Mapping[str, Sequence[str]]] = {}
     """Each role, with the class names that have it by default."""
     headlines: ClassVar[Mapping[str, str]] = {}

@@ -42,6 +42,7 @@ class Impurity(Job):
     config = "impurity/fieldnet_mnv4-s_impurity.py"
     scenes = "impurity"
     needs_masks = True
+    tracks_targets = False  # pieces tumble past, and it is the rate that is smoothed
     names_by_role = {
         "impurity": ("impurity", "impurities", "straw", "chaff", "husk", "stalk", "stem", "杂质", "秸秆"),
         "grain": ("grain", "kernel", "rice", "wheat", "cotton", "籽粒", "稻谷"),

@@ -28,6 +28,7 @@ _CHINESE_FORM_NAMES = ("矮化密植", "小冠疏层形", "开心形", "自然�
 class Spraying(Job):
     config = "spraying/fieldnet_mnv4-s_spraying.py"
     scenes = "spraying"
+    tracks_targets = False  # a window is the part of a crown in view, and nozzles open by each frame's plan
     names_by_role = {"crown": (*_CROWN_NAMES, *_FORM_NAMES, *_CHINESE_FORM_NAMES)}
     headlines = {
         "spray/covered": "Canopy covered",

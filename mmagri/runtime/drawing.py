@@ -49,6 +49,9 @@ def draw_result(bgr: np.ndarray, result: Result, classes: Collection[str] = ()) 
             _draw_mask(picture, instance.mask, colour, pen_px)
     for target in result.targets:
         _draw_target(picture, target, pen_px)
+        if target.id is not None:
+            corner_xy = target.xy[0] + 8 * pen_px, target.xy[1] - 8 * pen_px
+            draw_caption(picture, f"{target.id}{'' if target.confirmed else '?'}", corner_xy)
     return picture
 
 

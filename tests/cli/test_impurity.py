@@ -21,7 +21,7 @@ def bright_is_straw(monkeypatch, tmp_path):
     def network(batch):
         return {"probabilities": np.stack([1 - batch[:, 0], batch[:, 0]], axis=1)}
 
-    monkeypatch.setattr(loading, "_open", lambda path, config: (card, network))
+    monkeypatch.setattr(loading, "_open", lambda *_: (card, network))
     monkeypatch.chdir(tmp_path)
 
 

@@ -1,0 +1,72 @@
+"""How the picture moved between two frames, by sparse optical flow."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import cv2
+import numpy as np
+
+_SIDE_PX = 320
+_FLOW: dict[str, Any] = {"winSize": (15, 15), "maxLevel": 2, "flags": cv2.OPTFLOW_USE_INITIAL_FLOW}
+_CORNERS = 60
+_ROUND_TRIP_PX = 1.0
+_MAX_GREY_ERROR = 20
+_MIN_INLIERS = 6
+_MIN_CORRELATION = 0.1
+
+
+class View:
+    """A frame, small and grey."""
+
+    def __init__(self, bgr: np.ndarray) -> None:
+        size_wh = np.array(bgr.shape[1::-1])
+        small_wh = np.maximum(np.rint(size_wh * min(_SIDE_PX / size_wh.max(), 1)), 8).astype(int)
+        self.scale = small_wh / size_wh
+        grey = cv2.cvtColor(bgr, cv2.COLOR_BGR2GRAY)
+        grey = cv2.resize(grey, small_wh.tolist(), interpolation=cv2.INTER_AREA)
+        # At one mean, so that a change of exposure is not taken for a mismatch.
+        self.grey = cv2.convertScaleAbs(grey, alpha=110 / max(cv2.mean(grey)[0], 10))
+        self.coarse = cv2.pyrDown(self.grey).astype(np.float32)
+
+    @cached_property
+    def corners(self) -> np.ndarray:
+        found = cv2.goodFeaturesToTrack(self.coarse, _CORNERS, 0.02, 8)
+        return np.empty((0, 2)) if found is None else 2 * found.reshape(-1, 2)
+
+
+@dataclass(frozen=True)
+class Motion:
+    """Where N points went, in the frame's own pixels. NaN is unknown."""
+
+    own_xy: np.ndarray
+    """(N, 2), each by its own surroundings, which is right under parallax and wind."""
+    common_xy: np.ndarray
+    """(N, 2), by the shift, turn and zoom of the whole picture."""
+    turn: float
+    """Of the whole picture, in radians."""
+
+
+def find_motion(before: View, after: View, xy: np.ndarray) -> Motion:
+    points = (xy + 0.5) * before.scale - 0.5
+    moved = _follow(before, after, np.concatenate([points, before.corners]).astype(np.float32))
+    own, corners = moved[: len(xy)], moved[len(xy) :]
+    common, turn = np.full_like(points, np.nan), 0.0
+    if (found := np.isfinite(corners[:, 0])).sum() >= _MIN_INLIERS:
+        matrix, inliers = cv2.estimateAffinePartial2D(
+            before.corners[found], corners[found], ransacReprojThreshold=1.5, maxIters=100
+        )
+        if matrix is not None and inliers.sum() >= _MIN_INLIERS:
+            common, turn = points @ matrix[:, :2].T + matrix[:, 2], np.arctan2(matrix[1, 0], matrix[0, 0])
+    return Motion((own + 0.5) / after.scale - 0.5, (common + 0.5) / after.scale - 0.5, float(turn))
+
+
+def _follow(before: View, after: View, points: np.ndarray) -> np.ndarray:
+    """Lucas-Kanade from the shift that phase correlation finds, checked by following each point back."""
+    coarse_shift, response = cv2.phaseCorrelate(before.coarse, after.coarse)
+    shift = 2 * np.array(coarse_shift, np.float32) if response > _MIN_CORRELATION else np.zeros(2, np.float32)
+    there, found, errors = cv2.calcOpticalFlowPyrLK(before.grey, after.grey, points, points + shift, **_FLOW)
+    back, refound, _ = cv2.calcOpticalFlowPyrLK(after.grey, before.grey, there, there - shift, **_FLOW)
+    is_sure = (found & refound).astype(bool).ravel() & (errors.ravel() < _MAX_GREY_ERROR)
+    is_sure &= np.linalg.norm(back - points, axis=1) < _ROUND_TRIP_PX
+    return np.where(is_sure[:, None], there, np.float32("nan"))

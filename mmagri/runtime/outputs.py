@@ -1,0 +1,74 @@
+"""Files that grow with a stream. None is touched before there is something to put in it."""
+
+import json
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Any
+
+import cv2
+import numpy as np
+
+from mmagri.errors import InputError
+from mmagri.files import atomic_file
+
+_CODECS = {".mp4": "mp4v", ".avi": "MJPG"}
+
+
+class JsonLines:
+    """To a file or an open stream. Each line is handed over whole and at once, for a reader that follows."""
+
+    def __init__(self, destination: Path | IO[str]) -> None:
+        self._destination = destination
+        self._file: IO[bytes] | None = None
+
+    def write(self, content: dict[str, Any]) -> None:
+        line = json.dumps(content) + "\n"
+        if not isinstance(self._destination, Path):
+            self._destination.write(line)
+            self._destination.flush()
+        elif self._file is None:
+            with atomic_file(self._destination) as scratch:
+                scratch.write_bytes(line.encode())
+            self._file = self._destination.open("ab", buffering=0)
+        else:
+            end = self._file.tell()
+            if self._file.write(line.encode()) < len(line):
+                self._file.truncate(end)
+                raise InputError(f"{self._destination}: the disk is full. The results so far are kept.")
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
+
+class VideoFile:
+    """Takes its name when it is closed, since a video without its index cannot be played."""
+
+    def __init__(self, path: Path, fps: float) -> None:
+        if path.suffix.lower() not in _CODECS:
+            raise InputError(f"--video {path}: end the name with {' or '.join(_CODECS)}.")
+        self.path, self._fps = path, min(max(round(fps, 2), 1), 240)
+        self._closing = ExitStack()
+        self._writer: cv2.VideoWriter | None = None
+        self._size_wh = (0, 0)
+
+    def write(self, bgr: np.ndarray) -> None:
+        """Frames are scaled to the size of the first."""
+        if self._writer is None:
+            self._size_wh = max(bgr.shape[1] // 2 * 2, 2), max(bgr.shape[0] // 2 * 2, 2)  # as codecs need
+            self._writer = self._open()
+        self._writer.write(cv2.resize(bgr, self._size_wh))
+
+    def close(self) -> None:
+        self._closing.close()
+
+    def _open(self) -> cv2.VideoWriter:
+        with ExitStack() as stack:
+            scratch = stack.enter_context(atomic_file(self.path.absolute()))
+            codec = cv2.VideoWriter.fourcc(*_CODECS[self.path.suffix.lower()])
+            writer = cv2.VideoWriter(str(scratch), cv2.CAP_FFMPEG, codec, self._fps, self._size_wh)
+            stack.callback(writer.release)
+            if not writer.isOpened():
+                raise InputError(f"{self.path}: the video cannot be written. Check the folder's permissions.")
+            self._closing = stack.pop_all()
+        return writer

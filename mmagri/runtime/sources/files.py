@@ -1,0 +1,135 @@
+"""The frames of a photo, a folder or a video, in order."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+
+from mmagri.capture import Capture, read_capture
+from mmagri.data.depth import CHANNEL_FOLDERS, find_channel, read_beside
+from mmagri.data.images import PHOTO_FOLDER, fold_name, list_images, read_image
+from mmagri.errors import InputError
+from mmagri.runtime.sources.base import Rig, Source, SourceFrame
+
+VIDEO_SUFFIXES = frozenset(
+    {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".ts", ".wmv", ".h264"}
+)
+# Added to the whole name, so that a.jpg and a.png do not share a picture and no photo is replaced.
+PICTURE_SUFFIX = ".result.jpg"
+_CHANNEL_FOLDER = re.compile(
+    rf"(.+[-_ ])?({'|'.join(x for names in CHANNEL_FOLDERS.values() for x in names)})"
+)
+_FAILED_READS = 50
+"""So many in a row are the end of a video."""
+
+
+class Photos(Source):
+    is_stream = False
+
+    def __init__(self, source: Path, rig: Rig) -> None:
+        super().__init__(rig)
+        self.paths, self._align = find_photos(source), rig.aligner()
+        self.length = len(self.paths)
+        if rig.camera is None and find_channel(next(iter(self.paths.values())), "depth"):
+            self.remarks.append("There is depth but no camera.json or --camera, so targets get no xyz.")
+
+    def _frames(self) -> Iterator[SourceFrame]:
+        for index, (name, path) in enumerate(self.paths.items()):
+            try:
+                yield SourceFrame(self._read(path), name, index)
+            except InputError as error:
+                self.report(str(error) if str(path) in str(error) else f"{path}: {error}")
+
+    def _read(self, photo: Path) -> Capture:
+        rig = self.rig
+        if not rig.registration or not (depth_path := find_channel(photo, "depth")):
+            return read_capture(photo, rig.channels, rig.depth_scale, rig.camera)
+        ir_path = find_channel(photo, "ir") if "ir" in rig.channels else None
+        depth, ir = self._align(read_beside(photo, depth_path), ir_path and read_beside(photo, ir_path))
+        return Capture.from_raw(read_image(photo), depth, ir, rig.camera, rig.depth_scale)
+
+
+class Video(Source):
+    def __init__(self, path: Path, rig: Rig) -> None:
+        super().__init__(rig)
+        self.path = path
+        video = self._open()
+        self.length = max(int(video.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
+        self.fps = fps if (fps := video.get(cv2.CAP_PROP_FPS)) > 0 else self.fps
+        video.release()
+
+    def owns(self, path: Path) -> bool:
+        return path.exists() and path.samefile(self.path)
+
+    def _frames(self) -> Iterator[SourceFrame]:
+        video, seconds, index, failed = self._open(), 0.0, 0, 0
+        try:
+            while failed < _FAILED_READS:
+                is_read, bgr = video.read()
+                if not is_read:
+                    failed += 1
+                    continue
+                for lost in range(index, index + failed):
+                    self.report(f"{self.path}, frame {lost}: it is damaged. Copy the video again.")
+                index += failed
+                stated = video.get(cv2.CAP_PROP_POS_MSEC) / 1000
+                # A raw stream states no times.
+                seconds = stated if stated > seconds or not index else seconds + (1 + failed) / self.fps
+                yield SourceFrame(
+                    Capture(bgr, camera=self.rig.camera), self.path.name, index, round(seconds, 6)
+                )
+                index, failed = index + 1, 0
+        finally:
+            video.release()
+        # Judged by the time too, since a varying frame rate makes the stated count wrong.
+        if not index or (index < self.length and seconds < 0.98 * self.length / self.fps - 1):
+            self.report(
+                f"{self.path}: only {index} of about {self.length} frames could be read. Copy it again."
+            )
+
+    def _open(self) -> cv2.VideoCapture:
+        # Absolute, so that FFmpeg takes no name with a colon for an address.
+        video = cv2.VideoCapture(str(self.path.absolute()), cv2.CAP_FFMPEG)
+        if not video.isOpened():
+            raise InputError(
+                f"{self.path}: the video cannot be opened. Copy it again, or convert it to H.264 in .mp4."
+            )
+        video.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
+        return video
+
+
+def find_photos(source: Path) -> dict[str, Path]:
+    """The photos in `source` by their names below it, 2.jpg before 10.jpg.
+
+    Depth, infrared and an earlier run's pictures are left out.
+    """
+    if source.is_file():
+        return {source.name: source}
+    if not source.is_dir():
+        raise InputError(f"{source} does not exist. Name an image or a folder of images.")
+    names = [path.relative_to(source) for path in list_images(source) if not path.stem.endswith(".result")]
+    left_out = {folder for folder in {name.parent for name in names} if _is_channel_folder(source, folder)}
+    photos = [name for name in names if name.parent not in left_out]
+    if not photos:
+        raise InputError(f"{source} holds no images{' but depth or infrared' if names else ''}.")
+    return {name.as_posix(): source / name for name in sorted(photos, key=_natural_key)}
+
+
+def _is_channel_folder(source: Path, folder: Path) -> bool:
+    """In `depth/`; or in `train_depth/` beside `train_images/`, as `find_channel` allows."""
+    for above in (folder, *folder.parents):
+        if named := _CHANNEL_FOLDER.fullmatch(fold_name(above.name)):
+            twin = re.compile(rf"{re.escape(named[1] or '')}({PHOTO_FOLDER.pattern})")
+            if not named[1] or any(
+                twin.fullmatch(fold_name(x.name)) for x in (source / above.parent).iterdir()
+            ):
+                return True
+    return False
+
+
+def _natural_key(path: Path) -> list[list[str | int]]:
+    return [
+        [int(piece) if rank % 2 else piece for rank, piece in enumerate(re.split("([0-9]+)", part))]
+        for part in (*path.parent.parts, path.stem.casefold())
+    ]

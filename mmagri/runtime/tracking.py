@@ -1,0 +1,253 @@
+"""Steady targets: ids that last, smoothed points, and confirmation over several frames.
+
+Each track is first carried to the new frame, by the camera's pose or by optical flow, so that only a
+target's own jitter is smoothed and a pan adds no lag.
+"""
+
+import cmath
+import math
+from dataclasses import dataclass, field, replace
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from mmagri.capture import Capture
+from mmagri.errors import InputError
+from mmagri.geometry.camera import Camera
+from mmagri.geometry.safe_moves import move_safely
+from mmagri.results import Result, Target
+from mmagri.runtime.motion import View, find_motion
+from mmagri.runtime.predictor import Predictor
+
+CONFIRM_FRAMES = 3
+MEMORY_FRAMES = 15
+ROBOT_MEMORY_FRAMES = 300
+"""For a target that was confirmed in the robot's frame, from which the arm may look away."""
+_GAIN = 0.3
+_AGREEING_SHARE, _GATE_SHARE = 0.0125, 0.04
+"""Of the frame's long side."""
+_AGREEING_COSINE = math.cos(math.radians(30))
+_AGREEING_M, _AGREEING_RANGE_SHARE = 0.01, 0.02
+_DEPTH_CHANGE_SHARE = 0.1
+"""Without poses, by this much a target may come nearer between two frames."""
+
+
+@dataclass(eq=False)
+class _Track:
+    """One reading of a target. A sighting that disagrees starts a second one under the same id."""
+
+    kind: str
+    label: str
+    view: View
+    """The frame in whose pixels `xy` and `direction` are."""
+    xy: np.ndarray
+    direction: complex | None
+    tolerance_px: float
+    depth_m: float | None = None
+    xyz: np.ndarray | None = None
+    direction_xyz: np.ndarray | None = None
+    """These two are kept in the robot's frame only."""
+    id: int = -1
+    hits: int = 1
+    depth_hits: int = 0
+    """Agreeing sightings less misses: all of them, and those with `xyz`."""
+    misses: int = 0
+    was_confirmed: bool = False
+    guesses_xy: list[np.ndarray] = field(default_factory=list)
+    """Where it is expected in the newest frame, the best guess first. Empty if its motion is not known."""
+
+
+class Tracker:
+    """Call it as you would the model, with one camera's frames in order.
+
+    It reports the targets of this frame and no others, each with its `id` and `confirmed`.
+    """
+
+    def __init__(self, model: Predictor, confirm_frames: int = CONFIRM_FRAMES) -> None:
+        if not model.job.tracks_targets:
+            raise InputError(f"The {model.card.job} job's targets hold for one frame, and are not tracked.")
+        if not isinstance(confirm_frames, int) or confirm_frames < 1:
+            raise InputError(f"confirm_frames is {confirm_frames}. Give a whole number of 1 or more.")
+        self.model, self.confirm_frames = model, confirm_frames
+        self._tracks: list[_Track] = []
+        self._ids = count()
+        self._size_wh = (0, 0)
+
+    def __call__(
+        self,
+        bgr: np.ndarray,
+        depth: np.ndarray | None = None,
+        ir: np.ndarray | None = None,
+        camera: Any = None,
+    ) -> Result:
+        capture = Capture.from_raw(bgr, depth, ir, camera, self.model.card.preparation.depth_scale)
+        return self.update(self.model.predict(capture), capture)
+
+    def update(self, result: Result, capture: Capture) -> Result:
+        """The model's `result` for `capture`, steadied."""
+        if capture.size_wh != self._size_wh:
+            self._tracks, self._size_wh = [], capture.size_wh
+        if not self._tracks and not result.targets:
+            return result
+        view = View(capture.bgr)
+        self._carry(view, capture.camera)
+        sightings = [_sighting(target, result, view, capture.camera) for target in result.targets]
+        seen = self._assign(sightings)
+        targets = [
+            self._report(target, track, result, capture.camera)
+            for target, track in zip(result.targets, seen, strict=True)
+        ]
+        self._forget(seen)
+        return replace(result, targets=targets)
+
+    def _carry(self, view: View, camera: Camera | None) -> None:
+        """A track whose motion is not known keeps its old view, and so outlasts a dark or blurred frame."""
+        by_view: dict[View, list[_Track]] = {}
+        for track in self._tracks:
+            track.guesses_xy = []
+            if camera is not None and camera.pose is not None and track.xyz is not None:
+                point = camera.pose[:3, :3].T @ (track.xyz - camera.pose[:3, 3])
+                track.guesses_xy = list(camera.points_to_pixels(point)) if point[2] > 0 else []
+            if track.misses <= MEMORY_FRAMES:
+                by_view.setdefault(track.view, []).append(track)
+            else:
+                track.view = view  # it is known by its xyz alone, so let the old frame go
+        for old_view, tracks in by_view.items():
+            motion = find_motion(old_view, view, np.array([track.xy for track in tracks]))
+            for track, *guesses in zip(tracks, motion.own_xy, motion.common_xy, strict=True):
+                track.guesses_xy += [xy for xy in guesses if math.isfinite(xy[0])]
+                if track.guesses_xy:
+                    track.xy, track.view = track.guesses_xy[0], view
+                    track.direction = track.direction and track.direction * cmath.rect(1, motion.turn)
+
+    def _assign(self, sightings: list[_Track]) -> list[_Track]:
+        """Each sighting's track. Pairs that agree go first, and no id is given twice."""
+        points = np.array([sighting.xy for sighting in sightings]).reshape(-1, 2)
+        gates_px = np.array([sighting.tolerance_px for sighting in sightings]) * _GATE_SHARE / _AGREEING_SHARE
+        pairs = []
+        for track in self._tracks:
+            guesses = np.array(track.guesses_xy or [track.xy])
+            distances = np.linalg.norm(points[:, None] - guesses, axis=2).min(axis=1)
+            for index in np.flatnonzero(distances <= gates_px):
+                sighting = sightings[index]
+                if _may_be(track, sighting):
+                    agrees = distances[index] <= sighting.tolerance_px and _agrees(track, sighting)
+                    pairs.append(
+                        (not agrees, track.hits < self.confirm_frames, distances[index], index, track)
+                    )
+        chosen: dict[int, _Track] = {}
+        taken: set[int] = set()
+        for disagrees, _, _, index, track in sorted(pairs, key=lambda pair: pair[:4]):
+            if index not in chosen and track.id not in taken:
+                taken.add(track.id)
+                sightings[index].id = track.id
+                chosen[index] = sightings[index] if disagrees else self._absorb(track, sightings[index])
+        for index, sighting in enumerate(sightings):
+            if index not in chosen:
+                sighting.id, chosen[index] = next(self._ids), sighting
+            if chosen[index] is sighting:
+                self._tracks.append(sighting)
+        return [chosen[index] for index in range(len(sightings))]
+
+    def _absorb(self, track: _Track, sighting: _Track) -> _Track:
+        most = 2 * self.confirm_frames
+        track.hits, track.misses = min(track.hits + 1, most), 0
+        gain = max(1 / track.hits, _GAIN)
+        guess = min(track.guesses_xy or [sighting.xy], key=lambda xy: math.dist(xy, sighting.xy))
+        track.xy, track.view = guess + gain * (sighting.xy - guess), sighting.view
+        if track.direction and sighting.direction:
+            blend = track.direction + gain * (sighting.direction - track.direction)
+            track.direction = blend / abs(blend)
+        if sighting.depth_m is None:
+            track.depth_hits = max(track.depth_hits - 1, 0)
+            return track
+        track.depth_m, track.depth_hits = sighting.depth_m, min(track.depth_hits + 1, most)
+        gain = max(1 / track.depth_hits, _GAIN)
+        track.xyz = _blend(track.xyz, sighting.xyz, gain)
+        track.direction_xyz = _blend(track.direction_xyz, sighting.direction_xyz, gain)
+        return track
+
+    def _report(self, target: Target, track: _Track, result: Result, camera: Camera | None) -> Target:
+        """A target with `xyz` is confirmed only once that too has been seen often enough."""
+        hits = track.hits if target.xyz is None else min(track.hits, track.depth_hits)
+        confirmed = hits >= self.confirm_frames
+        track.was_confirmed |= confirmed
+        target = replace(
+            move_safely(target, result, camera, track.xy, track.xyz), id=track.id, confirmed=confirmed
+        )
+        if target.direction and track.direction:
+            target = replace(target, direction=(track.direction.real, track.direction.imag))
+        if target.direction_xyz and track.direction_xyz is not None:
+            x, y, z = (track.direction_xyz / np.linalg.norm(track.direction_xyz)).tolist()
+            target = replace(target, direction_xyz=(x, y, z))
+        return target
+
+    def _forget(self, seen: list[_Track]) -> None:
+        kept, seen_ids = list(seen), {track.id for track in seen}
+        for track in set(self._tracks) - set(seen):
+            track.hits, track.depth_hits = max(track.hits - 1, 0), max(track.depth_hits - 1, 0)
+            track.misses += 1
+        for track in self._tracks:
+            is_anchored = track.was_confirmed and track.xyz is not None
+            is_replaced = not track.hits and track.id in seen_ids
+            if (
+                0 < track.misses <= (ROBOT_MEMORY_FRAMES if is_anchored else MEMORY_FRAMES)
+                and not is_replaced
+            ):
+                kept.append(track)
+        self._tracks = kept
+
+
+def _sighting(target: Target, result: Result, view: View, camera: Camera | None) -> _Track:
+    instance = result.instances[target.instance]
+    x1, y1, x2, y2 = instance.box
+    # The centre of a large fruit or truss wanders more than a cut may.
+    tolerance_px = max(
+        _AGREEING_SHARE * max(result.size), 0 if target.direction else 0.12 * min(x2 - x1, y2 - y1)
+    )
+    direction = complex(*target.direction) if target.direction else None
+    track = _Track(target.kind, instance.label, view, np.array(target.xy, float), direction, tolerance_px)
+    if target.xyz is not None:
+        track.depth_m, track.depth_hits = target.xyz[2], 1
+        if camera is not None and camera.pose is not None:
+            track.xyz = np.array(target.xyz)
+            track.depth_m = float(camera.pose[:3, 2] @ (track.xyz - camera.pose[:3, 3]))
+            track.direction_xyz = np.array(target.direction_xyz) if target.direction_xyz else None
+    return track
+
+
+def _may_be(track: _Track, sighting: _Track) -> bool:
+    """Whether a sighting near a track can have its id. Laterals across a stem are near, but opposed."""
+    if track.misses > MEMORY_FRAMES:
+        is_placed = track.xyz is not None and sighting.xyz is not None
+        return track.kind == sighting.kind and is_placed and _agrees_in_space(track, sighting)
+    return track.kind == sighting.kind and _cosine(track, sighting) > 0
+
+
+def _agrees(track: _Track, sighting: _Track) -> bool:
+    return (
+        track.label == sighting.label
+        and _cosine(track, sighting) > _AGREEING_COSINE
+        and _agrees_in_space(track, sighting)
+    )
+
+
+def _agrees_in_space(track: _Track, sighting: _Track) -> bool:
+    if track.depth_m is None or sighting.depth_m is None:
+        return True
+    if track.xyz is None or sighting.xyz is None:
+        return abs(track.depth_m - sighting.depth_m) <= _DEPTH_CHANGE_SHARE * sighting.depth_m
+    return math.dist(track.xyz, sighting.xyz) <= max(_AGREEING_M, _AGREEING_RANGE_SHARE * sighting.depth_m)
+
+
+def _cosine(track: _Track, sighting: _Track) -> float:
+    return (
+        (track.direction * sighting.direction.conjugate()).real
+        if track.direction and sighting.direction
+        else 1
+    )
+
+
+def _blend(old: np.ndarray | None, new: np.ndarray | None, gain: float) -> np.ndarray | None:
+    return new if old is None or new is None else old + gain * (new - old)

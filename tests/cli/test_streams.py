@@ -1,0 +1,213 @@
+"""`predict` on folders with depth, videos and bags, with a model that tells plants by their paint."""
+
+import json
+import os
+import signal
+
+import cv2
+import numpy as np
+import pytest
+
+from mmagri import loading
+from mmagri.data.registration.calibration import Calibration
+from mmagri.runtime.sources.base import NO_POSE
+from tests.streams import CAMERA, COLOUR, OPTICAL, PLANT_M, START_S, Ros, painted_model, row_frame, row_pose
+
+POSE_HEADER = "x,y,z,qx,qy,qz,qw"
+
+
+@pytest.fixture(autouse=True)
+def before_each_frame(monkeypatch, tmp_path):
+    """Functions to call as the network runs."""
+    (card, network), hooks = painted_model(), []
+
+    def hooked(batch):
+        for hook in hooks:
+            hook()
+        return network(batch)
+
+    monkeypatch.setattr(loading, "_open", lambda *_: (card, hooked))
+    monkeypatch.chdir(tmp_path)
+    return hooks
+
+
+@pytest.fixture
+def predict(command, tmp_path):
+    def run(source, *options, status=0):
+        assert command("predict", "model", source, "--out", "out", *options) == status
+        path = tmp_path / "out/results.jsonl"
+        return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else None
+
+    return run
+
+
+def write_folder(folder, count=3, units_per_mm=1):
+    for name in ("images", "depth", "ir"):
+        (folder / name).mkdir(parents=True)
+    for index in range(count):
+        bgr, depth = row_frame(6 * index)
+        for name, pixels in (("images", bgr), ("depth", depth * units_per_mm), ("ir", depth)):
+            cv2.imwrite(str(folder / name / f"{index}.png"), pixels)
+    (folder / "camera.json").write_text(json.dumps(CAMERA.to_json()))
+    return folder
+
+
+def write_video(path, count=6):
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 10, (320, 240))
+    for index in range(count):
+        writer.write(row_frame(6 * index)[0])
+    writer.release()
+    return path
+
+
+def frames_in(video):
+    reader = cv2.VideoCapture(str(video))
+    return sum(iter(lambda: reader.read()[0], False))
+
+
+def upper_cut(line):
+    return min(line["targets"], key=lambda target: target["xy"][1])
+
+
+def assert_on_the_upper_lateral(xyz):
+    """It leaves the first stem at column 172 and runs along row 70. The point may be on its axis."""
+    x, y, z = xyz
+    assert (
+        12 / 600 < x < 25 / 600 and y == pytest.approx(-50 / 600, abs=0.004) and -0.001 < z - PLANT_M < 0.015
+    )
+
+
+def test_a_folder_s_depth_places_targets_and_is_no_photo(predict, tmp_path):
+    folder = write_folder(tmp_path / "row")
+    lines = predict(folder)
+    assert [line["source"] for line in lines] == [f"images/{index}.png" for index in range(3)]
+    assert_on_the_upper_lateral(upper_cut(lines[0])["xyz"])
+    assert upper_cut(lines[0])["id"] is None
+    assert predict(folder / "images/0.png")[0]["targets"] == lines[0]["targets"]
+    tracked = [upper_cut(line) for line in predict(folder, "--track")]
+    assert [(x["id"], x["confirmed"]) for x in tracked] == [
+        (tracked[0]["id"], x) for x in (False, False, True)
+    ]
+
+
+def test_depth_scale_and_camera_can_be_given(predict, tmp_path, capsys):
+    folder = write_folder(tmp_path / "row", 1, units_per_mm=10)
+    (folder / "camera.json").rename("lens.json")
+    assert upper_cut(predict(folder)[0])["xyz"] is None
+    assert "--camera" in capsys.readouterr().err
+    assert_on_the_upper_lateral(
+        upper_cut(predict(folder, "--camera", "lens.json", "--depth-scale", 1e-4)[0])["xyz"]
+    )
+
+
+def test_unaligned_depth_needs_its_registration(predict, tmp_path, capsys):
+    folder, (bgr, depth), ros = write_folder(tmp_path / "row3", 1), row_frame(0), Ros()
+    (folder / "camera.json").unlink()
+    wider = np.pad(depth, ((0, 0), (40, 0)), mode="edge")
+    cv2.imwrite(str(folder / "depth/0.png"), wider)
+    records = [(0, COLOUR, ros.image(0, bgr)), (0, "/depth", ros.image(0, wider, "16UC1", "depth_frame"))]
+    bag = ros.write(tmp_path, records)
+    depth_camera = type(CAMERA)(300, 300, 200, 120, size_wh=(360, 240))
+    (tmp_path / "rig.json").write_text(json.dumps(Calibration(CAMERA, depth_camera, np.eye(4)).to_json()))
+    (tmp_path / "lens.json").write_text(json.dumps(CAMERA.to_json()))
+    for source in (folder, bag):
+        predict(source, "--camera", "lens.json", status=2)
+        assert "mmagri register" in capsys.readouterr().err
+        assert_on_the_upper_lateral(upper_cut(predict(source, "--registration", "rig.json")[0])["xyz"])
+
+
+def test_a_folder_s_poses_put_xyz_in_the_robot_s_frame_or_nowhere(predict, tmp_path, capsys):
+    rows = [f"images/{i}.png,{row_pose(6 * i)[0, 3]},0,0,0,0,0,1" for i in (0, 2)]
+    (tmp_path / "poses.csv").write_text("\n".join([f"source,{POSE_HEADER}", *rows]))
+    lines = predict(write_folder(tmp_path / "row"), "--poses", "poses.csv")
+    assert [line["xyz_frame"] for line in lines] == ["robot", None, "robot"]
+    assert_on_the_upper_lateral(upper_cut(lines[2])["xyz"])
+    assert (upper_cut(lines[1])["xyz"], upper_cut(lines[1])["no_xyz"]) == (None, NO_POSE)
+    assert "No xyz in 1 of them" in capsys.readouterr().out
+
+
+def test_a_video_s_poses_are_interpolated(predict, tmp_path):
+    (tmp_path / "poses.txt").write_text("0 0 0 0 0 0 0 1\n0.4 2 0 0 0 0 0 1\n")
+    (tmp_path / "camera.json").write_text(json.dumps(CAMERA.to_json()))
+    lines = predict(write_video(tmp_path / "row.avi", 3), "--poses", "poses.txt")
+    assert [line["pose"][0][3] for line in lines] == pytest.approx([0, 0.5, 1])
+
+
+def test_a_bag_gives_steady_targets_in_the_robot_s_frame(predict, tmp_path):
+    ros = Ros("mcap")
+    path = [(t, "/tf", ros.tf(t, "odom", OPTICAL, (t / 10, 0, 0))) for t in np.arange(-0.03, 0.7, 0.07)]
+    lines = predict(
+        ros.write(tmp_path, ros.row_records(6) + path), "--robot-frame", "odom", "--video", "a.mp4"
+    )
+    assert [line["timestamp"] - START_S for line in lines] == pytest.approx(np.arange(6) / 10, abs=1e-6)
+    cuts = [upper_cut(line) for line in lines]
+    assert [(x["id"], x["confirmed"]) for x in cuts] == [(cuts[0]["id"], i > 1) for i in range(6)]
+    assert_on_the_upper_lateral(cuts[0]["xyz"])
+    assert np.ptp([cut["xyz"] for cut in cuts], axis=0).max() < 0.001
+    assert frames_in(tmp_path / "a.mp4") == 6
+
+
+def test_standard_output_holds_the_results_alone(command, tmp_path, capsys, before_each_frame):
+    before_each_frame.append(lambda: print("a library's chatter"))
+    video = write_video(tmp_path / "row.avi")
+    assert command("predict", "model", video, "--out", "-", "--max-frames", 4, "--no-track") == 0
+    lines = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    assert [(line["frame"], upper_cut(line)["id"]) for line in lines] == [(i, None) for i in range(4)]
+    assert list(tmp_path.iterdir()) == [video]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_results_are_written_as_they_come_and_a_signal_leaves_whole_files(
+    predict, tmp_path, before_each_frame, number
+):
+    def stop_on_the_third():
+        results = tmp_path / "out/results.jsonl"
+        if results.exists() and results.read_text().count("\n") == 2:
+            os.kill(os.getpid(), number)
+
+    before_each_frame.append(stop_on_the_third)
+    handler = signal.getsignal(number)
+    lines = predict(write_video(tmp_path / "row.avi"), "--video", "out/a.mp4", status=128 + number)
+    assert len(lines) == frames_in(tmp_path / "out/a.mp4") == 3
+    assert not list(tmp_path.rglob(".*")) and signal.getsignal(number) == handler
+
+
+def test_a_damaged_frame_of_a_video_is_skipped(predict, tmp_path, capsys):
+    content = bytearray(write_video(tmp_path / "row.avi").read_bytes())
+    starts = [i for i in range(len(content)) if content[i : i + 3] == b"\xff\xd8\xff"]
+    content[starts[2] : starts[3] - 20] = bytes(starts[3] - 20 - starts[2])
+    (tmp_path / "row.avi").write_bytes(content)
+    lines = predict("row.avi", status=2)
+    assert [(x["frame"], x["timestamp"]) for x in lines] == [(i, i / 10) for i in (0, 1, 3, 4, 5)]
+    assert "row.avi, frame 2" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        ("broken", "not a JPEG"),
+        ("row.avi --video row.avi", "change the source"),
+        ("row.avi --video a.gif", ".mp4"),
+        ("row.avi --depth-topic /d", "not a ROS bag"),
+        ("row.avi --poses poses.csv", "need intrinsics"),
+        ("photos --poses poses.csv", "by timestamp"),
+        ("photos --depth-scale 1000", "metres per unit"),
+        ("photos --camera large.json", "640x480"),
+        ("row --video row/a.mp4", "change the source"),
+        ("row --sync-ms -1", "--sync-ms"),
+    ],
+)
+def test_a_run_that_fails_at_its_start_keeps_the_earlier_results(predict, tmp_path, capsys, arguments, named):
+    for name, text in {
+        "out/results.jsonl": '"earlier"\n',
+        "broken/a.jpg": "",
+        "poses.csv": f"timestamp,{POSE_HEADER}\n0,0,0,0,0,0,0,1",
+        "large.json": json.dumps(CAMERA.to_json() | {"size_wh": [640, 480]}),
+    }.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    write_folder(tmp_path / "photos", 1)
+    write_video(tmp_path / "row.avi", 1)
+    Ros().write(tmp_path, Ros().row_records(1))
+    assert predict(*arguments.split(), status=2) == ["earlier"]
+    assert named in capsys.readouterr().err

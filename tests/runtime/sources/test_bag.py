@@ -1,0 +1,209 @@
+import tracemalloc
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from mmagri import open_source
+from mmagri.card import Preparation
+from mmagri.errors import InputError
+from mmagri.geometry.camera import Camera
+from mmagri.runtime.sources import Topics
+from mmagri.runtime.sources.base import NO_POSE
+from tests.streams import COLOUR, DEPTH, INFO, OPTICAL, START_S, Ros
+
+SMALL = Camera(60, 60, 32, 24, size_wh=(64, 48))
+BENT = replace(SMALL, distortion=(-0.4, 0, 0, 0, 0))
+FIVE_CHANNELS = Preparation(64, 64, (0,) * 3, (1,) * 3, True, channels=("rgb", "depth", "ir"))
+ROS = Ros()
+
+
+def colours(count, topic=COLOUR, ros=ROS, **keywords):
+    """Frame i is filled with i, and taken at i / 10 s."""
+    return [
+        (i / 10 + 0.3, topic, ros.image(i / 10, np.full((48, 64, 3), i % 256, np.uint8), **keywords))
+        for i in range(count)
+    ]
+
+
+def depths(indices, topic=DEPTH, ros=ROS, delay=0.0, shape=(48, 64), **keywords):
+    """Frame i is at 500 + i mm."""
+    return [
+        (
+            i / 10 + delay,
+            topic,
+            ros.image(i / 10 + 0.005, np.full(shape, 500 + i, np.uint16), "16UC1", **keywords),
+        )
+        for i in indices
+    ]
+
+
+def info(camera=SMALL, topic=INFO, ros=ROS, **keywords):
+    return [(0.5, topic, ros.info(0, camera, **keywords))]
+
+
+def read(path, preparation=None, **topics):
+    with open_source(path, preparation, topics=Topics(**topics)) as source:
+        return list(source), source
+
+
+def millimetres(frames):
+    return [None if x.capture.depth_m is None else round(1000 * x.capture.depth_m[24, 32]) for x in frames]
+
+
+@pytest.mark.parametrize("delay", [0, 1.5])
+@pytest.mark.parametrize("storage", ["ros1", "sqlite3", "mcap"])
+def test_images_match_by_header_time_however_they_were_recorded(tmp_path, storage, delay):
+    ros = Ros(storage)
+    path = ros.write(
+        tmp_path, colours(6, ros=ros) + depths([0, 1, 2, 4, 5], ros=ros, delay=delay) + info(ros=ros)
+    )
+    before = {file: file.read_bytes() for file in tmp_path.rglob("*.*")}
+    frames, source = read(path)
+    assert [(x.index, x.capture.bgr[0, 0, 0]) for x in frames] == [(i, i) for i in range(6)]
+    assert [x.timestamp - START_S for x in frames] == pytest.approx(np.arange(6) / 10, abs=1e-6)
+    assert millimetres(frames) == [500, 501, 502, None, 504, 505]
+    assert "20 ms" in frames[3].no_xyz and not source.problem_count
+    assert all(x.capture.camera == SMALL for x in frames)
+    assert millimetres(read(path, sync_ms=4)[0]) == [None] * 6
+    assert {file: file.read_bytes() for file in tmp_path.rglob("*.*")} == before
+
+
+@pytest.mark.parametrize("storage", ["sqlite3", "mcap"])
+def test_a_storage_file_is_read_without_its_folder(tmp_path, storage):
+    path = Ros(storage).write(tmp_path, colours(2))
+    (path / "metadata.yaml").unlink()
+    assert len(read(next(path.iterdir()))[0]) == 2
+
+
+def test_a_bag_s_units_are_ros_s_unless_the_user_gives_others(tmp_path):
+    path = ROS.write(tmp_path, colours(1) + depths([0]))
+    trained_on_tenths = Preparation(64, 64, (0,) * 3, (1,) * 3, True, depth_scale=1e-4)
+    assert millimetres(read(path, trained_on_tenths)[0]) == [500]
+    with open_source(path, depth_scale=0.002) as source:
+        assert millimetres(source) == [1000]
+
+
+def test_a_depth_camera_s_usual_topics_are_told_apart(tmp_path):
+    jpeg = cv2.imencode(".jpg", np.zeros((48, 64, 3), np.uint8))[1].tobytes()
+    records = colours(2) + depths([0, 1]) + info()
+    records += [(0, f"{COLOUR}/compressed", ROS.compressed(0, jpeg, "jpeg"))]
+    records += depths([7], "/camera/depth/image_rect_raw", frame="depth_frame")
+    records += info(BENT, "/camera/depth/camera_info", frame="depth_frame")
+    records += [
+        (0, "/camera/infra1/image", ROS.image(0, np.zeros((48, 64), np.uint8), "mono8", "depth_frame"))
+    ]
+    frames, _ = read(ROS.write(tmp_path, records))
+    assert millimetres(frames) == [500, 501] and frames[0].capture.camera == SMALL
+
+
+def test_two_cameras_must_be_told_apart_by_the_user(tmp_path):
+    path = ROS.write(tmp_path, colours(1, "/left/image") + colours(2, "/right/image"))
+    with pytest.raises(
+        InputError, match=r"/left/image.*/right/image.*--colour-topic|/right/image.*/left/image"
+    ):
+        read(path)
+    assert len(read(path, colour="right/image")[0]) == 2
+    with pytest.raises(InputError, match=r"no readable images on /middle.*/left/image"):
+        read(path, colour="/middle")
+
+
+@pytest.mark.parametrize(
+    "unaligned",
+    [
+        depths([0], frame="depth_frame"),
+        depths([0], shape=(24, 32)),
+        depths([0]) + info(replace(SMALL, fx=80, fy=80), "/camera/aligned_depth/camera_info"),
+        depths([0], "/registered/depth_rect") + info(BENT, "/registered/camera_info"),
+    ],
+    ids=["frame", "size", "intrinsics", "rectified"],
+)
+def test_unaligned_depth_is_refused(tmp_path, unaligned):
+    path = ROS.write(tmp_path, colours(1) + info(BENT) + unaligned)
+    for named in (None, unaligned[0][1]):
+        with pytest.raises(InputError, match=r"not aligned.*mmagri register"):
+            read(path, depth=named)
+    assert millimetres(read(path, depth="none")[0]) == [None]
+
+
+def test_a_rectified_image_takes_the_projection_and_no_distortion(tmp_path):
+    rectified, topic = replace(SMALL, fx=55, fy=55), "/camera/color/image_rect_color"
+    path = ROS.write(tmp_path, colours(1) + colours(1, topic) + info(BENT, rectified=rectified))
+    assert read(path, colour=COLOUR)[0][0].capture.camera == BENT
+    assert read(path, colour=topic)[0][0].capture.camera == rectified
+
+
+@pytest.mark.parametrize("wrong", [info(model="equidistant"), info(replace(SMALL, size_wh=(128, 96)))])
+def test_camera_info_that_cannot_serve_is_refused_and_can_be_replaced(tmp_path, wrong):
+    path = ROS.write(tmp_path, colours(1) + wrong)
+    with pytest.raises(InputError, match="--camera"):
+        read(path)
+    with open_source(path, camera=BENT) as source:
+        assert next(iter(source)).capture.camera == BENT
+
+
+def test_a_five_channel_model_gets_infrared_and_skips_frames_without(tmp_path):
+    path = ROS.write(tmp_path, colours(3) + depths(range(3)) + depths([0, 2], "/camera/ir/image"))
+    frames, source = read(path, FIVE_CHANNELS)
+    assert [(x.index, x.capture.ir[0, 0]) for x in frames] == [(0, 500), (2, 502)]
+    assert "frame 1: no ir image" in source.first_problem
+    with pytest.raises(InputError, match="--ir-topic"):
+        read(path, FIVE_CHANNELS, ir="none")
+
+
+def test_bad_messages_cost_their_own_frames_only(tmp_path):
+    records = colours(6) + depths([0, 1, 2, 4, 5]) + depths([3], frame="another_camera")
+    records[0][2].data = records[0][2].data[:100]
+    records[2] = (*records[2][:2], b"\x00\x01\x00\x00junk")
+    frames, source = read(ROS.write(tmp_path, records))
+    assert [x.index for x in frames] == [1, 4, 5] and source.problem_count == 3
+
+
+@pytest.mark.parametrize("storage", ["ros1", "sqlite3", "mcap"])
+def test_a_bag_that_is_cut_short_is_named(tmp_path, storage):
+    ros = Ros(storage)
+    path = ros.write(tmp_path, colours(20, ros=ros))
+    file = max(tmp_path.rglob("*.*"), key=lambda file: file.stat().st_size)
+    file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
+    with pytest.raises(InputError, match=r"row.*the bag"):
+        read(path)
+
+
+@pytest.mark.parametrize("storage", ["ros1", "mcap"])
+def test_tf_is_chained_and_interpolated_to_the_frame_s_time(tmp_path, storage):
+    ros = Ros(storage)
+    records = colours(4, ros=ros) + info(ros=ros)
+    records += [(0.9, "/tf_static", ros.tf(0, "wrist", OPTICAL, (0.1, 0, 0)))]
+    quarter_turn = (0, 0, 0.5**0.5, 0.5**0.5)
+    records += [
+        (t + 0.6, "/tf", ros.tf(t, "/odom", "wrist", (t, 0, 1), quarter_turn)) for t in (-0.03, 0.13, 0.27)
+    ]
+    path = ros.write(tmp_path, records)
+    frames, source = read(path, robot_frame="odom")
+    places = [x.capture.camera.pose[:3, 3] for x in frames[:3]]
+    np.testing.assert_allclose(places, [(0, 0.1, 1), (0.1, 0.1, 1), (0.2, 0.1, 1)], atol=1e-5)
+    assert (frames[3].capture.camera, source.lacks) == (None, {NO_POSE: 1})
+    assert read(path)[0][0].capture.camera.pose is None
+    with pytest.raises(InputError, match=r"nothing joins.*odom, wrist"):
+        read(path, robot_frame="map")
+
+
+def test_a_pose_topic_gives_the_optical_frame_s_pose(tmp_path):
+    poses = [(t, "/pose", ROS.pose(t, "world", (0, 2 * t, 0))) for t in (0, 0.25)]
+    path = ROS.write(tmp_path, colours(3) + info() + poses)
+    heights = [x.capture.camera.pose[1, 3] for x in read(path, pose="/pose")[0]]
+    assert heights == pytest.approx([0, 0.2, 0.4], abs=1e-5)
+    with pytest.raises(InputError, match="Its pose topics: /pose"):
+        read(path, pose="/goal")
+
+
+@pytest.mark.parametrize("storage", ["sqlite3", "mcap"])
+def test_memory_is_flat_even_when_depth_stops(tmp_path, storage):
+    path = Ros(storage).write(tmp_path, colours(900) + depths(range(450)))
+    with open_source(path) as source:
+        tracemalloc.start()
+        count = sum(1 for _ in source)
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+    assert count == 900 and peak < 6e6  # the images are 11 MB, in chunks of 1 MB

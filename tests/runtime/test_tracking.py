@@ -1,0 +1,137 @@
+"""The tracker, on made-up results over a picture that really moves."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from mmagri import Tracker
+from mmagri.capture import Capture
+from mmagri.errors import InputError
+from mmagri.results import Instance, Result, Target
+from mmagri.runtime import tracking
+from mmagri.runtime.predictor import Predictor
+from tests.streams import CAMERA, PLANT_M, painted_model, row_frame, row_pose
+
+GROUND = cv2.resize(np.random.default_rng(0).integers(0, 255, (30, 250, 3), np.uint8), (2000, 240))
+
+
+@pytest.fixture
+def tracker():
+    return Tracker(Predictor(*painted_model()))
+
+
+def show(tracker, left_px, points, depth_m=None, posed=False, label="ripe", dark=False):
+    """Fruit at `points` of the ground, seen from `left_px` along it."""
+    pose = row_pose(left_px) if posed else np.eye(4)
+    targets = [Target("fruit", i, (x - left_px, y)) for i, (x, y) in enumerate(points)]
+    if depth_m:
+        rays = CAMERA.pixels_to_rays([target.xy for target in targets])
+        targets = [
+            replace(x, xyz=tuple(depth_m * ray + pose[:3, 3])) for x, ray in zip(targets, rays, strict=True)
+        ]
+    instances = [Instance(label, 1, (x - 9, y - 9, x + 9, y + 9)) for x, y in (t.xy for t in targets)]
+    camera = replace(CAMERA, pose=pose if posed else None)
+    capture = Capture(GROUND[:, left_px : left_px + 320] * np.uint8(not dark), camera=camera)
+    return tracker.update(Result((320, 240), instances, targets), capture).targets
+
+
+def states(targets):
+    return [(target.id, target.confirmed) for target in targets]
+
+
+def test_a_target_is_confirmed_on_its_third_frame_and_reported_only_when_seen(tracker):
+    seen = [states(show(tracker, 0, points)) for points in [[(99, 99)]] * 4 + [[], [(99, 99)]]]
+    assert seen == [[(0, False)]] * 2 + [[(0, True)]] * 2 + [[], [(0, True)]]
+
+
+def test_a_flicker_is_never_confirmed(tracker):
+    assert not any(x.confirmed for i in range(20) for x in show(tracker, 0, [(99, 99)] * (i % 2)))
+
+
+@pytest.mark.parametrize("posed", [False, True])
+@pytest.mark.parametrize("fault", [{"points": [(108, 99)]}, {"depth_m": 2.0}, {"label": "green"}])
+def test_one_bad_frame_is_not_confirmed_and_moves_no_later_point(tracker, fault, posed):
+    usual = {"points": [(99, 99)], "depth_m": 0.5, "posed": posed}
+    before = [show(tracker, 0, **usual) for _ in range(5)][-1]
+    assert states(show(tracker, 0, **usual | fault)) == [(0, False)]
+    after = show(tracker, 0, **usual)
+    assert states(after) == [(0, True)]
+    assert after[0].xyz == pytest.approx(before[0].xyz, abs=1e-4)
+
+
+def test_a_change_that_lasts_is_confirmed_under_the_same_id(tracker):
+    seen = [show(tracker, 0, [(x, 99)])[0] for x in [99] * 5 + [108] * 3]
+    assert states(seen[4:]) == [(0, True), (0, False), (0, False), (0, True)]
+    assert seen[-1].xy == pytest.approx((108, 99), abs=0.1)
+
+
+def test_xyz_needs_its_own_frames(tracker):
+    seen = [show(tracker, 0, [(99, 99)], depth_m)[0].confirmed for depth_m in [None] * 3 + [0.5] * 3]
+    assert seen == [False, False, True, False, False, True]
+
+
+@pytest.mark.parametrize("posed", [False, True])
+def test_a_jerky_pan_is_smoothed_without_lag(tracker, posed):
+    random, errors, noises = np.random.default_rng(0), [], []
+    points = np.array([(200, y) for y in range(30, 220, 25)], float)
+    for index, left_px in enumerate(np.rint(70 - 70 * np.cos(np.arange(40) / 3)).astype(int)):
+        noise = random.normal(0, 0.7, points.shape)
+        targets = show(tracker, left_px, points + noise, PLANT_M, posed)
+        assert [target.id for target in targets] == list(range(len(points)))
+        if index > 4:
+            errors.append(np.array([target.xy for target in targets]) + np.array([left_px, 0]) - points)
+            noises.append(noise)
+    assert np.sqrt(np.mean(np.square(errors))) < 0.6 * np.std(noises)
+
+
+def test_a_step_as_long_as_the_targets_spacing_swaps_no_ids(tracker):
+    points = [(x, 99) for x in range(150, 300, 40)]
+    for left_px in (0, 40, 80, 120):
+        assert [target.id for target in show(tracker, left_px, points)] == [0, 1, 2, 3]
+
+
+def test_ids_outlast_dark_frames_on_a_pan(tracker):
+    for index in range(9):
+        dark = index in (5, 6)
+        targets = show(tracker, 12 * index, [] if dark else [(200, 99)], dark=dark)
+    assert states(targets) == [(0, True)]
+
+
+@pytest.mark.parametrize(("posed", "expected"), [(True, 0), (False, 1)])
+def test_with_poses_a_target_is_known_again_after_looking_away(tracker, posed, expected):
+    for _ in range(3):
+        show(tracker, 0, [(99, 99)], PLANT_M, posed)
+    for _ in range(tracking.MEMORY_FRAMES + 3):
+        show(tracker, 900, [], PLANT_M, posed)
+    assert states(show(tracker, 50, [(99, 99)], PLANT_M, posed)) == [(expected, False)]
+
+
+def test_depth_is_smoothed_in_the_robot_s_frame(tracker):
+    depths = [
+        show(tracker, 5 * i, [(160, 120)], PLANT_M + 0.003 * (-1) ** i, True)[0].xyz[2] for i in range(12)
+    ]
+    assert np.abs(np.array(depths[5:]) - PLANT_M).max() < 0.001
+
+
+def test_lost_tracks_are_forgotten(tracker):
+    for index in range(60):
+        show(tracker, 0, [(30 + 40 * (index % 7), 20 + 20 * (index // 7))])
+    assert len(tracker._tracks) <= tracking.MEMORY_FRAMES + 1
+
+
+def test_called_like_the_model_it_follows_cuts_against_a_far_wall(tracker):
+    for index in range(6):
+        bgr, depth = row_frame(9 * index)
+        camera = replace(CAMERA, pose=row_pose(9 * index))
+        result = tracker(bgr, depth, camera=camera) if index > 2 else tracker(bgr)
+    assert sorted(states(result.targets)) == [(0, True), (1, True)]
+    for steady, raw in zip(result.targets, tracker.model(bgr, depth, camera=camera).targets, strict=True):
+        assert steady.xy == pytest.approx(raw.xy, abs=0.7)
+
+
+def test_a_job_whose_targets_hold_for_one_frame_is_refused():
+    card, network = painted_model()
+    with pytest.raises(InputError, match="spraying"):
+        Tracker(Predictor(replace(card, job="spraying"), network))
