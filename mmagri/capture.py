@@ -14,6 +14,7 @@ from mmagri.data.depth import (
     check_range,
     depth_to_metres,
     find_channel,
+    missing_message,
     read_beside,
     warn_if_far,
 )
@@ -92,16 +93,13 @@ def read_capture(
     With a `camera`, depth is also read where there is some, since it places the targets.
     """
     capture = Capture.from_raw(read_image(photo, content), camera=camera)
-    for channel, title in CHANNEL_TITLES.items():
+    for channel in CHANNEL_TITLES:
         if channel not in channels and (channel != "depth" or camera is None):
             continue
         if path := find_channel(photo, channel):
             capture = with_channel(capture, channel, path, read_beside(photo, path, content), depth_scale)
         elif channel in channels:
-            raise InputError(
-                f"{photo}: has no {title}, and the model reads it. Put {photo.stem}.png (or .tif, .npy) in a "
-                f"folder named {channel}, beside or inside the photo's."
-            )
+            raise InputError(f"{photo}: {missing_message(photo, channel)}")
     return capture
 
 

@@ -127,7 +127,7 @@ def test_without_the_changes_plain_mask_rcnn_is_left(name, suffix):
 @pytest.mark.parametrize("name", PLAIN)
 def test_the_cpu_config_has_the_same_changes(name):
     def parts(config):
-        return [part.get("type") for part in configuring._dicts_in(config.model) if "num_groups" not in part]
+        return [part.get("type") for part in configuring.dicts_in(config.model) if "num_groups" not in part]
 
     full, narrow = read(name), read(f"{name}_cpu")
     assert parts(narrow) == parts(full)

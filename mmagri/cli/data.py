@@ -22,6 +22,10 @@ Rename = Annotated[
 Drop = Annotated[
     list[str] | None, typer.Option("--drop", metavar="NAME", help="Leave out a class's labels. Repeatable.")
 ]
+DepthScale = Annotated[
+    float | None,
+    typer.Option(help="Metres per unit of depth. By default integers are millimetres, and floats metres."),
+]
 _Data = Annotated[
     Path, typer.Argument(help="A folder of photos with COCO, labelme, YOLO, VOC or mask labels.")
 ]
@@ -45,11 +49,13 @@ def check(
     ] = None,
     rename: Rename = None,
     drop: Drop = None,
+    depth_scale: DepthScale = None,
 ) -> None:
     """Count a data set's labels, list its problems and draw a sheet of them. Exits with 1 on errors."""
     import tempfile
 
     from mmagri.data import inspect_data
+    from mmagri.data.channel_checks import inspect_channels
     from mmagri.data.convert import refuse_inside
     from mmagri.data.images import write_image
     from mmagri.data.sheet import choose_samples, draw_sheet
@@ -58,11 +64,12 @@ def check(
     if out is not None:
         refuse_inside(out, data)
     with _console(stderr=True).status("Reading the labels and photos"):
-        found = inspect_data(data, ClassMap.parse(rename, drop))
-        report: dict[str, Any] = {**summarise(found), "sheet": None}
+        channels = inspect_channels(inspect_data(data, ClassMap.parse(rename, drop)), depth_scale=depth_scale)
+        found = channels.data
+        report: dict[str, Any] = {**summarise(found), "channels": channels.summary(), "sheet": None}
         if chosen := choose_samples(found, _SHEET_PHOTOS):
             sheet = (out or Path(tempfile.mkdtemp(prefix="mmagri-check-"))) / "labels.png"
-            write_image(sheet, draw_sheet(found, chosen))
+            write_image(sheet, draw_sheet(found, chosen, channels.surveys))
             report["sheet"] = str(sheet)
 
     if as_json:
@@ -99,6 +106,11 @@ def _print_counts(report: dict[str, Any]) -> None:
             *("{median:.0f} ({p5:.0f}-{p95:.0f})".format(**one) if one else "" for one in spreads.values()),
         )
     _console().print(table)
+    for channel, found in report["channels"].items():
+        values = "{median:g}{unit} ({p5:g}-{p95:g})".format(**found, unit=" m" if channel == "depth" else "")
+        typer.echo(
+            f"{channel}: {found['files']} file(s), {values}, {found['no_reading']:.0%} with no reading"
+        )
 
 
 def convert(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mmagri.cli.data import Drop, Rename
+from mmagri.cli.data import DepthScale, Drop, Rename
 from mmagri.cli.options import (
     BackendName,
     CfgOptions,
@@ -44,6 +44,11 @@ def train(
         list[str] | None,
         typer.Option(metavar="CLASS=ROLE", help="A class's part in the job: trunk=main_stem."),
     ] = None,
+    channels: Annotated[
+        str | None,
+        typer.Option(metavar="rgb,depth,ir", help="What the model reads. By default the config's."),
+    ] = None,
+    depth_scale: DepthScale = None,
     amp: Annotated[bool, typer.Option("--amp", help="Mixed precision, on a GPU.")] = False,
     auto_scale_lr: Annotated[
         bool, typer.Option("--auto-scale-lr", help="Scale the learning rate with the batch size.")
@@ -62,6 +67,7 @@ def train(
     from mmagri.data.classes import ClassMap
     from mmagri.engine import training
 
+    inputs = {"channels": channels, "depth_scale": depth_scale}
     request = training.TrainingRequest(
         config=config,
         data=data,
@@ -70,7 +76,7 @@ def train(
         resume=resume_from or resume,
         class_map=ClassMap.parse(rename or [], drop or []),
         roles=role or (),
-        options=parse_options(cfg_options),
+        options=parse_options(cfg_options) | {key: x for key, x in inputs.items() if x is not None},
         amp=amp,
         auto_scale_lr=auto_scale_lr,
         tensorboard=tensorboard,

@@ -122,12 +122,12 @@ def check_masks(samples: Sequence[Sample], problems: Problems, need_masks: bool)
             report("box-only", path, f"{message} Draw polygons, or train a box model.")
 
 
+def fills_its_box(label: Label) -> bool:
+    return bool(label.rle) and coco_mask.area(label.rle) == coco_mask.toBbox(label.rle)[2:].prod()
+
+
 def check_outlines(samples: Sequence[Sample], root: Path, problems: Problems) -> None:
     """Warn a mask model's user of a set whose masks are all filled boxes, as labelme's rectangles are."""
-
-    def fills_its_box(label: Label) -> bool:
-        return bool(label.rle) and coco_mask.area(label.rle) == coco_mask.toBbox(label.rle)[2:].prod()
-
     labels = [label for sample in samples for label in sample.labels if not label.ignore]
     if labels and all(map(fills_its_box, labels)):
         message = "every mask is a filled rectangle, and a mask model will learn rectangles."

@@ -1,13 +1,16 @@
 """Writing any set as COCO, in the plain form that every COCO reader takes the same way."""
 
+import io
 import json
 from collections.abc import Callable
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pycocotools import mask as coco_mask
 
+from mmagri.data.depth import CHANNEL_FOLDERS, find_channel, read_beside
 from mmagri.data.images import open_image, orientation, write_image
 from mmagri.data.samples import Label, LabelledSet, Sample
 from mmagri.errors import InputError
@@ -24,7 +27,7 @@ def refuse_inside(out: Path, root: Path, option: str = "--out") -> None:
 
 
 def write_coco(data: LabelledSet, out: Path, on_photo: Callable[[], object] = lambda: None) -> None:
-    """Write `out/<split>/annotations.json` with the photos beside it. `out` must be new or empty."""
+    """Write `out/<split>/annotations.json` with the photos and their channels. `out` must be new or empty."""
     refuse_inside(out, data.root)
     category_ids = {name: index for index, name in enumerate(data.classes, 1)}
     with atomic_folder(out) as scratch:
@@ -34,6 +37,7 @@ def write_coco(data: LabelledSet, out: Path, on_photo: Callable[[], object] = la
             taken: set[str] = set()
             for image_id, sample in enumerate(samples, 1):
                 file_name = _write_photo(sample, scratch / split, taken)
+                _write_channels(sample, scratch / split, Path(file_name).stem)
                 width, height = sample.size_wh
                 images.append({"id": image_id, "file_name": file_name, "width": width, "height": height})
                 if sample.condition:
@@ -75,6 +79,19 @@ def _annotation(label: Label) -> dict[str, Any]:
     if label.junction_xy:
         annotation["junction"] = list(label.junction_xy)
     return annotation
+
+
+def _write_channels(sample: Sample, folder: Path, stem: str) -> None:
+    """Copy depth and infrared. Where the photo was turned they are too, as .npy, which holds any type."""
+    for channel in CHANNEL_FOLDERS:
+        if path := find_channel(sample.path, channel):
+            with open_image(sample.path, sample.embedded()) as image:
+                is_upright = orientation(image) == 1
+            if is_upright:
+                write_bytes(folder / channel / (stem + path.suffix), path.read_bytes())
+            else:
+                np.save(turned := io.BytesIO(), read_beside(sample.path, path, sample.embedded()))
+                write_bytes(folder / channel / f"{stem}.npy", turned.getvalue())
 
 
 def _write_photo(sample: Sample, folder: Path, taken: set[str]) -> str:

@@ -81,6 +81,13 @@ def _list(folder: str, changed: float) -> dict[str, str]:
     return {fold_name(path.stem): path.name for path in files}
 
 
+def missing_message(photo: Path, channel: str) -> str:
+    return (
+        f"has no {CHANNEL_TITLES[channel]}, which a model that reads it needs. Put {photo.stem}.png (or "
+        f".tif, .npy) in a folder named {channel}, beside or inside the photo's."
+    )
+
+
 def read_channel(path: Path) -> np.ndarray:
     """The stored values in their own type: (height, width), or (height, width, 3) for a colour picture."""
     if path.suffix.lower() == ".npy":

@@ -12,7 +12,7 @@ from mmagri.data.classes import ClassMap
 from mmagri.data.folder import Entry, Folder, split_named
 from mmagri.data.formats import coco, labelme, masks, voc, yolo
 from mmagri.data.images import in_threads, is_image
-from mmagri.data.problems import LEVELS, brief
+from mmagri.data.problems import brief, in_order
 from mmagri.data.samples import LabelledSet, Sample
 from mmagri.errors import InputError
 
@@ -54,14 +54,8 @@ def inspect_data(
     splits: Sequence[str] | None = None,
 ) -> LabelledSet:
     """As `load_data`, but errors are only recorded, beside whatever could be read."""
-    if not root.is_dir():
-        cause = "is a file" if root.exists() else "does not exist"
-        raise InputError(f"{root} {cause}. Name the folder that holds the photos and their labels.")
-    # Paths in label files are matched in normal form.
-    folder = Folder(root if str(root) == os.path.normpath(root) else root.resolve())
+    folder, format_name, found = _read_labels(root, need_masks, splits)
     problems = folder.problems
-    format_name = _choose_format(folder, need_masks)
-    found = _read_splits(folder, list(_READERS[format_name].entries(folder)), splits) if format_name else {}
     found, classes = checks.settle_classes(found, folder, class_map, known_classes)
     found = checks.settle_conditions(found)
     samples = [sample for members in found.values() for sample in members]
@@ -76,8 +70,27 @@ def inspect_data(
         checks.check_outlines(samples, root, problems)
     copies = checks.check_photos(samples, problems)
     checks.check_leaks(found, copies, problems)
-    ordered = sorted(problems, key=lambda problem: (LEVELS.index(problem.level), problem.kind, problem.path))
-    return LabelledSet(root, classes, found, tuple(ordered), format_name, copies)
+    return LabelledSet(root, classes, found, in_order(problems), format_name, copies)
+
+
+def has_only_boxes(root: Path) -> bool:
+    """Whether the set has labels, and no outline among them. No photo is decoded."""
+    _, _, found = _read_labels(root, need_masks=True, splits=None)
+    labels = [x for samples in found.values() for sample in samples for x in sample.labels if not x.ignore]
+    return bool(labels) and all(not label.rle or checks.fills_its_box(label) for label in labels)
+
+
+def _read_labels(
+    root: Path, need_masks: bool, splits: Sequence[str] | None
+) -> tuple[Folder, str | None, checks.Splits]:
+    if not root.is_dir():
+        cause = "is a file" if root.exists() else "does not exist"
+        raise InputError(f"{root} {cause}. Name the folder that holds the photos and their labels.")
+    # Paths in label files are matched in normal form.
+    folder = Folder(root if str(root) == os.path.normpath(root) else root.resolve())
+    format_name = _choose_format(folder, need_masks)
+    found = _read_splits(folder, list(_READERS[format_name].entries(folder)), splits) if format_name else {}
+    return folder, format_name, found
 
 
 def _choose_format(folder: Folder, need_masks: bool) -> str | None:

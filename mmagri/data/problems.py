@@ -60,6 +60,12 @@ class Problems(list[Problem]):
             self.error(kind, path, f"{where}a value has the wrong form ({cause}). Export the labels again.")
 
 
+def in_order(problems: Iterable[Problem]) -> tuple[Problem, ...]:
+    return tuple(
+        sorted(problems, key=lambda problem: (LEVELS.index(problem.level), problem.kind, problem.path))
+    )
+
+
 def brief(problems: Iterable[Problem], per_kind: int = 5) -> list[str]:
     """Lines that name the first `per_kind` problems of each kind, and count the rest."""
     seen: Counter[tuple[str, str]] = Counter()

@@ -1,7 +1,7 @@
 """A contact sheet of labels over their photos: the quickest way to see that they are read as meant."""
 
 import colorsys
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from functools import cache
 from itertools import zip_longest
 
@@ -11,6 +11,7 @@ from matplotlib import font_manager
 from PIL import Image, ImageDraw, ImageFont
 from scipy.ndimage import binary_erosion
 
+from mmagri.data.depth import as_plane, find_channel, read_beside
 from mmagri.data.formats.mask_legend import COLOURS_BY_NAME
 from mmagri.data.problems import printable
 from mmagri.data.samples import LabelledSet, Sample
@@ -55,10 +56,23 @@ def choose_samples(data: LabelledSet, count: int) -> list[tuple[str, Sample]]:
     return list({pair[1].name: pair for pair in (*examples.values(), *in_turn)}.values())[:count]
 
 
-def _tile(sample: Sample, colours: dict[str, Colour]) -> np.ndarray:
+def _channel_picture(sample: Sample, channel: str) -> np.ndarray:
+    """Grey BGR, brighter for nearer or stronger, and black for no reading."""
+    path = find_channel(sample.path, channel)
+    assert path is not None
+    values = as_plane(read_beside(sample.path, path, sample.embedded()), channel)
+    known = np.isfinite(values) & (values > 0)
+    grey = np.zeros(values.shape, np.uint8)
+    if known.any():
+        greys = np.linspace(255, 50, 16) if channel == "depth" else np.linspace(50, 255, 16)
+        grey[known] = np.interp(values[known], np.percentile(values[known], np.linspace(1, 99, 16)), greys)
+    return cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR)
+
+
+def _tile(sample: Sample, bgr: np.ndarray, colours: dict[str, Colour]) -> np.ndarray:
     scale = _TILE_PX / max(sample.size_wh)
     size_wh = [max(1, round(side * scale)) for side in sample.size_wh]
-    rgb = cv2.cvtColor(cv2.resize(sample.read(), size_wh, interpolation=cv2.INTER_AREA), cv2.COLOR_BGR2RGB)
+    rgb = cv2.cvtColor(cv2.resize(bgr, size_wh, interpolation=cv2.INTER_AREA), cv2.COLOR_BGR2RGB)
     for label in sorted(sample.labels, key=lambda label: not label.ignore):
         colour = _IGNORED if label.ignore else colours[label.name]
         mask = label.mask()
@@ -81,15 +95,26 @@ def _tile(sample: Sample, colours: dict[str, Colour]) -> np.ndarray:
     return rgb
 
 
-def draw_sheet(data: LabelledSet, chosen: Sequence[tuple[str, Sample]]) -> np.ndarray:
-    """The sheet as uint8 BGR: a legend, then the `chosen` photos with their split and name."""
+def draw_sheet(
+    data: LabelledSet,
+    chosen: Sequence[tuple[str, Sample]],
+    channels: Mapping[str, Container[str]] | None = None,
+) -> np.ndarray:
+    """The sheet as uint8 BGR: a legend, then the `chosen` photos with their split and name.
+
+    `channels` names the samples with a usable file of each. A few are drawn, to show that they are aligned.
+    """
     colours = {name: _colour(index) for index, name in enumerate(data.classes)}
     if all(name in COLOURS_BY_NAME for name in data.classes):
         colours = {name: COLOURS_BY_NAME[name] for name in data.classes}
     legend = list(colours.items())
     if any(label.ignore for _, sample in chosen for label in sample.labels):
         legend.append(("(ignored)", _IGNORED))
-    tiles = [_tile(sample, colours) for _, sample in chosen]
+    tiles, captioned = [_tile(sample, sample.read(), colours) for _, sample in chosen], list(chosen)
+    for channel, usable in (channels or {}).items():
+        for sample in [sample for _, sample in chosen if sample.name in usable][:_COLUMNS]:
+            tiles.append(_tile(sample, _channel_picture(sample, channel), colours))
+            captioned.append((channel, sample))
     cell_width, cell_height = _TILE_PX + 6, max(len(tile) for tile in tiles) + _LINE_PX
     top = _LINE_PX * (1 + (len(legend) - 1) // _COLUMNS) + 8
     sheet = Image.new(
@@ -100,7 +125,7 @@ def draw_sheet(data: LabelledSet, chosen: Sequence[tuple[str, Sample]]) -> np.nd
         x, y = index % _COLUMNS * cell_width + 3, index // _COLUMNS * _LINE_PX + 6
         pen.rectangle((x, y, x + 28, y + 16), colour)
         pen.text((x + 36, y), printable(name)[:48], font=_font())
-    for index, (tile, (split, sample)) in enumerate(zip(tiles, chosen, strict=True)):
+    for index, (tile, (split, sample)) in enumerate(zip(tiles, captioned, strict=True)):
         x, y = index % _COLUMNS * cell_width + 3, top + index // _COLUMNS * cell_height
         pen.text((x, y + 4), printable(f"{split}: {sample.path.name[-44:]}"), font=_font())
         sheet.paste(Image.fromarray(tile), (x, y + _LINE_PX))

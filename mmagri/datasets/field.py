@@ -8,9 +8,10 @@ import torch
 from mmcv.transforms import BaseTransform
 from mmengine.registry import TRANSFORMS
 
+from mmagri.card import Preparation
 from mmagri.data.samples import Sample
 from mmagri.datasets.labelled import paint_labels
-from mmagri.runtime.preparation import fitted_size, resize_photo
+from mmagri.runtime.preparation import extra_planes, fitted_size, resize_photo
 
 IGNORED_ID = np.iinfo(np.uint16).max
 # ImageNet's mean in BGR: what zero padding looks like before normalisation.
@@ -26,43 +27,54 @@ def _generator() -> np.random.Generator:
 class LoadIdMap(BaseTransform):
     """Gives `img` at the size the model sees, `ids` (uint16, 0 for none), `id_labels` and `id_boxes`.
 
-    The first `cache_mb` megabytes of photos stay decoded. The runner gives the two sides from `preparation`.
+    The first `cache_mb` megabytes of photos stay decoded. The runner gives the two sides, and for a model
+    that reads depth or infrared its whole `preparation`, which adds `planes`.
     """
 
-    def __init__(self, long_side: int, short_side: int, cache_mb: int = 512) -> None:
+    def __init__(
+        self, long_side: int, short_side: int, cache_mb: int = 512, preparation: dict[str, Any] | None = None
+    ) -> None:
         self.long_side, self.short_side = long_side, short_side
+        self.preparation = Preparation(**preparation) if preparation else None
         self._room = cache_mb * 2**20
-        self._cache: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+        self._cache: dict[str, dict[str, np.ndarray]] = {}
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         sample, classes = results["sample"], results["classes"]
-        image, ids = self._cache.get(sample.name) or self._load(sample)
+        maps = self._cache.get(sample.name) or self._load(sample)
         labels = [0] + [0 if label.ignore else classes.index(label.name) for label in sample.labels]
         boxes = np.array([(0, 0, 0, 0), *(label.box_xyxy for label in sample.labels)], np.float32)
         scored = [False, *(not label.ignore for label in sample.labels)]
-        boxes *= np.outer(scored, np.tile(np.divide(image.shape[1::-1], sample.size_wh), 2))
+        boxes *= np.outer(scored, np.tile(np.divide(maps["ids"].shape[::-1], sample.size_wh), 2))
         by_id = {"id_labels": np.array(labels), "id_boxes": boxes}
-        return {"img": image, "ids": ids, "class_count": len(classes), **by_id}
+        return {**maps, "class_count": len(classes), **by_id}
 
-    def _load(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+    def _load(self, sample: Sample) -> dict[str, np.ndarray]:
         size_wh = fitted_size(sample.size_wh, self.long_side, self.short_side)
         values = [IGNORED_ID if label.ignore else number for number, label in enumerate(sample.labels, 1)]
         ids = cv2.resize(
             paint_labels(sample, values, np.uint16), size_wh, interpolation=cv2.INTER_NEAREST_EXACT
         )
-        image = resize_photo(sample.read(), size_wh)
-        if (needed := image.nbytes + ids.nbytes) <= self._room:
+        if self.preparation:
+            capture = sample.capture(self.preparation)
+            bgr, maps = capture.bgr, {"planes": extra_planes(capture, self.preparation, size_wh)}
+        else:
+            bgr, maps = sample.read(), {}
+        maps |= {"img": resize_photo(bgr, size_wh), "ids": ids}
+        if (needed := sum(values.nbytes for values in maps.values())) <= self._room:
             self._room -= needed
-            self._cache[sample.name] = image, ids
-        return image, ids
+            self._cache[sample.name] = maps
+        return maps
 
 
 @TRANSFORMS.register_module()
 class RandomView(BaseTransform):
-    """Scale, stretch, turn, mirror and crop `img` and `ids` in one warp.
+    """Scale, stretch, turn, mirror and crop `img`, `ids` and any `planes` in one warp.
 
     A share `on_object` of the views is aimed at a random object, so that small and rare ones are seen.
     """
+
+    needs_tracing = False
 
     def __init__(
         self,
@@ -88,6 +100,9 @@ class RandomView(BaseTransform):
         warp = np.column_stack([linear, np.divide(self.size_wh, 2) - linear @ centre])
         results["img"] = cv2.warpAffine(image, warp, self.size_wh, borderValue=PADDING_BGR)
         results["ids"] = cv2.warpAffine(ids, warp, self.size_wh, flags=cv2.INTER_NEAREST)
+        if "planes" in results:
+            planes = cv2.warpAffine(results["planes"], warp, self.size_wh, flags=cv2.INTER_NEAREST)
+            results["planes"] = np.atleast_3d(planes)
         results["id_boxes"] = _warp_boxes(results["id_boxes"], warp)
         return results
 
@@ -116,6 +131,8 @@ def _warp_boxes(boxes_xyxy: np.ndarray, warp: np.ndarray) -> np.ndarray:
 @TRANSFORMS.register_module()
 class RandomLight(BaseTransform):
     """Exposure, contrast, saturation and white balance, in one matrix. Hue tells ripeness, and stays."""
+
+    needs_tracing = False
 
     def __init__(
         self, exposure: float = 1.35, contrast: float = 1.25, saturation: float = 1.25, tint: float = 1.04

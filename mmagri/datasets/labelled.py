@@ -10,8 +10,10 @@ from mmdet.structures.mask import BitmapMasks
 from mmengine.dataset import BaseDataset
 from mmengine.registry import DATASETS, TRANSFORMS
 
+from mmagri.card import Preparation
 from mmagri.data.samples import Label, Sample
 from mmagri.masks import Mask
+from mmagri.runtime.preparation import extra_planes
 
 IGNORED_PIXEL = 255
 
@@ -50,16 +52,28 @@ class LoadSample(BaseTransform):
     """Stands in for upstream's `LoadImageFromFile` and `LoadAnnotations`.
 
     Gives the upright photo with its boxes and, `with_mask`, bitmap masks. With `semantic` it gives a class
-    map instead, in which 0 is the background.
+    map instead, in which 0 is the background. The `preparation` of a model that reads depth or infrared adds
+    `planes`.
     """
 
-    def __init__(self, with_mask: bool = True, semantic: bool = False, to_float32: bool = False) -> None:
+    def __init__(
+        self,
+        with_mask: bool = True,
+        semantic: bool = False,
+        to_float32: bool = False,
+        preparation: dict[str, Any] | None = None,
+    ) -> None:
         self.with_mask, self.semantic, self.to_float32 = with_mask, semantic, to_float32
+        self.preparation = Preparation(**preparation) if preparation else None
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         # Mosaic and its kin copy `results` many times; they have no use for the sample.
         sample, classes = results.pop("sample"), results.pop("classes")
-        image = sample.read()
+        if self.preparation:
+            capture = sample.capture(self.preparation)
+            image, results["planes"] = capture.bgr, extra_planes(capture, self.preparation, sample.size_wh)
+        else:
+            image = sample.read()
         results["img"] = image.astype(np.float32) if self.to_float32 else image
         results["img_shape"] = results["ori_shape"] = image.shape[:2]
         return results | (self._class_map if self.semantic else self._objects)(sample, classes)

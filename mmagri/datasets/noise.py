@@ -12,6 +12,8 @@ from mmagri.models.layers.retinex import retinex
 class _Sometimes(BaseTransform):
     """Changes the uint8 `results["img"]` with probability `prob`."""
 
+    needs_tracing = False
+
     def __init__(self, prob: float = 0.5) -> None:
         self.prob = prob
 

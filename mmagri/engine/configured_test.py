@@ -9,6 +9,7 @@ from mmagri.card import ModelCard
 from mmagri.data.samples import Sample
 from mmagri.engine import configuring
 from mmagri.engine.anchors import restore_anchors
+from mmagri.engine.channels import keep_channels
 from mmagri.engine.checkpoint import Checkpoint
 from mmagri.engine.restoring import load_weights
 from mmagri.engine.runner import AgriRunner, warnings_to_log
@@ -31,6 +32,7 @@ def test_with_config(
     trained_at = checkpoint.card.preparation
     configuring.fit_size_to_photos(config, [(trained_at.long_side, trained_at.short_side)])
     configuring.finish(config)
+    keep_channels(config, trained_at)
     restore_anchors(config, checkpoint.card, source)
     config.work_dir, config.load_from, config.resume = str(out), None, False
     _, settings = configuring.job_of(config)

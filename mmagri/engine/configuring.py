@@ -10,7 +10,9 @@ import torch
 from mmengine.config import Config, ConfigDict
 from mmengine.registry import MODELS, OPTIMIZERS
 
-from mmagri.card import Preparation
+from mmagri.card import CHANNELS, Preparation
+from mmagri.console import say
+from mmagri.data.loading import has_only_boxes
 from mmagri.errors import InputError
 from mmagri.jobs import JOBS, job_named
 from mmagri.models.backbones.timm import timm_normalisation
@@ -33,6 +35,15 @@ def find_config(name: str | Path) -> Path:
     if not path.is_file():
         raise InputError(f"{name} is neither a config file nor a job. The jobs are: {', '.join(JOBS)}.")
     return path
+
+
+def config_for_labels(name: str, data: Path | None) -> str:
+    """`name`, or the box form of a job that has one, where the labels are boxes."""
+    box_config = JOBS[name].box_config if name in JOBS else None
+    if box_config is None or data is None or not has_only_boxes(data):
+        return name
+    say("The labels are boxes, so the model's box form is trained.")
+    return f"mmagri::{box_config}"
 
 
 def read_config(name: str | Path) -> Config:
@@ -82,14 +93,14 @@ def is_semantic(config: Config) -> bool:
 def predicts_masks(config: Config) -> bool:
     return (
         is_semantic(config)
-        or any("mask_head" in part or part.get("with_mask") for part in _dicts_in(config.to_dict()))
+        or any("mask_head" in part or part.get("with_mask") for part in dicts_in(config.to_dict()))
         or (config.model.type == "FieldNet" and MODELS.get(config.model.head.type).output != "boxes")
     )
 
 
 def fit_model_to_classes(config: Config, class_count: int) -> None:
     """Set every head's size, auxiliary and cascade heads included. A segmentor also counts the background."""
-    for part in _dicts_in(config.model):
+    for part in dicts_in(config.model):
         if "num_classes" in part:
             part["num_classes"] = class_count + is_semantic(config)
     if config.model.type == "FieldNet":
@@ -124,7 +135,7 @@ def adopt_loops(config: Config, minutes: float | None) -> None:
             "dataset": {"type": "LabelledDataset"},
         }
         evaluators = config.get(f"{stage}_evaluator") or {}
-        if not any(part.get("type") == "InstanceMetric" for part in _dicts_in(evaluators)):
+        if not any(part.get("type") == "InstanceMetric" for part in dicts_in(evaluators)):
             config[f"{stage}_evaluator"] = {"type": "InstanceMetric"}
 
 
@@ -137,7 +148,7 @@ def fit_size_to_photos(config: Config, sizes_wh: Sequence[tuple[int, int]]) -> N
 
 def finish(config: Config) -> None:
     """Fill in what follows from other settings, and so from `--cfg-options` too."""
-    for part in _dicts_in(config.model):
+    for part in dicts_in(config.model):
         if part.get("type") == "TimmBackbone":
             mean, std = timm_normalisation(part["name"])
             config.model.data_preprocessor.update(mean=mean, std=std, bgr_to_rgb=True)
@@ -184,18 +195,38 @@ def source_dataset(loader: dict[str, Any]) -> dict[str, Any]:
     return source_dataset(dataset) if "dataset" in dataset else dataset
 
 
+def preprocessor_of(config: Config) -> dict[str, Any]:
+    return config.model.get("data_preprocessor") or config.get("data_preprocessor") or {}
+
+
+def channels_of(config: Config) -> tuple[str, ...]:
+    """The config's `channels`, a list or one text such as `rgb,depth`, in the network's order."""
+    given = config.get("channels") or CHANNELS[:1]
+    listed = given if isinstance(given, list | tuple) else str(given).split(",")
+    names = {str(name).strip().lower() for name in listed}
+    if "rgb" not in names or not names <= set(CHANNELS):
+        raise InputError(f"The channels are rgb, with depth, ir or both, and not {given}. Try rgb,depth.")
+    return tuple(name for name in CHANNELS if name in names)
+
+
 def preparation_of(config: Config) -> Preparation:
-    preprocessor = config.model.get("data_preprocessor") or config.get("data_preprocessor") or {}
+    """A model with extra channels has its `normalisation` measured, and kept apart from its preprocessor."""
+    preprocessor = preprocessor_of(config)
+    normalisation = config.get("normalisation") or {
+        "mean": tuple(preprocessor.get("mean") or (0, 0, 0)),
+        "std": tuple(preprocessor.get("std") or (1, 1, 1)),
+        "rgb": bool(preprocessor.get("bgr_to_rgb")),
+    }
     return Preparation(
         **config.preparation,
-        mean=tuple(preprocessor.get("mean") or (0, 0, 0)),
-        std=tuple(preprocessor.get("std") or (1, 1, 1)),
-        rgb=bool(preprocessor.get("bgr_to_rgb")),
+        **normalisation,
+        channels=channels_of(config),
+        depth_scale=config.get("depth_scale"),
     )
 
 
 def _sides_from_test_pipeline(config: Config) -> dict[str, int]:
-    for step in _dicts_in(config.get("test_pipeline") or []):
+    for step in dicts_in(config.get("test_pipeline") or []):
         if step.get("type") == "Resize" and step.get("scale"):
             return {"long_side": max(step["scale"]), "short_side": min(step["scale"])}
     raise InputError(
@@ -204,7 +235,7 @@ def _sides_from_test_pipeline(config: Config) -> dict[str, int]:
 
 
 def _with_our_loader(pipeline: list[Any], semantic: bool, with_mask: bool) -> list[Any]:
-    loaders = [step for step in pipeline if _bare_name(step["type"]) in LOADERS]
+    loaders = [step for step in pipeline if bare_name(step["type"]) in LOADERS]
     if not loaders:
         return pipeline
     to_float32 = any(step.get("to_float32") for step in loaders)
@@ -212,14 +243,14 @@ def _with_our_loader(pipeline: list[Any], semantic: bool, with_mask: bool) -> li
     return [ours, *(step for step in pipeline if step not in loaders)]
 
 
-def _bare_name(kind: str | type) -> str:
+def bare_name(kind: str | type) -> str:
     """A config may name a type with its scope, or give the class itself."""
     return (kind if isinstance(kind, str) else kind.__name__).rpartition(".")[2]
 
 
-def _dicts_in(value: Any) -> Iterator[dict[str, Any]]:
+def dicts_in(value: Any) -> Iterator[dict[str, Any]]:
     if isinstance(value, dict):
         yield value
     if isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _dicts_in(item)
+            yield from dicts_in(item)

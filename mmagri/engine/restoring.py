@@ -11,6 +11,7 @@ from torch import nn
 
 from mmagri.card import ModelCard
 from mmagri.engine.anchors import restore_anchors
+from mmagri.engine.channels import keep_channels
 from mmagri.engine.checkpoint import Checkpoint, read_checkpoint
 from mmagri.engine.configuring import fit_model_to_classes, read_config
 from mmagri.errors import InputError
@@ -37,6 +38,7 @@ def restore_model(path: Path, config: Path | None = None) -> tuple[ModelCard, nn
         trusted = read_config(config)
         fit_model_to_classes(trusted, len(card.classes))
         restore_anchors(trusted, card, path)
+        keep_channels(trusted, card.preparation)
         scope, settings = trusted.default_scope, trusted.model
     # Upstream's constructors give advice on training, which is of no use to one who runs a model.
     with DefaultScope.overwrite_default_scope(scope), warnings.catch_warnings(action="ignore"):

@@ -20,6 +20,7 @@ from mmagri.card import ModelCard
 from mmagri.console import say
 from mmagri.data.samples import Sample
 from mmagri.datasets.labelled import LabelledDataset
+from mmagri.engine.channels import for_channels
 from mmagri.engine.checkpoint import LAST_FILE, Checkpoint, read_checkpoint, write_checkpoint
 from mmagri.engine.configuring import source_dataset
 from mmagri.engine.fine_tuning import keep_what_fits
@@ -119,7 +120,10 @@ class AgriRunner(Runner):
             (self._continue_from if self._resume else self._start_from)(Path(self._load_from))
 
     def _start_from(self, path: Path) -> None:
-        kept = keep_what_fits(self.model, self.card.classes, from_first(lambda: read_checkpoint(path)), path)
+        stored = for_channels(
+            from_first(lambda: read_checkpoint(path)), self.model, self.card.preparation.channels
+        )
+        kept = keep_what_fits(self.model, self.card.classes, stored, path)
         self.card.config[PRETRAINED_PARTS] = pretrained_parts(self.model, kept)
 
     def _continue_from(self, path: Path) -> None:

@@ -23,6 +23,7 @@ from mmagri.data.splitting import ensure_val
 from mmagri.deploy.networks import output_kind
 from mmagri.engine import configuring
 from mmagri.engine.anchors import fit_anchors, restore_anchors
+from mmagri.engine.channels import fit_channels
 from mmagri.engine.checkpoint import BEST_FILE, read_checkpoint
 from mmagri.engine.processes import from_first, joined
 from mmagri.engine.progress import ProgressHook
@@ -62,7 +63,7 @@ class TrainingRequest:
 
 def train(request: TrainingRequest) -> Evaluation | None:
     """Write `best.pth`, `metrics.json` and `report.html`. The first process returns the best's figures."""
-    config = configuring.read_config(request.config)
+    config = configuring.read_config(configuring.config_for_labels(request.config, request.data))
     # Once now, since options may change the model or the data; and again, to have the last word.
     configuring.override(config, request.options)
     with joined(config, request.launcher), ExitStack() as held:
@@ -86,6 +87,7 @@ def _train(config: Config, request: TrainingRequest, held: ExitStack) -> Evaluat
     train_samples, val_samples = data.splits["train"], data.splits["val"]
     _fit_config(config, request, data)
     config.work_dir, config.resume, config.load_from = str(folder.path), folder.resumes, folder.load_from
+    fit_channels(config, data)
     if folder.resumes:
         resumed = Path(config.load_from)
         restore_anchors(config, from_first(lambda: read_checkpoint(resumed).card), resumed)

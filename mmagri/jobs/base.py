@@ -38,6 +38,8 @@ class Run:
 class Job:
     config: str = "_base_/models/fieldnet.py"
     """The recommended config, below `configs/`."""
+    box_config: str | None = None
+    """What takes its place where the labels are boxes."""
     scenes: str = "pruning"
     """The synthetic scenes on which exports are compared and benchmarks run."""
     needs_masks: bool = False

@@ -1,16 +1,22 @@
 """Fruit: the centre and size of each."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
 from mmagri.card import ModelCard
-from mmagri.jobs.base import Job
+from mmagri.data.samples import Sample
+from mmagri.jobs.base import Job, Predictions
 from mmagri.results import Instance, Result, Target
+from mmagri.scoring.fruit_accuracy import ACCURACY_HEADLINES, score_fruit_accuracy
 
 
 class Fruit(Job):
     config = "fruit/fieldnet_mnv4-s_fruit.py"
+    box_config = "fruit/fieldnet-box_mnv4-s_fruit.py"
     scenes = "fruit"
+    headlines = ACCURACY_HEADLINES
 
     def plan(self, instances: list[Instance], size_wh: tuple[int, int], card: ModelCard) -> Result:
         targets = [
@@ -18,6 +24,11 @@ class Fruit(Job):
             for index, (xy, diameter) in enumerate(map(_circle, instances))
         ]
         return Result(size_wh, instances, targets)
+
+    def figures(
+        self, samples: Sequence[Sample], predictions: Predictions, card: ModelCard
+    ) -> dict[str, float]:
+        return score_fruit_accuracy(samples, predictions, card)
 
 
 def _circle(fruit: Instance) -> tuple[tuple[float, float], float]:

@@ -11,7 +11,7 @@ from mmagri.errors import InputError
 from mmagri.jobs import job_named
 from mmagri.results import Instance, Result
 from mmagri.runtime.decoding import Frame, decode
-from mmagri.runtime.preparation import prepare
+from mmagri.runtime.preparation import prepare, require_channels
 
 Network = Callable[[np.ndarray], dict[str, np.ndarray]]
 
@@ -51,6 +51,7 @@ class Predictor:
         return self.find_instances(sample.capture(self.card.preparation))
 
     def find_instances(self, capture: Capture, threshold: float = SCORE_FLOOR) -> list[Instance]:
+        require_channels(capture, self.card.preparation)
         bgr = capture.bgr
         # A frame of one colour shows nothing, yet networks guess on it, and break exact ties in any order.
         if (bgr[0] == bgr[0, 0]).all() and (bgr == bgr[0]).all():

@@ -1,1 +1,2 @@
 job = dict(name="fruit")
+custom_hooks = [dict(type="JobHook")]

@@ -1,4 +1,4 @@
-"""The classical baselines, as decode heads: HSV thresholds, and K-means on colour."""
+"""The classical baselines, as decode heads: HSV thresholds, K-means on colour, and Otsu's threshold."""
 
 import warnings
 from collections.abc import Sequence
@@ -103,9 +103,12 @@ class ColourHead(BaseModule):
         levels = (rgb * (LEVELS / 256)).clamp(0, LEVELS - 1).long()
         return (levels[:, :1] * LEVELS + levels[:, 1:2]) * LEVELS + levels[:, 2:]
 
+    def _chosen(self, cells: Tensor) -> Tensor:
+        return self.table[cells]
+
     def _object_logits(self, cells: Tensor) -> Tensor:
         share = functional.avg_pool2d(
-            self.table[cells], self.window, 1, self.window // 2, count_include_pad=False
+            self._chosen(cells), self.window, 1, self.window // 2, count_include_pad=False
         )
         return self.log_sharpness.exp() * (2 * share - 1)
 
@@ -146,3 +149,22 @@ class KMeansHead(ColourHead):
         purest_first = np.argsort(-pixels[1] / pixels.sum(axis=0).clip(min=1), kind="stable")
         last = _f1(pixels[:, purest_first].cumsum(axis=1), pixels[1].sum()).argmax()
         return np.isin(cluster_of_cell, purest_first[: last + 1])
+
+
+@MODELS.register_module()
+class OtsuHead(ColourHead):
+    """Otsu's threshold on red less green, found anew in each photo. The labels only name the class."""
+
+    def choose_colours(self, counts: np.ndarray) -> np.ndarray:
+        """Here the table holds each cell's redness, from 0 to `2 * LEVELS - 2`."""
+        red, green, _ = np.indices((LEVELS,) * 3).reshape(3, -1)
+        return red - green + LEVELS - 1
+
+    def _chosen(self, cells: Tensor) -> Tensor:
+        redness = self.table[cells]
+        levels = torch.arange(2 * LEVELS - 1, device=cells.device).float()
+        # From every 16th pixel, and by comparing, since ONNX has no histogram.
+        shares = (redness[..., ::4, ::4].flatten(1)[..., None] == levels).float().mean(dim=1)
+        below, moment = shares.cumsum(dim=1), (shares * levels).cumsum(dim=1)
+        between = (moment[:, -1:] * below - moment) ** 2 / (below * (1 - below)).clamp(min=1e-6)
+        return (redness > between.argmax(dim=1).float()[:, None, None, None]).float()

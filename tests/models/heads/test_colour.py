@@ -1,9 +1,11 @@
 from types import SimpleNamespace
 
+import cv2
+import numpy as np
 import pytest
 import torch
 
-from mmagri.models.heads.colour import HSVThresholdHead, KMeansHead
+from mmagri.models.heads.colour import HSVThresholdHead, KMeansHead, OtsuHead
 
 RED, PINK, GREEN, BLUE, GREY = (220, 60, 20), (220, 20, 60), (30, 200, 30), (30, 30, 200), (120, 120, 120)
 
@@ -59,3 +61,14 @@ def test_a_photo_that_is_all_ignored_teaches_nothing():
     head = KMeansHead(num_classes=2)
     assert teach(head, [RED], [255]) == 0
     assert not head.counts.any()
+
+
+def test_otsu_is_opencvs_on_each_photo():
+    head, random = OtsuHead(num_classes=2, window=1), np.random.default_rng(0)
+    teach(head, [RED, GREEN], [1, 0])
+    for gain in (1, 0.3):
+        rgb = (gain * random.beta(0.6, 0.9, (3, 16, 16)) * 255).astype(np.uint8).repeat(4, 1).repeat(4, 2)
+        redness = (rgb[0] // 4 + 63 - rgb[1] // 4).astype(np.uint8)
+        _, expected = cv2.threshold(redness, 0, 1, cv2.THRESH_OTSU)
+        found = head.predict([torch.from_numpy(rgb)[None].float()], None, None).argmax(dim=1)[0]
+        assert np.array_equal(found, expected)

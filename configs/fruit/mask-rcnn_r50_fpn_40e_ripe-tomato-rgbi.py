@@ -1,0 +1,3 @@
+_base_ = "./mask-rcnn_r50_fpn_40e_ripe-tomato-rgbdi.py"
+
+channels = ["rgb", "ir"]

@@ -1,0 +1,121 @@
+"""One setting, `channels`, makes any config read depth and infrared. docs/depth.md is the user's side."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmengine.config import Config
+from torch import nn
+
+from mmagri.card import Preparation
+from mmagri.console import say
+from mmagri.data.channel_checks import inspect_channels
+from mmagri.data.loading import refuse_errors
+from mmagri.data.problems import brief
+from mmagri.data.samples import LabelledSet
+from mmagri.engine.channel_pipelines import carry_channels
+from mmagri.engine.checkpoint import Checkpoint, read_checkpoint
+from mmagri.engine.configuring import preparation_of, preprocessor_of
+from mmagri.engine.processes import from_first
+from mmagri.errors import InputError
+from mmagri.models.backbones.wide import STARTS, filters_for
+from mmagri.runtime.preparation import ir_level, nearness
+
+# The deviation of a photo's colour, on the 0-255 scale.
+_COLOUR_SPREAD = 58.0
+# A flat belt would otherwise make its holes, or the first thing off it, dwarf every other input.
+_MIN_SPREAD_OF_MEAN = 0.25
+_NORMALISATION = ("mean", "std", "rgb", "depth_mean_std", "ir_mean_std")
+
+
+def fit_channels(config: Config, data: LabelledSet) -> None:
+    """Check and measure the files of the config's `channels`, and make its model and pipelines take them.
+
+    A channel that the checkpoint in `load_from` knows keeps the normalisation that it was learnt with.
+    """
+    source = config.get("load_from")
+    earlier = from_first(lambda: read_checkpoint(Path(source)).card.preparation) if source else None
+    if earlier and config.get("resume"):
+        _require_same_input(config, earlier)
+    wanted = preparation_of(config)
+    if wanted.channels == ("rgb",):
+        return
+    known = (
+        {name: getattr(earlier, name) for name in (f"{x}_mean_std" for x in earlier.channels[1:])}
+        if earlier
+        else {}
+    )
+    measured: dict[str, Any] = from_first(lambda: _measure(data, wanted)) | known
+    preparation = replace(wanted, **measured)
+    keep_channels(config, preparation)
+    carry_channels(config, preparation)
+
+
+def keep_channels(config: Config, preparation: Preparation) -> None:
+    """Make the config's model read the input that `preparation` describes."""
+    config.channels, config.depth_scale = list(preparation.channels), preparation.depth_scale
+    if preparation.channels == ("rgb",):
+        return
+    _widen_backbone(config, preparation.channels)
+    config.normalisation = {name: getattr(preparation, name) for name in _NORMALISATION}
+    for key in ("mean", "std", "bgr_to_rgb"):  # StackChannels does this part of its work
+        preprocessor_of(config).pop(key, None)
+
+
+def for_channels(checkpoint: Checkpoint, model: nn.Module, channels: tuple[str, ...]) -> Checkpoint:
+    """`checkpoint`, with first convolutions for a `model` that may read other `channels` than it did."""
+    had, weights = checkpoint.card.preparation.channels, dict(checkpoint.weights)
+    for name, part in model.named_modules():
+        stored = weights.get(f"{name}.weight")
+        if had != channels and isinstance(part, nn.Conv2d) and stored is not None and stored.ndim == 4:
+            reads_photo = hasattr(part, "input_names") or (
+                channels == ("rgb",) and part.in_channels in (3, 12)
+            )
+            if reads_photo and stored.shape[1] * (2 + len(channels)) == part.in_channels * (2 + len(had)):
+                weights[f"{name}.weight"] = filters_for(stored, had, channels)
+    return replace(checkpoint, weights=weights)
+
+
+def _require_same_input(config: Config, earlier: Preparation) -> None:
+    wanted = preparation_of(config)
+    if (wanted.channels, wanted.depth_scale) != (earlier.channels, earlier.depth_scale):
+        scale = f"--depth-scale {earlier.depth_scale:g}" if earlier.depth_scale else "no --depth-scale"
+        raise InputError(
+            f"{config.load_from} was trained with --channels {','.join(earlier.channels)} and {scale}. "
+            "Resume with the same."
+        )
+
+
+def _widen_backbone(config: Config, channels: tuple[str, ...]) -> None:
+    backbone = config.model.get("backbone")
+    start = config.get("first_convolution", STARTS[0])
+    if start not in STARTS:
+        raise InputError(f"`first_convolution` is {' or '.join(STARTS)}, and not {start!r}.")
+    if not backbone:
+        raise InputError(f"The model of {config.filename} has no `backbone` to give depth or infrared to.")
+    inner = backbone["backbone"] if backbone["type"] == "WideInput" else backbone
+    config.model.backbone = {"type": "WideInput", "backbone": inner, "channels": channels, "start": start}
+
+
+def _measure(data: LabelledSet, wanted: Preparation) -> dict[str, tuple[float, float]]:
+    """Each channel's mean and deviation on `train`, scaled so that its plane varies as the colour's do."""
+    used = replace(data, splits={split: data.splits[split] for split in ("train", "val")}, problems=())
+    report = inspect_channels(used, wanted.channels, wanted.depth_scale)
+    for line in brief(refuse_errors(report.data).problems):
+        say(line)
+    measured = {}
+    for channel in wanted.channels[1:]:
+        readings = report.readings(channel, data.splits["train"])
+        if not len(readings):
+            raise InputError(
+                f"{data.root}: the training photos' {channel} files have no readings. Check them."
+            )
+        levels = (nearness if channel == "depth" else ir_level)(readings).astype(float)
+        levels = levels.clip(max=np.percentile(levels, 99.5))  # a few false readings at the lens
+        spread = max(levels.std(), _MIN_SPREAD_OF_MEAN * levels.mean())
+        measured[f"{channel}_mean_std"] = (
+            float(levels.mean()),
+            float(spread * np.mean(wanted.std) / _COLOUR_SPREAD),
+        )
+    return measured
