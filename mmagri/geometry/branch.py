@@ -1,6 +1,6 @@
 """What both pruning rules share: the roles, and a branch made of one or more masks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +11,9 @@ MAIN_STEM = "main_stem"
 LATERAL = "lateral"
 KEEP_OUT = "keep_out"
 ROLES = (MAIN_STEM, LATERAL, KEEP_OUT)
+
+ClearanceOf = Callable[[Sequence[int]], float | None]
+"""From the indices of a lateral's masks to its clearance in pixels, or to None for the rule's own."""
 
 
 @dataclass(frozen=True)

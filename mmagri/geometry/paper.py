@@ -11,6 +11,7 @@ from mmagri.geometry.branch import (
     LATERAL,
     MAIN_STEM,
     Branch,
+    ClearanceOf,
     image_scale,
     linked_groups,
     overlapping_boxes,
@@ -42,11 +43,10 @@ def merge_branches(masks: Sequence[Mask], roles: Sequence[str | None]) -> list[B
 
 
 def plan_cuts(
-    masks: Sequence[Mask], roles: Sequence[str | None], size_wh: Sequence[int], clearance_px: float | None
+    masks: Sequence[Mask], roles: Sequence[str | None], size_wh: Sequence[int], clearance_of: ClearanceOf
 ) -> tuple[list[Target], list[Skipped]]:
     """One point per merged lateral that has an end beside a main stem's box."""
     scale = image_scale(size_wh)
-    inward = round(INWARD_PX * scale if clearance_px is None else clearance_px)
     merged = [(b, Mask.union([masks[i] for i in b.members])) for b in merge_branches(masks, roles)]
     stems = [mask for branch, mask in merged if branch.role == MAIN_STEM]
     spans = [(s.x - STEM_MARGIN_PX * scale, s.box_xyxy[2] + STEM_MARGIN_PX * scale) for s in stems]
@@ -55,6 +55,7 @@ def plan_cuts(
     for branch, lateral in merged:
         if branch.role != LATERAL:
             continue
+        inward = round(clearance_of(branch.members) or INWARD_PX * scale)
         ends = [
             (_distance(end, stems, stem_points), end, step)
             for end, step in zip(_extreme_points(lateral, LATERAL), (inward, -inward), strict=True)

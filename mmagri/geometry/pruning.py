@@ -1,7 +1,7 @@
 """From the masks of stems and laterals to cut points, by either rule."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -39,20 +39,27 @@ def plan_cuts(
     method: str = "skeleton",
     clearance_px: float | None = None,
     hidden_widths: float = skeleton.HIDDEN_WIDTHS,
+    own_clearances_px: Mapping[int, float] | None = None,
 ) -> tuple[list[Target], list[Skipped]]:
     """The cuts, and the reason for each refusal. Their `instance` indexes `masks`.
 
     `clearance_px` is the stub to leave on the stem: by default 15 px x (long side / 960). The skeleton
     rule also cuts a lateral that points at a stem across a gap of up to `hidden_widths` of its own widths.
+    `own_clearances_px` gives some laterals, each by the index of one of its masks, a clearance of their own.
     """
     _check_arguments(len(masks), roles, method)
     if clearance_px is not None and not 0 < clearance_px < math.inf:
         raise InputError(f"clearance_px is {clearance_px}. Give a positive number of pixels, or None.")
     if not 0 <= hidden_widths < math.inf:
         raise InputError(f"hidden_widths is {hidden_widths}. Give 0 or more.")
+    own = own_clearances_px or {}
+
+    def clearance_of(members: Sequence[int]) -> float | None:
+        return max((own[index] for index in members if index in own), default=clearance_px)
+
     if method == "paper":
-        return paper.plan_cuts(masks, roles, size_wh, clearance_px)
-    return skeleton.plan_cuts(masks, roles, size_wh, clearance_px, hidden_widths)
+        return paper.plan_cuts(masks, roles, size_wh, clearance_of)
+    return skeleton.plan_cuts(masks, roles, size_wh, clearance_of, hidden_widths)
 
 
 def merge_branches(

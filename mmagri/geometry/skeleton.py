@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from mmagri.geometry import reasons
-from mmagri.geometry.branch import KEEP_OUT, LATERAL, MAIN_STEM, Branch, image_scale
+from mmagri.geometry.branch import KEEP_OUT, LATERAL, MAIN_STEM, Branch, ClearanceOf, image_scale
 from mmagri.geometry.contacts import Contact, Distances, find_contacts, width_around
 from mmagri.geometry.limb import Limb
 from mmagri.geometry.outline import as_xy, boxes_meeting, dot, paint
@@ -37,11 +37,11 @@ def plan_cuts(
     masks: Sequence[Mask],
     roles: Sequence[str | None],
     size_wh: Sequence[int],
-    clearance_px: float | None,
+    clearance_of: ClearanceOf,
     hidden_widths: float,
 ) -> tuple[list[Target], list[Skipped]]:
     """Every branch but a main stem gets at least one target or one refusal."""
-    distances = _distances(size_wh, clearance_px)
+    distances = _distances(size_wh, None)
     found = find_structure(masks, roles, distances.touch)
     refusals = [(limb, reasons.UNKNOWN_ROLE) for limb in found.unsure]
     refusals += [(limb, reasons.CONTINUES_STEM) for limb in found.leaders]
@@ -55,6 +55,7 @@ def plan_cuts(
     stem_boxes = stem_boxes + (distances.touch + 1) * np.array([-1, -1, 1, 1])
     targets = []
     for lateral in found.laterals:
+        distances = _distances(size_wh, clearance_of(lateral.members))
         contacts = [
             contact
             for stem in (found.stems[index] for index in boxes_meeting(stem_boxes, lateral.box_xyxy))

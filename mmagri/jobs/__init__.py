@@ -8,9 +8,10 @@ from mmagri.errors import InputError
 from mmagri.jobs.base import Job, Predictions
 from mmagri.jobs.fruit import Fruit
 from mmagri.jobs.impurity import Impurity
-from mmagri.jobs.picking import Picking, Stem, Truss
+from mmagri.jobs.picking import Picking, Truss
 from mmagri.jobs.pruning import Pruning
 from mmagri.jobs.spraying import Spraying
+from mmagri.jobs.stem import Stem
 
 JOBS: dict[str, Job] = {
     "pruning": Pruning(),

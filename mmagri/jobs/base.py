@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,7 +14,10 @@ from mmagri.card import ModelCard
 from mmagri.data.classes import class_key
 from mmagri.data.samples import Sample
 from mmagri.errors import InputError
-from mmagri.results import Instance, Result
+from mmagri.geometry.depth_view import NO_CAMERA, NO_DEPTH, DepthView
+from mmagri.geometry.surface import find_surface
+from mmagri.jobs.placing import as_xyz, in_robot_frame, place_all, without_unplaced_cuts
+from mmagri.results import Instance, Result, Target
 from mmagri.scoring.instances import choose_instance_threshold, choose_pixel_threshold, score_instances
 from mmagri.scoring.tables import Table
 from mmagri.scoring.verdicts import CutVerdicts
@@ -99,6 +104,31 @@ class Job:
     def plan(self, instances: list[Instance], size_wh: tuple[int, int], card: ModelCard) -> Result:
         """What to do about the instances that reached the threshold."""
         return Result(size_wh, instances)
+
+    def place(self, target: Target, result: Result, view: DepthView, card: ModelCard) -> Target:
+        """One target of a plan, with its `xyz` in the optical frame. Raises `NoDepth`."""
+        surface = find_surface(view, result.instances[target.instance])
+        return replace(target, xyz=as_xyz(view.point(target.xy, surface.middle_m)))
+
+    def replan(self, placed: Result, view: DepthView, card: ModelCard) -> Result:
+        """For a job with the setting `clearance_mm`: the plan again, now that its cuts' depths are known."""
+        return placed
+
+    def locate(self, result: Result, capture: Capture, card: ModelCard) -> Result:
+        """The plan in metres: each target gets an `xyz`, or else a `no_xyz`. Jobs leave this as it is."""
+        keeps_millimetres = card.job_settings.get("clearance_mm") is not None
+        if capture.depth_m is None or capture.camera is None:
+            reason = NO_DEPTH if capture.depth_m is None else NO_CAMERA
+            result = replace(result, targets=[replace(target, no_xyz=reason) for target in result.targets])
+        else:
+            view = DepthView(capture.depth_m, capture.camera)
+            result = place_all(result, partial(self.place, result=result, view=view, card=card))
+            if keeps_millimetres:
+                result = self.replan(result, view, card)
+                result = place_all(result, partial(self.place, result=result, view=view, card=card))
+            if capture.camera.pose is not None:
+                result = in_robot_frame(result, capture.camera.pose)
+        return without_unplaced_cuts(result) if keeps_millimetres else result
 
     def draw(self, picture: np.ndarray, result: Result) -> None:
         """Add to a picture that shows the instances and targets already."""

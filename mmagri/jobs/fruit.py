@@ -1,13 +1,19 @@
 """Fruit: the centre and size of each."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 import cv2
 import numpy as np
 
 from mmagri.card import ModelCard
 from mmagri.data.samples import Sample
+from mmagri.geometry.depth_view import DepthView, NoDepth
+from mmagri.geometry.sphere import fit_sphere
+from mmagri.geometry.surface import find_surface
 from mmagri.jobs.base import Job, Predictions
+from mmagri.jobs.placing import as_xyz
 from mmagri.results import Instance, Result, Target
 from mmagri.scoring.fruit_accuracy import ACCURACY_HEADLINES, score_fruit_accuracy
 
@@ -24,6 +30,19 @@ class Fruit(Job):
             for index, (xy, diameter) in enumerate(map(_circle, instances))
         ]
         return Result(size_wh, instances, targets)
+
+    def place(self, target: Target, result: Result, view: DepthView, card: ModelCard) -> Target:
+        """Fruit that is not round has no centre, but keeps the point of its surface."""
+        fruit, details = result.instances[target.instance], dict(target.details)
+        with suppress(NoDepth):
+            details["surface_xyz"] = as_xyz(view.point(target.xy, find_surface(view, fruit).middle_m))
+        try:
+            sphere = fit_sphere(view, fruit, stands_out="surface_xyz" in details)
+        except NoDepth as reason:
+            return replace(target, details=details, no_xyz=str(reason))
+        return replace(
+            target, xyz=as_xyz(sphere.centre_xyz), details=details | {"diameter_m": 2 * sphere.radius_m}
+        )
 
     def figures(
         self, samples: Sequence[Sample], predictions: Predictions, card: ModelCard

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,12 @@ from mmagri.card import ModelCard
 from mmagri.data.parsing import is_number
 from mmagri.data.samples import Sample
 from mmagri.errors import InputError
+from mmagri.geometry.depth_view import DepthView
 from mmagri.geometry.pieces import central_pixel, length_and_width
+from mmagri.geometry.surface import find_surface
 from mmagri.jobs.base import Job, Predictions, Run, above_threshold
 from mmagri.jobs.calibration import Calibration
+from mmagri.jobs.placing import as_xyz
 from mmagri.jobs.rate_log import RateLog
 from mmagri.masks import Mask
 from mmagri.results import Instance, Result, Target
@@ -86,6 +89,11 @@ class Impurity(Job):
             for index, mask in pieces.items()
         ]
         return Result(size_wh, instances, targets, summary=summary)
+
+    def place(self, target: Target, result: Result, view: DepthView, card: ModelCard) -> Target:
+        """A piece lies on the grain, so the depth around it is as good as its own."""
+        surface = find_surface(view, result.instances[target.instance], stands_out=False)
+        return replace(target, xyz=as_xyz(view.point(target.xy, surface.middle_m)))
 
     def draw(self, picture: np.ndarray, result: Result) -> None:
         text = f"impurity {result.summary['area_rate']:.2%} of the area"

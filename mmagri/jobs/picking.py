@@ -1,6 +1,6 @@
 """Picking: an approach point for each ripe truss, and a cut on its stem.
 
-`Truss` and `Stem` are the job's two models, each of which also runs alone. `Picking` plans from the
+`Truss` and `stem.Stem` are the job's two models, each of which also runs alone. `Picking` plans from the
 instances of both, whether the two found them or one network did.
 """
 
@@ -17,29 +17,30 @@ from mmagri.card import ModelCard
 from mmagri.data.samples import Label, Sample
 from mmagri.errors import InputError
 from mmagri.geometry import picking
-from mmagri.geometry.outline import Outline
+from mmagri.geometry.axis import Anchor
+from mmagri.geometry.depth_view import PLANT_UNSEEN, DepthView, NoDepth
 from mmagri.geometry.ripeness import red_share
+from mmagri.geometry.surface import find_surface
 from mmagri.jobs.base import Job, Predictions, above_threshold, instance_figures
+from mmagri.jobs.placing import as_xyz, check_clearance_mm, pixels_per_mm, place_cut
 from mmagri.masks import Mask
 from mmagri.results import Instance, Result, Skipped, Target
-from mmagri.runtime.preparation import fitted_size
-from mmagri.scoring.matching import label_region
-from mmagri.scoring.picks import judge_close_up, judge_picks, link_stems
+from mmagri.scoring.picks import judge_picks, link_stems
 from mmagri.scoring.tables import Table, figure_table
 from mmagri.scoring.tally import overall_and_by_condition
 from mmagri.scoring.verdicts import CUT_ROWS, CutVerdicts, Judge, choose_judged_threshold, summarise_verdicts
 
 TRUSS_ROLES = ("pick", "truss", "leave")
 NOT_RIPE = "not ripe"
-NOT_IN_FRONT = "another stem is nearer to the middle of the view"
 _STEM_NAMES = ("stem", "peduncle", "stalk", "果梗")
-_MEASURED_STEMS = 200
 
 
 @dataclass(frozen=True)
 class Settings:
     method: str = "skeleton"
     clearance: float = picking.CLEARANCE
+    clearance_mm: float | None = None
+    approach_m: float = 0.10
     min_red_share: float = 0.6
     stem_to_truss: float = 0.09
     """A stem's width as a share of its truss's."""
@@ -51,11 +52,16 @@ class Settings:
             raise ValueError(f"method must be one of {', '.join(picking.METHODS)}")
         if not all(0 < size < math.inf for size in (self.clearance, self.stem_to_truss, self.stem_width_px)):
             raise ValueError("clearance, stem_to_truss and stem_width_px must be more than 0")
+        check_clearance_mm(self.clearance_mm)
+        if self.clearance_mm and self.method == "hough":
+            raise ValueError("the hough method keeps no clearance, so leave out clearance_mm")
+        if not 0 <= self.approach_m <= 1:
+            raise ValueError("approach_m must be from 0 to 1 metre")
         if not 0 <= self.min_red_share <= 1:
             raise ValueError("min_red_share must be from 0 to 1")
 
 
-class _PickingPart(Job):
+class PickingPart(Job):
     scenes = "picking"
     names_by_role = {
         "pick": ("pick", "ripe_truss", "red_truss", "ripe", "red"),
@@ -69,7 +75,7 @@ class _PickingPart(Job):
         return Settings(**settings)
 
 
-class Truss(_PickingPart):
+class Truss(PickingPart):
     config = "picking/fieldnet-box_mnv4-s_truss.py"
 
     def complete_roles(self, roles: dict[str, str | None]) -> dict[str, str | None]:
@@ -107,72 +113,11 @@ class Truss(_PickingPart):
                 result.skipped.append(Skipped("approach", index, NOT_RIPE))
         return result
 
-
-class Stem(_PickingPart):
-    config = "picking/fieldnet-class_mnv4-s_stem.py"
-    needs_masks = True
-    headlines = {
-        "pixel/iou": "Stem IoU",
-        "pixel/miou": "mIoU",
-        "pixel/mpa": "mPA",
-        "cut/precision": "Point precision",
-    }
-
-    def complete_roles(self, roles: dict[str, str | None]) -> dict[str, str | None]:
-        if list(roles.values()) == [None]:
-            return dict.fromkeys(roles, "stem")
-        if "stem" not in roles.values():
-            raise InputError(
-                f"Say which of the classes {', '.join(roles)} is the stem, with --role NAME=stem."
-            )
-        return roles
-
-    def unused_classes(self, classes: Sequence[str], roles: Mapping[str, str]) -> list[str]:
-        return [name for name in classes if roles.get(name) != "stem"]
-
-    def measure_settings(self, samples: Sequence[Sample], card: ModelCard) -> dict[str, Any]:
-        sides = card.preparation.long_side, card.preparation.short_side
-        stems = [(sample, label) for sample in samples for label in _labels(sample, card, ("stem",))]
-        widths = [
-            Outline(mask).width * fitted_size(sample.size_wh, *sides)[0] / sample.size_wh[0]
-            for sample, label in stems[:: len(stems) // _MEASURED_STEMS + 1]
-            if (mask := label_region(label)).area
-        ]
-        return {"stem_width_px": round(float(np.median(widths)), 2)} if widths else {}
-
-    def plan(self, instances: list[Instance], size_wh: tuple[int, int], card: ModelCard) -> Result:
-        """The robot stands before one truss, so only the stem nearest to the middle of the view is cut."""
-        result = Result(size_wh, instances)
-        masks = {index: mask for index, instance in enumerate(instances) if (mask := instance.mask)}
-        for index in sorted(masks, key=lambda index: _distance_from_middle(masks[index], size_wh)):
-            if result.targets:
-                cut: picking.Cut | str = NOT_IN_FRONT
-            elif Settings(**card.job_settings).method == "hough":
-                x1, _, x2, y2 = masks[index].box_xyxy
-                cut = picking.hough_cut(masks[index], (x1, y2, x2, size_wh[1] + y2))
-            else:
-                cut = picking.close_up_cut(masks[index])
-            if isinstance(cut, str):
-                result.skipped.append(Skipped("cut", index, cut))
-            else:
-                result.targets.append(Target("cut", index, cut.xy, cut.direction))
-        return result
-
-    def main_metric(self, card: ModelCard) -> str:
-        return "pixel/iou"
-
-    def judge(self, sample: Sample, result: Result, card: ModelCard) -> CutVerdicts:
-        return judge_close_up(_labels(sample, card, ("stem",)), result)
-
-    def figures(
-        self, samples: Sequence[Sample], predictions: Predictions, card: ModelCard
-    ) -> dict[str, float]:
-        results = self.results(samples, predictions, card)
-        verdicts = [self.judge(sample, result, card) for sample, result in zip(samples, results, strict=True)]
-        return overall_and_by_condition("cut", samples, verdicts, summarise_verdicts)
-
-    def tables(self, metrics: Mapping[str, float]) -> list[Table]:
-        return figure_table("One cut for each photo", metrics, CUT_ROWS, {"cut/": "This model's rule"})
+    def place(self, target: Target, result: Result, view: DepthView, card: ModelCard) -> Target:
+        """On the line of sight, `approach_m` before the truss's nearest part."""
+        front = view.point(target.xy, find_surface(view, result.instances[target.instance]).front_m)
+        xyz = front * (1 - Settings(**card.job_settings).approach_m / np.linalg.norm(front))
+        return replace(target, xyz=as_xyz(xyz), details=target.details | {"truss_xyz": as_xyz(front)})
 
 
 class Picking(Truss):
@@ -196,6 +141,38 @@ class Picking(Truss):
         return []
 
     def plan(self, instances: list[Instance], size_wh: tuple[int, int], card: ModelCard) -> Result:
+        return self._plan(instances, size_wh, card, {})
+
+    def place(self, target: Target, result: Result, view: DepthView, card: ModelCard) -> Target:
+        """A stem's depth must suit that of its truss, which a sensor misses far less often."""
+        if target.kind != "cut":
+            return super().place(target, result, view, card)
+        truss = result.instances[target.details["truss"]]
+        try:
+            surface = find_surface(view, truss)
+        except NoDepth as error:
+            raise NoDepth(PLANT_UNSEEN) from error
+        gap_px = abs(complex(*target.xy) - picking.truss_top(truss.box))
+        slack_m = surface.width_m / 2 + view.to_metres(gap_px, surface.middle_m)
+        anchor = Anchor(surface.front_m - slack_m, surface.middle_m + surface.width_m / 2 + slack_m)
+        return place_cut(target, result, view, anchor)
+
+    def replan(self, placed: Result, view: DepthView, card: ModelCard) -> Result:
+        clearances_px = {
+            cut.details["truss"]: card.job_settings["clearance_mm"] * pixels_per_mm(cut, view)
+            for cut in placed.targets
+            if cut.kind == "cut" and cut.xyz
+        }
+        return self._plan(placed.instances, placed.size, card, clearances_px)
+
+    def _plan(
+        self,
+        instances: list[Instance],
+        size_wh: tuple[int, int],
+        card: ModelCard,
+        clearances_px: Mapping[int, float],
+    ) -> Result:
+        """`clearances_px` replaces the setting for some trusses."""
         result, settings = super().plan(instances, size_wh, card), Settings(**card.job_settings)
         stems = {i: mask for i in _with_roles(instances, card, ("stem",)) if (mask := instances[i].mask)}
         trusses = _with_roles(instances, card, TRUSS_ROLES)
@@ -209,7 +186,8 @@ class Picking(Truss):
                 cut = picking.hough_cut(in_view, box)
             else:
                 others = [instances[index].box for index in trusses if index != truss]
-                cut = picking.skeleton_cut(in_view, box, others, fruit, settings.clearance)
+                own = clearances_px[truss] / picking.truss_width(box) if truss in clearances_px else None
+                cut = picking.skeleton_cut(in_view, box, others, fruit, own or settings.clearance)
             if isinstance(cut, str):
                 result.skipped.append(Skipped("cut", truss, cut))
             else:
@@ -231,7 +209,7 @@ class Picking(Truss):
     ) -> dict[str, float]:
         """Cuts by the model's own rule (`cut/`), and by the Hough rule (`hough_rule/`)."""
         figures: dict[str, float] = {}
-        hough = replace(card, job_settings={**card.job_settings, "method": "hough"})
+        hough = replace(card, job_settings={**card.job_settings, "method": "hough", "clearance_mm": None})
         for prefix, ruled in (("cut", card), ("hough_rule", hough)):
             kept = zip(samples, above_threshold(predictions, card), strict=True)
             verdicts = [self._judge_of(sample, ruled)(found) for sample, found in kept]
@@ -270,17 +248,17 @@ def is_to_pick(name: str, red: float, card: ModelCard) -> bool:
 
 
 def _labelled_judge(sample: Sample, card: ModelCard) -> partial[CutVerdicts]:
-    trusses, fruit = _labels(sample, card, TRUSS_ROLES), _labels(sample, card, ("fruit",))
+    trusses, fruit = labels_with_roles(sample, card, TRUSS_ROLES), labels_with_roles(sample, card, ("fruit",))
     reds = [0.0] * len(trusses)
     if "pick" not in dict(card.roles).values():
         bgr = sample.read()
         reds = [red_share(bgr, truss.box_xyxy, [one.box_xyxy for one in fruit]) for truss in trusses]
     ripe = [is_to_pick(truss.name, red, card) for truss, red in zip(trusses, reds, strict=True)]
-    linked = link_stems(trusses, ripe, _labels(sample, card, ("stem",)))
+    linked = link_stems(trusses, ripe, labels_with_roles(sample, card, ("stem",)))
     return partial(judge_picks, linked, [mask for label in trusses + fruit if (mask := label.mask())])
 
 
-def _labels(sample: Sample, card: ModelCard, wanted: Sequence[str]) -> list[Label]:
+def labels_with_roles(sample: Sample, card: ModelCard, wanted: Sequence[str]) -> list[Label]:
     roles = dict(card.roles)
     return [label for label in sample.labels if not label.ignore and roles.get(label.name) in wanted]
 
@@ -288,8 +266,3 @@ def _labels(sample: Sample, card: ModelCard, wanted: Sequence[str]) -> list[Labe
 def _with_roles(instances: Sequence[Instance], card: ModelCard, wanted: Sequence[str]) -> list[int]:
     roles = dict(card.roles)
     return [index for index, instance in enumerate(instances) if roles.get(instance.label) in wanted]
-
-
-def _distance_from_middle(mask: Mask, size_wh: tuple[int, int]) -> float:
-    x1, y1, x2, y2 = mask.box_xyxy
-    return math.dist(((x1 + x2) / 2, (y1 + y2) / 2), (size_wh[0] / 2, size_wh[1] / 2))

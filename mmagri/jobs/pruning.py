@@ -1,5 +1,6 @@
 """Pruning: one cut point and direction for each lateral."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,7 +9,10 @@ from mmagri.card import ModelCard
 from mmagri.data.samples import Sample
 from mmagri.errors import InputError
 from mmagri.geometry import plan_cuts
+from mmagri.geometry.axis import stem_anchor
+from mmagri.geometry.depth_view import DepthView
 from mmagri.jobs.base import Job, Predictions, above_threshold
+from mmagri.jobs.placing import check_clearance_mm, pixels_per_mm, place_cut
 from mmagri.results import Instance, Result, Skipped, Target
 from mmagri.scoring.cuts import choose_cut_threshold, judge_cuts, score_cuts
 from mmagri.scoring.merging import score_merging
@@ -53,12 +57,34 @@ class Pruning(Job):
         return roles
 
     def read_settings(self, settings: Mapping[str, Any]) -> Mapping[str, Any]:
-        plan_cuts([], [], (1, 1), **settings)
+        check_clearance_mm(settings.get("clearance_mm"))
+        plan_cuts([], [], (1, 1), own_clearances_px=None, **_in_pixels(settings))
         return settings
 
     def plan(self, instances: list[Instance], size_wh: tuple[int, int], card: ModelCard) -> Result:
-        targets, skipped = find_targets(instances, dict(card.roles), size_wh, **card.job_settings)
+        targets, skipped = find_targets(instances, dict(card.roles), size_wh, **_in_pixels(card.job_settings))
         return Result(size_wh, instances, targets, skipped)
+
+    def place(self, target: Target, result: Result, view: DepthView, card: ModelCard) -> Target:
+        """A lateral's depth must suit that of its main stem, which a sensor misses far less often."""
+        roles, junction = dict(card.roles), target.junction or target.xy
+        stems = [
+            x.mask
+            for index, x in enumerate(result.instances)
+            if x.mask and index != target.instance and roles.get(x.label) in ("main_stem", "branch")
+        ]
+        cut = place_cut(target, result, view, stem_anchor(view, stems, junction, target.xy))
+        stub_mm = math.dist(cut.xy, junction) / pixels_per_mm(cut, view)
+        return replace(cut, details=cut.details | {"clearance_mm": stub_mm})
+
+    def replan(self, placed: Result, view: DepthView, card: ModelCard) -> Result:
+        own_px: dict[int, float] = {}
+        for cut in (cut for cut in placed.targets if cut.xyz):
+            clearance_px = card.job_settings["clearance_mm"] * pixels_per_mm(cut, view)
+            own_px[cut.instance] = max(clearance_px, own_px.get(cut.instance, 0))
+        settings = _in_pixels(card.job_settings)
+        targets, skipped = find_targets(placed.instances, dict(card.roles), placed.size, own_px, **settings)
+        return replace(placed, targets=targets, skipped=skipped)
 
     def main_metric(self, card: ModelCard) -> str:
         return "cut/f1"
@@ -85,15 +111,29 @@ class Pruning(Job):
         return judge_cuts(sample, result.targets, dict(card.roles))
 
 
+def _in_pixels(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings of the cut rule, which knows no depth."""
+    return {name: value for name, value in settings.items() if name != "clearance_mm"}
+
+
 def find_targets(
-    instances: Sequence[Instance], roles: Mapping[str, str], size_wh: tuple[int, int], **settings: Any
+    instances: Sequence[Instance],
+    roles: Mapping[str, str],
+    size_wh: tuple[int, int],
+    own_clearances_px: Mapping[int, float] | None = None,
+    **settings: Any,
 ) -> tuple[list[Target], list[Skipped]]:
-    """`plan_cuts` on the instances whose class has a role. Indices in the answer count all `instances`."""
+    """`plan_cuts` on the instances whose class has a role. Indices count all `instances`."""
     masks = {index: x.mask for index, x in enumerate(instances) if x.label in roles and x.mask is not None}
     indices = list(masks)
     played = [roles[instances[index].label] for index in indices]
+    own_px = {indices.index(index): px for index, px in (own_clearances_px or {}).items()}
     targets, skipped = plan_cuts(
-        list(masks.values()), [None if role == "branch" else role for role in played], size_wh, **settings
+        list(masks.values()),
+        [None if role == "branch" else role for role in played],
+        size_wh,
+        own_clearances_px=own_px,
+        **settings,
     )
     return (
         [replace(target, instance=indices[target.instance]) for target in targets],
@@ -112,7 +152,7 @@ def cut_figures(samples: Sequence[Sample], predictions: Predictions, card: Model
     """Cut points by the model's own rule (`cut/`), and by the published one (`paper_rule/`)."""
     kept, roles = above_threshold(predictions, card), dict(card.roles)
     figures: dict[str, float] = {}
-    for prefix, settings in (("cut", card.job_settings), ("paper_rule", {"method": "paper"})):
+    for prefix, settings in (("cut", _in_pixels(card.job_settings)), ("paper_rule", {"method": "paper"})):
         targets = [
             find_targets(found, roles, sample.size_wh, **settings)[0]
             for sample, found in zip(samples, kept, strict=True)

@@ -49,9 +49,8 @@ def draw_result(bgr: np.ndarray, result: Result, classes: Collection[str] = ()) 
             _draw_mask(picture, instance.mask, colour, pen_px)
     for target in result.targets:
         _draw_target(picture, target, pen_px)
-        if target.id is not None:
-            corner_xy = target.xy[0] + 8 * pen_px, target.xy[1] - 8 * pen_px
-            draw_caption(picture, f"{target.id}{'' if target.confirmed else '?'}", corner_xy)
+        if text := _target_text(target, result):
+            draw_caption(picture, text, np.add(target.xy, (8 * pen_px, -8 * pen_px)).tolist())
     return picture
 
 
@@ -99,6 +98,14 @@ def _draw_box(picture: np.ndarray, instance: Instance, colour: Bgr, pen_px: floa
     x1, y1, x2, y2 = map(round, instance.box)
     cv2.rectangle(picture, (x1, y1), (x2, y2), colour, round(2 * pen_px))
     draw_caption(picture, f"{instance.label} {instance.score:.2f}", (x1, y1), colour)
+
+
+def _target_text(target: Target, result: Result) -> str:
+    """Its id, with `?` until it is confirmed; then its depth, or its place in the robot's frame."""
+    words = [] if target.id is None else [f"#{target.id}{'' if target.confirmed else '?'}"]
+    if target.xyz:
+        words += [*(f"{x:.3f}" for x in target.xyz[0 if result.xyz_frame == "robot" else 2 :]), "m"]
+    return " ".join(words)
 
 
 def _draw_target(picture: np.ndarray, target: Target, pen_px: float) -> None:

@@ -42,7 +42,7 @@ class Predictor:
 
     def predict(self, capture: Capture) -> Result:
         instances = self.find_instances(capture, self.score_threshold)
-        result = self.job.plan(instances, capture.size_wh, self.card)
+        result = self.job.locate(self.job.plan(instances, capture.size_wh, self.card), capture, self.card)
         self.on_stage("geometry")
         return result
 

@@ -1,0 +1,105 @@
+"""Picking's stem model by itself: one cut in a close-up."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mmagri.card import ModelCard
+from mmagri.data.samples import Sample
+from mmagri.errors import InputError
+from mmagri.geometry import picking
+from mmagri.geometry.depth_view import DepthView
+from mmagri.geometry.outline import Outline
+from mmagri.jobs.base import Predictions
+from mmagri.jobs.picking import PickingPart, Settings, labels_with_roles
+from mmagri.jobs.placing import place_cut
+from mmagri.masks import Mask
+from mmagri.results import Instance, Result, Skipped, Target
+from mmagri.runtime.preparation import fitted_size
+from mmagri.scoring.matching import label_region
+from mmagri.scoring.picks import judge_close_up
+from mmagri.scoring.tables import Table, figure_table
+from mmagri.scoring.tally import overall_and_by_condition
+from mmagri.scoring.verdicts import CUT_ROWS, CutVerdicts, summarise_verdicts
+
+NOT_IN_FRONT = "another stem is nearer to the middle of the view"
+_MEASURED_STEMS = 200
+
+
+class Stem(PickingPart):
+    config = "picking/fieldnet-class_mnv4-s_stem.py"
+    needs_masks = True
+    headlines = {
+        "pixel/iou": "Stem IoU",
+        "pixel/miou": "mIoU",
+        "pixel/mpa": "mPA",
+        "cut/precision": "Point precision",
+    }
+
+    def complete_roles(self, roles: dict[str, str | None]) -> dict[str, str | None]:
+        if list(roles.values()) == [None]:
+            return dict.fromkeys(roles, "stem")
+        if "stem" not in roles.values():
+            raise InputError(
+                f"Say which of the classes {', '.join(roles)} is the stem, with --role NAME=stem."
+            )
+        return roles
+
+    def unused_classes(self, classes: Sequence[str], roles: Mapping[str, str]) -> list[str]:
+        return [name for name in classes if roles.get(name) != "stem"]
+
+    def measure_settings(self, samples: Sequence[Sample], card: ModelCard) -> dict[str, Any]:
+        sides = card.preparation.long_side, card.preparation.short_side
+        stems = [
+            (sample, label) for sample in samples for label in labels_with_roles(sample, card, ("stem",))
+        ]
+        widths = [
+            Outline(mask).width * fitted_size(sample.size_wh, *sides)[0] / sample.size_wh[0]
+            for sample, label in stems[:: len(stems) // _MEASURED_STEMS + 1]
+            if (mask := label_region(label)).area
+        ]
+        return {"stem_width_px": round(float(np.median(widths)), 2)} if widths else {}
+
+    def plan(self, instances: list[Instance], size_wh: tuple[int, int], card: ModelCard) -> Result:
+        """The robot stands before one truss, so only the stem nearest to the middle of the view is cut."""
+        result = Result(size_wh, instances)
+        masks = {index: mask for index, instance in enumerate(instances) if (mask := instance.mask)}
+        for index in sorted(masks, key=lambda index: _distance_from_middle(masks[index], size_wh)):
+            if result.targets:
+                cut: picking.Cut | str = NOT_IN_FRONT
+            elif Settings(**card.job_settings).method == "hough":
+                x1, _, x2, y2 = masks[index].box_xyxy
+                cut = picking.hough_cut(masks[index], (x1, y2, x2, size_wh[1] + y2))
+            else:
+                cut = picking.close_up_cut(masks[index])
+            if isinstance(cut, str):
+                result.skipped.append(Skipped("cut", index, cut))
+            else:
+                result.targets.append(Target("cut", index, cut.xy, cut.direction))
+        return result
+
+    def place(self, target: Target, result: Result, view: DepthView, card: ModelCard) -> Target:
+        return place_cut(target, result, view)
+
+    def main_metric(self, card: ModelCard) -> str:
+        return "pixel/iou"
+
+    def judge(self, sample: Sample, result: Result, card: ModelCard) -> CutVerdicts:
+        return judge_close_up(labels_with_roles(sample, card, ("stem",)), result)
+
+    def figures(
+        self, samples: Sequence[Sample], predictions: Predictions, card: ModelCard
+    ) -> dict[str, float]:
+        results = self.results(samples, predictions, card)
+        verdicts = [self.judge(sample, result, card) for sample, result in zip(samples, results, strict=True)]
+        return overall_and_by_condition("cut", samples, verdicts, summarise_verdicts)
+
+    def tables(self, metrics: Mapping[str, float]) -> list[Table]:
+        return figure_table("One cut for each photo", metrics, CUT_ROWS, {"cut/": "This model's rule"})
+
+
+def _distance_from_middle(mask: Mask, size_wh: tuple[int, int]) -> float:
+    x1, y1, x2, y2 = mask.box_xyxy
+    return math.dist(((x1 + x2) / 2, (y1 + y2) / 2), (size_wh[0] / 2, size_wh[1] / 2))
