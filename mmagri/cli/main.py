@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from mmagri import __version__
-from mmagri.cli import anchors, calibrate, data, demo, export, models, predict, register
+from mmagri.cli import anchors, calibrate, data, demo, export, label, models, predict, register
 from mmagri.cli.options import spread_options
 from mmagri.errors import InputError
 
@@ -30,6 +30,7 @@ for command in (
     export.export,
     export.benchmark,
     calibrate.calibrate,
+    label.label,
     demo.synth,
 ):
     app.command()(command)

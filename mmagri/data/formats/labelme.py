@@ -50,7 +50,7 @@ def _read(folder: Folder, path: Path) -> Iterator[Sample]:
     for index, drawn in enumerate(content["shapes"], 1):
         with folder.problems.reading(path, f"shape {index}"):
             shape = Shape(class_name(drawn["label"]), sample.size_wh, path, f"shape {index}", folder.problems)
-            if piece := _piece(drawn, shape):
+            if piece := read_shape(drawn, shape):
                 group = drawn.get("group_id")
                 objects[index if group is None else (class_key(shape.name), group)].append(piece)
     labels = tuple(
@@ -61,7 +61,7 @@ def _read(folder: Folder, path: Path) -> Iterator[Sample]:
     yield replace(sample, labels=labels, condition=str(content.get("condition") or "+".join(flags)) or None)
 
 
-def _piece(drawn: dict[str, Any], shape: Shape) -> Label | None:
+def read_shape(drawn: dict[str, Any], shape: Shape) -> Label | None:
     kind = drawn.get("shape_type") or "polygon"
     points = as_points(drawn["points"])
     if kind in ("polygon", "oriented_rectangle", "rotation"):

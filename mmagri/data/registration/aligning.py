@@ -21,7 +21,7 @@ _UNALIGNED_FOLDERS = {"mapping", *(name for names in CHANNEL_FOLDERS.values() fo
 
 @dataclass(frozen=True)
 class Tables:
-    """An SDK's mapping tables: one file for all frames, or else each frame's own in `mapping/`, beside `depth/`."""
+    """An SDK's tables: one for all frames, or else each frame's own in `mapping/`, beside `depth/`."""
 
     shared: Path | None = None
 
