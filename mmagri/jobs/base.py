@@ -16,7 +16,7 @@ from mmagri.data.samples import Sample
 from mmagri.errors import InputError
 from mmagri.geometry.depth_view import NO_CAMERA, NO_DEPTH, DepthView
 from mmagri.geometry.surface import find_surface
-from mmagri.jobs.placing import as_xyz, in_robot_frame, place_all, without_unplaced_cuts
+from mmagri.jobs.placing import Xyz, as_xyz, in_robot_frame, place_all, without_unplaced_cuts
 from mmagri.results import Instance, Result, Target
 from mmagri.scoring.instances import choose_instance_threshold, choose_pixel_threshold, score_instances
 from mmagri.scoring.tables import Table
@@ -129,6 +129,10 @@ class Job:
             if capture.camera.pose is not None:
                 result = in_robot_frame(result, capture.camera.pose)
         return without_unplaced_cuts(result) if keeps_millimetres else result
+
+    def fixed_point(self, target: Target) -> Xyz | None:
+        """By what a placed target is tracked: a point that is the same from wherever the camera looks."""
+        return target.xyz
 
     def draw(self, picture: np.ndarray, result: Result) -> None:
         """Add to a picture that shows the instances and targets already."""

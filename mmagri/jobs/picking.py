@@ -22,7 +22,7 @@ from mmagri.geometry.depth_view import PLANT_UNSEEN, DepthView, NoDepth
 from mmagri.geometry.ripeness import red_share
 from mmagri.geometry.surface import find_surface
 from mmagri.jobs.base import Job, Predictions, above_threshold, instance_figures
-from mmagri.jobs.placing import as_xyz, check_clearance_mm, pixels_per_mm, place_cut
+from mmagri.jobs.placing import Xyz, as_xyz, check_clearance_mm, pixels_per_mm, place_cut
 from mmagri.masks import Mask
 from mmagri.results import Instance, Result, Skipped, Target
 from mmagri.scoring.picks import judge_picks, link_stems
@@ -118,6 +118,9 @@ class Truss(PickingPart):
         front = view.point(target.xy, find_surface(view, result.instances[target.instance]).front_m)
         xyz = front * (1 - Settings(**card.job_settings).approach_m / np.linalg.norm(front))
         return replace(target, xyz=as_xyz(xyz), details=target.details | {"truss_xyz": as_xyz(front)})
+
+    def fixed_point(self, target: Target) -> Xyz | None:
+        return target.details.get("truss_xyz", target.xyz)
 
 
 class Picking(Truss):

@@ -16,6 +16,7 @@ from mmagri.capture import Capture
 from mmagri.errors import InputError
 from mmagri.geometry.camera import Camera
 from mmagri.geometry.safe_moves import move_safely
+from mmagri.jobs.placing import Xyz
 from mmagri.results import Result, Target
 from mmagri.runtime.motion import View, find_motion
 from mmagri.runtime.predictor import Predictor
@@ -92,7 +93,10 @@ class Tracker:
             return result
         view = View(capture.bgr)
         self._carry(view, capture.camera)
-        sightings = [_sighting(target, result, view, capture.camera) for target in result.targets]
+        sightings = [
+            _sighting(target, self.model.job.fixed_point(target), result, view, capture.camera)
+            for target in result.targets
+        ]
         seen = self._assign(sightings)
         targets = [
             self._report(target, track, result, capture.camera)
@@ -173,9 +177,9 @@ class Tracker:
         hits = track.hits if target.xyz is None else min(track.hits, track.depth_hits)
         confirmed = hits >= self.confirm_frames
         track.was_confirmed |= confirmed
-        target = replace(
-            move_safely(target, result, camera, track.xy, track.xyz), id=track.id, confirmed=confirmed
-        )
+        fixed_xyz = self.model.job.fixed_point(target)
+        xyz = track.xyz - fixed_xyz + target.xyz if fixed_xyz and track.xyz is not None else None
+        target = replace(move_safely(target, result, camera, track.xy, xyz), id=track.id, confirmed=confirmed)
         if target.direction and track.direction:
             target = replace(target, direction=(track.direction.real, track.direction.imag))
         if target.direction_xyz and track.direction_xyz is not None:
@@ -199,7 +203,7 @@ class Tracker:
         self._tracks = kept
 
 
-def _sighting(target: Target, result: Result, view: View, camera: Camera | None) -> _Track:
+def _sighting(target: Target, xyz: Xyz | None, result: Result, view: View, camera: Camera | None) -> _Track:
     instance = result.instances[target.instance]
     x1, y1, x2, y2 = instance.box
     # The centre of a large fruit or truss wanders more than a cut may.
@@ -208,10 +212,10 @@ def _sighting(target: Target, result: Result, view: View, camera: Camera | None)
     )
     direction = complex(*target.direction) if target.direction else None
     track = _Track(target.kind, instance.label, view, np.array(target.xy, float), direction, tolerance_px)
-    if target.xyz is not None:
-        track.depth_m, track.depth_hits = target.xyz[2], 1
+    if xyz is not None:
+        track.depth_m, track.depth_hits = xyz[2], 1
         if camera is not None and camera.pose is not None:
-            track.xyz = np.array(target.xyz)
+            track.xyz = np.array(xyz)
             track.depth_m = float(camera.pose[:3, 2] @ (track.xyz - camera.pose[:3, 3]))
             track.direction_xyz = np.array(target.direction_xyz) if target.direction_xyz else None
     return track

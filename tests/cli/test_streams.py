@@ -10,6 +10,7 @@ import pytest
 
 from mmagri import loading
 from mmagri.data.registration.calibration import Calibration
+from mmagri.geometry.camera import Camera
 from mmagri.runtime.sources.base import NO_POSE
 from tests.streams import CAMERA, COLOUR, OPTICAL, PLANT_M, START_S, Ros, painted_model, row_frame, row_pose
 
@@ -107,7 +108,7 @@ def test_unaligned_depth_needs_its_registration(predict, tmp_path, capsys):
     cv2.imwrite(str(folder / "depth/0.png"), wider)
     records = [(0, COLOUR, ros.image(0, bgr)), (0, "/depth", ros.image(0, wider, "16UC1", "depth_frame"))]
     bag = ros.write(tmp_path, records)
-    depth_camera = type(CAMERA)(300, 300, 200, 120, size_wh=(360, 240))
+    depth_camera = Camera(300, 300, 200, 120, size_wh=(360, 240))
     (tmp_path / "rig.json").write_text(json.dumps(Calibration(CAMERA, depth_camera, np.eye(4)).to_json()))
     (tmp_path / "lens.json").write_text(json.dumps(CAMERA.to_json()))
     for source in (folder, bag):

@@ -115,6 +115,22 @@ def test_depth_is_smoothed_in_the_robot_s_frame(tracker):
     assert np.abs(np.array(depths[5:]) - PLANT_M).max() < 0.001
 
 
+def test_an_approach_point_is_tracked_by_its_truss_as_the_line_of_sight_swings():
+    card, network = painted_model()
+    tracker = Tracker(Predictor(replace(card, job="truss"), network))
+    truss = np.array([0.2, 0, PLANT_M])
+    for left_px in range(0, 200, 40):
+        pose, xy = row_pose(left_px), (280 - left_px, 120)
+        sight = truss - pose[:3, 3]
+        xyz = tuple(truss - 0.1 * sight / np.linalg.norm(sight))
+        target = Target("approach", 0, xy, xyz=xyz, details={"truss_xyz": tuple(truss)})
+        result = Result((320, 240), [Instance("ripe", 1, (*np.subtract(xy, 20), *np.add(xy, 20)))], [target])
+        capture = Capture(GROUND[:, left_px : left_px + 320], camera=replace(CAMERA, pose=pose))
+        (steady,) = tracker.update(result, capture).targets
+        assert steady.xyz == pytest.approx(xyz, abs=2e-4)
+    assert states([steady]) == [(0, True)]
+
+
 def test_lost_tracks_are_forgotten(tracker):
     for index in range(60):
         show(tracker, 0, [(30 + 40 * (index % 7), 20 + 20 * (index // 7))])
