@@ -19,6 +19,7 @@ import numpy as np
 import typer
 
 import mmagri
+from mmagri.capture import Capture
 from mmagri.data import load_data
 from mmagri.data.images import write_image
 from mmagri.masks import Mask
@@ -125,7 +126,7 @@ def time(data: Path, runs: list[Path]) -> None:
             if is_yolo(run):
                 measured = ask_yolo("time", run, photos=paths)
             else:
-                stages = stage_times(mmagri.load(run / "bundle"), frames, len(frames))
+                stages = stage_times(mmagri.load(run / "bundle"), list(map(Capture, frames)), len(frames))
                 measured = {
                     "network": stages["network"],
                     "frame to masks": stages["total"] - stages["geometry"],

@@ -1,24 +1,33 @@
-"""`mmagri export` and `mmagri benchmark`."""
+"""`mmagri export`, `tools/deploy.py` and `mmagri benchmark`."""
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from mmagri.cli.options import (
+    BackendName,
     Model,
     SettingsFiles,
     StemModel,
+    Threads,
     TrustedConfig,
     choose_model,
 )
+from mmagri.errors import InputError
 
 BENCHMARK_PHOTOS = 30
 
+Checkpoint = Annotated[Path, typer.Argument(help="A checkpoint (best.pth).")]
+Int8 = Annotated[bool, typer.Option("--int8", help="Quantise, unless that loses more than a point on val.")]
+Int8Data = Annotated[
+    Path | None, typer.Option("--data", help="For --int8: labelled photos, to calibrate and score on.")
+]
+
 
 def export(
-    checkpoint: Annotated[Path, typer.Argument(help="A checkpoint (best.pth).")],
+    checkpoint: Checkpoint,
     out: Annotated[Path, typer.Option(help="A new folder for the bundle.")],
     compare_on: Annotated[
         Path | None, typer.Option(help="Photos of yours on which to compare the two.")
@@ -26,45 +35,102 @@ def export(
     stem: StemModel = None,
     settings: SettingsFiles = None,
     config: TrustedConfig = None,
+    int8: Int8 = False,
+    data: Int8Data = None,
+    backend: Annotated[
+        str,
+        typer.Option(metavar="NAME", help="What to compare and score on: cpu, openvino, cuda or tensorrt."),
+    ] = "cpu",
+    threads: Threads = None,
 ) -> None:
     """Turn a checkpoint into an ONNX bundle, which runs without torch."""
+    _check_int8(int8, data)
+    choice = choose_model(checkpoint, stem, settings, config, backend, threads)
+
     from mmagri.exporting import export_bundle
 
-    compared = export_bundle(choose_model(checkpoint, stem, settings, config), out, compare_on)
-    if compared:
-        print(f"The bundle agrees with the checkpoint on all {compared} instances in the sample frames.")
-    else:
-        print("The model found nothing in the sample frames. Use --compare-on PHOTOS to compare on your own.")
+    _summarise(export_bundle(choice, out, compare_on, data), out)
+
+
+def deploy(
+    deploy_cfg: Annotated[Path, typer.Argument(help="A config from configs/deploy/.")],
+    model_cfg: Annotated[Path, typer.Argument(help="The config that the model was trained with.")],
+    checkpoint: Checkpoint,
+    work_dir: Annotated[Path, typer.Option("--work-dir", "--out", help="A new folder for the bundle.")],
+    img: Annotated[Path | None, typer.Argument(help="A photo or a folder to compare on.")] = None,
+    device: Annotated[str, typer.Option(help="With cuda, ONNX Runtime compares on the GPU.")] = "cpu",
+    dump_info: Annotated[
+        bool, typer.Option("--dump-info", help="The SDK's files are always written.")
+    ] = True,
+    stem: StemModel = None,
+    settings: SettingsFiles = None,
+    int8: Int8 = False,
+    data: Int8Data = None,
+) -> None:
+    """Turn a checkpoint into an ONNX bundle, and compare the two on the deploy config's back end."""
+    _check_int8(int8, data)
+    if device not in ("cpu", "cuda", "cuda:0"):
+        raise InputError(f"--device {device}: use cpu or cuda. CUDA_VISIBLE_DEVICES chooses among GPUs.")
+
+    from mmagri.deploy.configs import backend_of, read_deploy_config
+    from mmagri.exporting import export_bundle
+
+    config = read_deploy_config(deploy_cfg)
+    backend = "cuda" if device != "cpu" and backend_of(config) == "cpu" else backend_of(config)
+    choice = choose_model(checkpoint, stem, settings, model_cfg, backend)
+    _summarise(export_bundle(choice, work_dir, img, data, config), work_dir)
+
+
+def _check_int8(int8: bool, data: Path | None) -> None:
+    if int8 and data is None:
+        raise InputError("--int8 needs labelled photos to calibrate and score on. Name them with --data.")
+    if data is not None and not int8:
+        raise InputError("--data goes with --int8. To compare on photos of yours, use --compare-on.")
+
+
+def _summarise(comparison: dict[str, Any], out: Path) -> None:
+    frames = comparison["frames"]
+    instances, targets = (sum(frame[key] for frame in frames) for key in ("instances", "targets"))
+    print(
+        f"The export agrees with the checkpoint on {len(frames)} frames ({comparison['backend']}): in the "
+        f"network's outputs, {instances} instances and {targets} targets."
+    )
+    if not targets:
+        print("To compare more, name photos of yours with --compare-on.")
+    if loss := comparison["int8"]:
+        before_ms, after_ms = loss["network_ms"].values()
+        print(
+            f"int8 takes {loss['metric']} on val from {100 * loss['float32']:.1f}% to "
+            f"{100 * loss['int8']:.1f}%, and the network from {before_ms} to {after_ms} ms on this machine."
+        )
     print(f"Bundle: {out}")
 
 
 def benchmark(
     model: Model,
     source: Annotated[
-        Path | None, typer.Argument(help="Photos. By default, synthetic 640x480 scenes.")
+        Path | None, typer.Argument(help="Photos, a video or a bag. By default, synthetic 640x480 scenes.")
     ] = None,
-    frames: Annotated[int, typer.Option(min=1, help="How many frames to time.")] = 200,
+    frames: Annotated[int, typer.Option(min=1, max=10**7, help="How many frames to time.")] = 200,
     stem: StemModel = None,
     settings: SettingsFiles = None,
     config: TrustedConfig = None,
+    backend: BackendName = None,
+    threads: Threads = None,
 ) -> None:
     """Time each stage from a frame to its targets."""
     import resource
 
     import numpy as np
 
-    from mmagri.data.images import read_image
-    from mmagri.data.synth import draw_photo
-    from mmagri.runtime.sources import find_photos
     from mmagri.runtime.timing import stage_times
+    from mmagri.runtime.trial_frames import timed_frames
 
-    predictor = choose_model(model, stem, settings, config).load()
-    if source is None:
-        images = [draw_photo(predictor.job.scenes, seed) for seed in range(min(frames, BENCHMARK_PHOTOS))]
-    else:
-        images = [read_image(path) for path in list(find_photos(source).values())[:BENCHMARK_PHOTOS]]
+    predictor = choose_model(model, stem, settings, config, backend, threads).load()
+    captures = timed_frames(predictor, source, min(frames, BENCHMARK_PHOTOS))
     print(f"{'ms':<12}{'median':>8}{'99%':>8}")
-    for stage, times in stage_times(predictor, images, frames).items():
+    for stage, times in stage_times(predictor, captures, frames).items():
         print(f"{stage:<12}{np.median(times):8.1f}{np.percentile(times, 99):8.1f}")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    print(f"Peak memory: {peak / 1e6:.0f} MB, with {len(images)} photos held")
+    print(f"Peak memory: {peak / 1e6:.0f} MB, with {len(captures)} frames held")
+    print(f"Back end: {getattr(predictor.network, 'description', 'PyTorch')}")

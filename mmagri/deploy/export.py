@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import math
 import tempfile
 import warnings
 from collections.abc import Iterator
@@ -10,18 +11,18 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import torch
 from mmengine import Config
 from mmengine.registry import DefaultScope
 from torch import Tensor, nn
 
 from mmagri.card import ModelCard, Output
+from mmagri.deploy.configs import read_deploy_config
 from mmagri.deploy.networks import TorchNetwork, class_probabilities, scope_of, whole_image
 from mmagri.errors import InputError
 from mmagri.files import write_bytes
 from mmagri.models.detectors.fieldnet import FieldNet
-from mmagri.upstream.configs import config_folder
+from mmagri.runtime.backends import Backend
 
 # Post-processing keys of a deploy config, and the keys of a model's `test_cfg` that mean the same.
 _TEST_SETTINGS = {
@@ -36,22 +37,35 @@ _TEST_SETTINGS = {
 class _Graph(nn.Module):
     """What is traced. A detector's `forward` works this way only under MMDeploy's rewrites."""
 
-    def __init__(self, model: nn.Module, output: Output) -> None:
+    def __init__(self, model: nn.Module, card: ModelCard) -> None:
         super().__init__()
         self.model = model
-        self.output = output
+        self.output = card.output
+        self.size_divisor = card.preparation.size_divisor
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
+        if self.output == "semantic":
+            return (self._segment(image),)
         if isinstance(self.model, FieldNet):
             return tuple(self.model(image, mode="predict").values())
-        if self.output == "semantic":
-            return (class_probabilities(self.model, image),)
         dets, labels, *masks = self.model(image, [whole_image((image.shape[2], image.shape[3]))])
         if self.output == "full_masks":
             masks = [masks[0].float() > _test_settings(self.model).get("mask_thr_binary", 0.5)]
-        # The rewrites pad their results with rows of score 0.
+        # The rewrites pad with any number of rows of score 0. One is kept: MMDeploy's SDK crashes on none.
         real = (dets[0, :, 4] > 0).nonzero()[:, 0]
-        return tuple(values.index_select(1, real) for values in (dets, labels.long(), *masks))
+        return tuple(
+            torch.cat([values.index_select(1, real), torch.zeros_like(values[:, :1])], dim=1)
+            for values in (dets, labels.long(), *masks)
+        )
+
+    def _segment(self, image: Tensor) -> Tensor:
+        """Of the input's own size, whatever it is: MMDeploy's SDK cannot take padding off a map."""
+        height, width = image.shape[2:]
+        step = self.size_divisor
+        padded = nn.functional.pad(image, (0, (step - width % step) % step, 0, (step - height % step) % step))
+        if isinstance(self.model, FieldNet):
+            return self.model(padded, mode="predict")["probabilities"][:, :, :height, :width]
+        return class_probabilities(self.model, padded)[:, :, :height, :width]
 
 
 def _test_settings(detector: nn.Module) -> dict:
@@ -59,12 +73,17 @@ def _test_settings(detector: nn.Module) -> dict:
     return settings.get("rcnn", settings)
 
 
-def _deploy_config(model: nn.Module, output: Output) -> Config:
-    folder = config_folder() / "deploy"
-    if output == "semantic" or isinstance(model, FieldNet):
-        return Config.fromfile(folder / "onnxruntime_dynamic.py")
-    config = Config.fromfile(folder / "detection_onnxruntime_dynamic.py")
-    settings = _test_settings(model)
+def without_thresholds(detector: nn.Module) -> nn.Module:
+    """A copy that keeps its best detections however low they score."""
+    detector = copy.deepcopy(detector)
+    for settings in map(_test_settings, detector.modules()):
+        settings.update({key: 0.0 for key in ("score_thr", "conf_thr") if key in settings})
+    return detector
+
+
+def _fitted_config(config: Config, model: nn.Module, output: Output) -> Config:
+    config, settings = copy.deepcopy(config), _test_settings(model)
+    config.backend_config = {"type": "onnxruntime"}  # every back end runs this one's graph
     post_processing = config.codebase_config.post_processing
     post_processing.update({ours: settings[key] for ours, key in _TEST_SETTINGS.items() if key in settings})
     post_processing.update(settings.get("nms") or {}, export_postprocess_mask=output == "full_masks")
@@ -72,7 +91,7 @@ def _deploy_config(model: nn.Module, output: Output) -> Config:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """Tracing warns of every Python condition, and MMDeploy of every rewrite that it has no use for."""
     disabled = logging.root.manager.disable
     logging.disable(logging.WARNING)
@@ -83,15 +102,16 @@ def _quiet() -> Iterator[None]:
         logging.disable(disabled)
 
 
-def _trace(model: nn.Module, output: Output, example: np.ndarray, output_names: list[str]) -> bytes:
+def _trace(model: nn.Module, card: ModelCard, config: Config, example: np.ndarray) -> bytes:
     from mmdeploy.apis.onnx import export
 
     from mmagri.upstream.rewrites import BACKEND
 
-    config = _deploy_config(model, output)
-    with tempfile.TemporaryDirectory() as folder, DefaultScope.overwrite_default_scope(scope_of(output)):
+    config = _fitted_config(config, model, card.output)
+    output_names = list(TorchNetwork(model, card.output)(example))
+    with tempfile.TemporaryDirectory() as folder, DefaultScope.overwrite_default_scope(scope_of(card.output)):
         export(
-            _Graph(model, output).eval(),
+            _Graph(model, card).eval(),
             torch.from_numpy(example),
             f"{folder}/model",
             backend=BACKEND,
@@ -99,32 +119,24 @@ def _trace(model: nn.Module, output: Output, example: np.ndarray, output_names: 
             input_names=config.onnx_config.input_names,
             output_names=output_names,
             opset_version=config.onnx_config.opset_version,
-            dynamic_axes=config.onnx_config.dynamic_axes.to_dict(),
+            dynamic_axes={"input": config.onnx_config.dynamic_axes.input.to_dict()},
         )
         return Path(folder, "model.onnx").read_bytes()
 
 
-def _check_runs(graph: bytes, image: np.ndarray) -> None:
-    """Raises if the graph has an operator that plain ONNX Runtime lacks, or is tied to its traced size."""
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
-    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-    session.run(None, {"input": image})
-
-
-def export_onnx(model: nn.Module, card: ModelCard, path: Path) -> None:
+def export_onnx(model: nn.Module, card: ModelCard, path: Path, config: Config | None = None) -> None:
     """Write `model` to `path` as a graph of standard operators, with one input, "input", of any size."""
     if find_spec("mmdeploy") is None:
         raise InputError("Export needs MMDeploy. In mmagri's checkout, run: pip install '.[export]'")
     model = copy.deepcopy(model).cpu().eval()
     rng = np.random.default_rng(0)
-    step = card.preparation.size_divisor
-    wide = rng.standard_normal((1, 3, 8 * step, 10 * step), dtype=np.float32)
+    step = math.lcm(card.preparation.size_divisor, 32)
+    wide = rng.standard_normal((1, card.preparation.input_channels, 8 * step, 10 * step), dtype=np.float32)
     try:
-        with _quiet():
-            output_names = list(TorchNetwork(model, card.output)(wide))
-            graph = _trace(model, card.output, wide, output_names)
-        _check_runs(graph, wide.swapaxes(2, 3).copy())
+        with quiet():
+            graph = _trace(model, card, config or read_deploy_config(), wide)
+        # Fails on an operator that plain ONNX Runtime lacks, or if the graph is tied to its traced size.
+        Backend("cpu", threads=1).open(graph)(wide.swapaxes(2, 3).copy())
     except Exception as error:  # Tracing an unsupported model can fail in any way.
         cause = str(error).strip().partition("\n")[0][:300] or type(error).__name__
         raise InputError(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from pycocotools import mask as coco_mask
@@ -14,11 +15,23 @@ MIN_IOU = 0.9
 SCORE_TOLERANCE = 0.01
 
 
+@dataclass(frozen=True)
+class Agreement:
+    problems: list[str]
+    figures: dict[str, float | None]
+    """Of the pairs that match: `instances`, `smallest_iou`, `targets` and `largest_gap_px`."""
+
+
 def disagreements(first: Result, second: Result, threshold: float) -> list[str]:
     """Empty when instances and targets match one-to-one. Only scores at `threshold` are excused."""
+    return agreement(first, second, threshold).problems
+
+
+def agreement(first: Result, second: Result, threshold: float) -> Agreement:
     overlaps = np.array([[_overlap(a, b) for b in second.instances] for a in first.instances])
     overlaps = overlaps.reshape(len(first.instances), len(second.instances))
     pairs = _match(overlaps >= MIN_IOU, overlaps)
+    ious = [float(overlaps[pair]) for pair in pairs]
     found = []
     targets = []
     for side, result in enumerate((first, second)):
@@ -38,7 +51,14 @@ def disagreements(first: Result, second: Result, threshold: float) -> list[str]:
     for side, listed in enumerate(targets):
         matched = {pair[side] for pair in pairs}
         found += [f"only one has the {x.kind} at {x.xy}" for i, x in enumerate(listed) if i not in matched]
-    return found
+    gaps_px = [float(gaps[pair]) for pair in pairs]
+    figures = {
+        "instances": len(ious),
+        "smallest_iou": min(ious, default=None),
+        "targets": len(gaps_px),
+        "largest_gap_px": max(gaps_px, default=None),
+    }
+    return Agreement(found, figures)
 
 
 def _overlap(first: Instance, second: Instance) -> float:

@@ -11,6 +11,7 @@ from mmagri.runtime.backends import Backend
 from mmagri.runtime.predictor import Network
 
 CARD_FILE = "mmagri.json"
+COMPARISON_FILE = "comparison.json"
 NETWORK_FILE = "end2end.onnx"
 STEM_FOLDER = "stem"
 

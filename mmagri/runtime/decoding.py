@@ -99,11 +99,16 @@ def _box(outputs: Arrays, index: int, frame: Frame) -> np.ndarray:
 
 
 def _roi_mask(outputs: Arrays, index: int, frame: Frame) -> Mask:
-    return frame.paste(outputs["masks"][index], outputs["dets"][index, :4])
+    """It fades to nothing at the sides of its box, as in MMDetection and MMDeploy's SDK."""
+    probabilities, box = outputs["masks"][index], outputs["dets"][index, :4]
+    cell_wh = (box[2:] - box[:2]) / probabilities.shape[::-1]
+    return frame.paste(np.pad(probabilities, 1), box + np.concatenate([-cell_wh, cell_wh]))
 
 
 def _full_mask(outputs: Arrays, index: int, frame: Frame) -> Mask:
-    return _enlarge(Mask.crop(outputs["masks"][index] > 0.5), frame)
+    mask = Mask.crop(outputs["masks"][index] > 0.5)
+    box = _with_margin(mask, frame)
+    return frame.paste(mask.window(box), box)
 
 
 def _semantic(outputs: Arrays, frame: Frame, threshold: float) -> Found:
@@ -119,12 +124,15 @@ def _semantic(outputs: Arrays, frame: Frame, threshold: float) -> Found:
             pieces.append((label - 1, probabilities[label][window][pixels].mean(), mask))
     for index in _best(np.array([score for _, score, _ in pieces]), threshold):
         label, score, mask = pieces[index]
-        yield label, score, _enlarge(mask, frame)
+        x1, y1, x2, y2 = box = _with_margin(mask, frame)
+        near = probabilities[:, y1:y2, x1:x2]
+        # The lead over the next class places the edge between two pixels. Other pieces are left out.
+        lead = near[label + 1] - np.delete(near, label + 1, axis=0).max(axis=0)
+        yield label, score, frame.paste((1 + lead) / 2 * (mask.window(box) | (lead <= 0)), box)
 
 
-def _enlarge(mask: Mask, frame: Frame) -> Mask:
-    box = np.add(mask.box_xyxy, (-1, -1, 1, 1)).clip(0, frame.input_wh * 2)
-    return frame.paste(mask.window(box.tolist()), box)
+def _with_margin(mask: Mask, frame: Frame) -> list[int]:
+    return np.add(mask.box_xyxy, (-1, -1, 1, 1)).clip(0, frame.input_wh * 2).tolist()
 
 
 DECODERS: dict[Output, Callable[[Arrays, Frame, float], Found]] = {

@@ -2,7 +2,7 @@
 
 They are registered for the ONNX Runtime back end, so they win over MMDeploy's defaults, and act only while it
 traces a model. The batch size is 1. A list of boxes always ends in one all-zero row, so that no later layer
-meets an empty tensor on an empty frame; the exporter drops that row last.
+meets an empty tensor on an empty frame.
 """
 
 from collections.abc import Sequence

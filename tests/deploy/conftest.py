@@ -1,13 +1,19 @@
-"""Small random-weight models of each kind."""
+"""Small random-weight models of each kind, and shipped configs that have learnt a toy garden."""
 
 import copy
+import json
+from functools import cache
 
+import cv2
+import numpy as np
 import pytest
 import torch
 from mmengine import Config
 from mmengine.registry import MODELS, DefaultScope
 
 import mmagri.models  # noqa: F401
+from mmagri.data.classes import ClassMap
+from mmagri.engine import configuring, training
 from mmagri.upstream.configs import config_folder
 
 NARROW_RESNET = dict(depth=18, base_channels=4, stem_channels=4, init_cfg=None)
@@ -75,12 +81,118 @@ def small_model():
         torch.manual_seed(0)
         with DefaultScope.overwrite_default_scope("mmseg" if "decode_head" in config else "mmdet"):
             model = MODELS.build(config._cfg_dict).eval()
-        # Tied scores have no defined order, so spread them out, on a blank input too.
-        for layer in model.modules():
-            if isinstance(layer, torch.nn.Conv2d | torch.nn.Linear):
-                torch.nn.init.kaiming_normal_(layer.weight, nonlinearity="linear")
-            if isinstance(layer, torch.nn.BatchNorm2d | torch.nn.SyncBatchNorm):
-                torch.nn.init.normal_(layer.bias, std=0.3)
-        return model
+        return spread_weights(model)
 
     return build
+
+
+def spread_weights(model):
+    """Tied scores have no defined order, so spread them out, on a blank input too."""
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.Conv2d | torch.nn.Linear):
+            torch.nn.init.kaiming_normal_(layer.weight, nonlinearity="linear")
+        if isinstance(layer, torch.nn.BatchNorm2d | torch.nn.SyncBatchNorm):
+            torch.nn.init.normal_(layer.bias, std=0.3)
+    return model
+
+
+@pytest.fixture(scope="session")
+def spread():
+    return spread_weights
+
+
+GARDEN_CLASSES = {
+    "pruning": ("main_stem", "lateral"),
+    "picking": ("truss", "peduncle"),
+    "truss": ("truss",),
+    "stem": ("peduncle",),
+    "impurity": ("lateral",),
+    "spraying": ("truss",),
+    "fruit": ("truss",),
+}
+
+
+def write_garden(folder, seed, size_wh):
+    """A stem with a lateral, and a red truss under its peduncle; with labels, depth and infrared."""
+    random = np.random.default_rng(seed)
+    width, height = size_wh
+    x, y, truss_x, truss_y = random.integers(-6, 6, 4) + np.int32([20, 0.7 * height, width - 30, 50])
+    image, depth_mm = random.integers(180, 220, (height, width, 3), np.uint8), np.full((height, width), 1500)
+    shapes = []
+    for label, bgr, box in (
+        ("main_stem", (30, 60, 120), (x - 8, 0, x + 8, height)),
+        ("lateral", (30, 160, 30), (x + 8, y + 4, x + 58, y + 12)),
+        ("truss", (30, 30, 200), (truss_x - 18, truss_y, truss_x + 18, truss_y + 40)),
+        ("peduncle", (60, 20, 20), (truss_x - 3, truss_y - 38, truss_x + 3, truss_y)),
+    ):
+        x1, y1, x2, y2 = map(int, box)
+        image[y1:y2, x1:x2], depth_mm[y1:y2, x1:x2] = bgr, 500
+        shapes.append({"label": label, "points": [[x1, y1], [x2, y1], [x2, y2], [x1, y2]]})
+    for name, pixels in ((".", image), ("depth", np.uint16(depth_mm)), ("ir", np.uint16(6e5 // depth_mm))):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        cv2.imwrite(str(folder / name / f"{seed}.png"), pixels)
+    (folder / f"{seed}.json").write_text(json.dumps({"shapes": shapes, "imagePath": f"{seed}.png"}))
+
+
+@pytest.fixture(scope="session")
+def garden(tmp_path_factory):
+    """Its `val` has a wide, a tall and two odd-sized photos."""
+    folder = tmp_path_factory.mktemp("garden")
+    for seed in range(8):
+        write_garden(folder / "train", seed, (160, 128) if seed % 2 else (128, 160))
+    for seed, size_wh in enumerate([(160, 128), (128, 160), (173, 141), (125, 151)], 100):
+        write_garden(folder / "val", seed, size_wh)
+    return folder
+
+
+NOT_PRETRAINED = {"model.backbone.pretrained": False}
+WHOLE = dict(type="Resize", scale=(160, 160), keep_ratio=True)
+RCNN_ROIS = {
+    "model.train_cfg.rcnn.sampler.num": 16,
+    "model.train_cfg.rpn_proposal.max_per_img": 40,
+    "model.test_cfg.rpn.max_per_img": 40,
+    "model.test_cfg.rcnn.max_per_img": 10,
+    "optim_wrapper.optimizer.lr": 0.002,
+}
+
+
+def _short_recipe(config):
+    """The steps and options with which a model learns the garden from random weights."""
+    if config.model.type == "FieldNet":
+        view = next(index for index, step in enumerate(config.train_pipeline) if step.type == "RandomView")
+        sizes = dict(size_wh=(96, 96), scale=(0.85, 1.15), max_degrees=5)
+        options = {f"train_pipeline.{view}.{key}": value for key, value in sizes.items()}
+        return 80 if config.model.head.type == "FieldClassHead" else 150, options | NOT_PRETRAINED
+    if configuring.is_semantic(config):
+        pipeline = [dict(type="LoadSample", semantic=True), WHOLE, dict(type="PackSegInputs")]
+        options = {"model.backbone.backbone_cfg.pretrained": False, "optim_wrapper.optimizer.lr": 0.01}
+        return 60, options | {"train_pipeline": pipeline, "train_dataloader.batch_size": 2}
+    is_rcnn = "roi_head" in config.model
+    pipeline = [dict(type="LoadSample", with_mask=is_rcnn), WHOLE, dict(type="PackDetInputs")]
+    options = RCNN_ROIS | NOT_PRETRAINED if is_rcnn else {}
+    return 100, options | {"train_pipeline": pipeline, "train_dataloader.batch_size": 2}
+
+
+@pytest.fixture(scope="session")
+def learnt(garden, tmp_path_factory):
+    """A config's name below configs/, to its checkpoint. Each is trained once."""
+
+    @cache
+    def train(name, channels=("rgb",)):
+        config = configuring.read_config(f"mmagri::{name}")
+        steps, options = _short_recipe(config)
+        options |= {"preparation.long_side": 160, "preparation.short_side": 160}
+        if channels != ("rgb",):
+            options["channels"] = list(channels)
+        options["train_cfg"] = dict(max_iters=steps, validations=1)
+        others = {*GARDEN_CLASSES["pruning"], *GARDEN_CLASSES["picking"]} - {*GARDEN_CLASSES[config.job.name]}
+        request = training.TrainingRequest(
+            f"mmagri::{name}",
+            garden,
+            tmp_path_factory.mktemp("learnt"),
+            class_map=ClassMap(drops=tuple(sorted(others))),
+            options=options,
+        )
+        return training.train(request).model
+
+    return train

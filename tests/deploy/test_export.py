@@ -29,6 +29,9 @@ def exported(model, path):
 
 def assert_same(actual, expected):
     assert list(actual) == list(expected)
+    if "dets" in actual:
+        assert not any(values[:, -1].any() for values in actual.values())
+        actual = {name: values[:, :-1] for name, values in actual.items()}
     for name, values in expected.items():
         assert (actual[name].shape, actual[name].dtype) == (values.shape, values.dtype)
         if values.dtype == bool:
@@ -63,7 +66,7 @@ def test_graph_gives_what_pytorch_gives(name, small_model, tmp_path, capfd, recw
     network = TorchNetwork(model, output_kind(model))
     for image in IMAGES.values():
         assert_same(run(image), network(image))
-    assert all(values.size for values in run(IMAGES["wide"]).values())
+    assert next(iter(run(IMAGES["wide"]).values())).any()
 
 
 @pytest.mark.parametrize(
@@ -74,10 +77,10 @@ def test_graph_gives_what_pytorch_gives(name, small_model, tmp_path, capfd, recw
     ],
     ids=["no detection", "no proposal"],
 )
-def test_empty_frame_gives_empty_arrays(changes, small_model, tmp_path):
+def test_empty_frame_gives_only_the_row_of_zeros(changes, small_model, tmp_path):
     model = small_model("mask-rcnn", changes)
     outputs = exported(model, tmp_path / "model.onnx")(IMAGES["wide"])
-    assert [values.shape for values in outputs.values()] == [(1, 0, 5), (1, 0), (1, 0, 28, 28)]
+    assert [values.shape for values in outputs.values()] == [(1, 1, 5), (1, 1), (1, 1, 28, 28)]
     assert_same(outputs, TorchNetwork(model, "roi_masks")(IMAGES["wide"]))
 
 

@@ -1,0 +1,60 @@
+"""Frames on which to compare or time a model, with every channel that it reads."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from mmagri.capture import Capture, read_capture
+from mmagri.card import Preparation
+from mmagri.data.synth import draw_scene
+from mmagri.errors import InputError
+from mmagri.runtime.predictor import Predictor
+from mmagri.runtime.sources import find_photos, open_source
+
+Item = TypeVar("Item")
+
+
+def evenly(items: Sequence[Item], most: int) -> list[Item]:
+    """Spread over all of them, since neighbouring photos are much alike."""
+    count = min(most, len(items))
+    return [items[index * len(items) // count] for index in range(count)]
+
+
+def synthetic_frame(scenes: str, seed: int, size_wh: tuple[int, int], depth: bool) -> Capture:
+    """With `depth`, it also has infrared and a camera."""
+    scene = draw_scene(scenes, seed, size_wh, depth)
+    if scene.sensed is None:
+        return Capture(scene.image)
+    return Capture.from_raw(scene.image, scene.sensed.depth_mm, scene.sensed.ir, scene.sensed.camera, 0.001)
+
+
+def empty_frame() -> Capture:
+    """A grey wall. It has faint noise, since a frame of one colour never reaches the network."""
+    random = np.random.default_rng(0)
+    depth_mm, ir = random.integers(1480, 1520, (2, 240, 320), np.uint16)
+    return Capture.from_raw(random.integers(110, 140, (240, 320, 3), np.uint8), depth_mm, ir)
+
+
+def photo_frames(source: Path, preparation: Preparation, most: int) -> dict[str, Callable[[], Capture]]:
+    """By name, each read only when called."""
+    return {
+        name: partial(read_capture, path, preparation.channels, preparation.depth_scale)
+        for name, path in evenly(list(find_photos(source).items()), most)
+    }
+
+
+def timed_frames(model: Predictor, source: Path | None, most: int, depth: bool = False) -> list[Capture]:
+    """The first frames of `source`, or synthetic scenes: with depth if asked, or if the model reads it."""
+    preparation = model.card.preparation
+    if source is None:
+        depth = depth or preparation.input_channels > 3
+        return [synthetic_frame(model.job.scenes, seed, (640, 480), depth) for seed in range(most)]
+    with open_source(source, preparation) as frames:
+        captures = [frame.capture for frame in islice(frames, most)]
+    if frames.first_problem or not captures:
+        raise InputError(frames.first_problem or f"{source} has no frames. Name another source.")
+    return captures
