@@ -22,13 +22,13 @@ from mmagri.masks import Mask
 
 
 def speed(data: Path, repeats: int) -> None:
-    """Wall time from a request to its answer: for clustering, that includes the picture of the borders."""
+    """Processor time from a request to its answer, which for clustering includes the borders' picture."""
     times: dict[str, list[float]] = {}
 
     def timed(name, answer, request):
-        start = time.perf_counter()
+        start = time.process_time()
         result = answer(request)
-        times.setdefault(name, []).append(time.perf_counter() - start)
+        times.setdefault(name, []).append(time.process_time() - start)
         return result
 
     with tempfile.TemporaryDirectory() as out:

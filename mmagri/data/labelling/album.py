@@ -109,7 +109,10 @@ class Album:
 
 def _is_writable(path: Path) -> bool:
     folder = next(parent for parent in path.parents if parent.exists())
-    return os.access(folder, os.W_OK) and (not path.exists() or os.access(path, os.W_OK))
+    # Root may write anywhere, but what is marked read-only is still meant to stay.
+    return all(
+        os.access(one, os.W_OK) and one.stat().st_mode & 0o222 for one in (folder, path) if one.exists()
+    )
 
 
 def _other_formats(folder: Folder) -> list[str]:

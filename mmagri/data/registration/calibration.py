@@ -10,7 +10,7 @@ import numpy as np
 from mmagri.data.cameras import as_camera
 from mmagri.data.depth import check_depth_scale
 from mmagri.data.limits import MAX_PIXELS
-from mmagri.data.parsing import is_number, read_json
+from mmagri.data.parsing import is_number, number, read_json
 from mmagri.errors import InputError
 from mmagri.geometry.camera import Camera
 from mmagri.geometry.registration import Homography, Registration, Reprojection
@@ -79,7 +79,7 @@ class Calibration:
         """Raises KeyError, TypeError or ValueError."""
         if not isinstance(stored, dict) or "format_version" not in stored:
             raise InputError("not a registration. Name the file that `mmagri register calibrate` wrote.")
-        if stored["format_version"] != FORMAT_VERSION:
+        if number(stored["format_version"]) != FORMAT_VERSION:
             raise InputError(
                 f"the calibration has format version {stored['format_version']!r:.20}, and this mmagri reads "
                 f"version {FORMAT_VERSION}. Upgrade mmagri."

@@ -150,11 +150,9 @@ def test_a_failed_save_leaves_the_old_file(scene, monkeypatch):
     assert {path: path.read_bytes() for path in scene.root.glob("*.json")} == before
 
 
-def test_a_read_only_folder_is_labelled_into_another(scene, tmp_path, monkeypatch, command, capsys):
+def test_a_read_only_folder_is_labelled_into_another(scene, tmp_path, command, capsys):
     (scene.root / "b.json").write_text(text := json.dumps(THEIRS))
-    monkeypatch.setattr(
-        os, "access", lambda path, mode: mode != os.W_OK or not path.is_relative_to(scene.root)
-    )
+    scene.root.chmod(0o555)
     assert command("label", scene.root) == 2
     assert "is read-only. Keep the labels in another folder with --out" in capsys.readouterr().err
 
