@@ -35,7 +35,9 @@ def place_cut(cut: Target, result: Result, view: DepthView, anchor: Anchor | Non
     assert mask is not None
     axis = fit_axis(view, mask, cut.xy, cut.direction or (1, 0), anchor)
     details = cut.details | {"diameter_m": 2 * axis.radius_m}
-    return replace(cut, xyz=as_xyz(axis.xyz), direction_xyz=as_xyz(axis.direction), details=details)
+    return replace(
+        cut, xyz=as_xyz(axis.xyz), direction_xyz=cut.direction and as_xyz(axis.direction), details=details
+    )
 
 
 def in_robot_frame(result: Result, pose: np.ndarray) -> Result:
