@@ -80,6 +80,8 @@ def fit_sphere(view: DepthView, fruit: Instance, stands_out: bool) -> Sphere:
         or np.sqrt(np.trace(covariance[:3, :3])) > _MAX_ERROR * sphere[3] + noise_m(sphere[2]) / 2
     ):
         raise NoDepth(depth_view.NOT_ROUND)
+    if not (stands_out or _shows_bulge(sphere)):
+        raise NoDepth(depth_view.LIKE_BACKGROUND)
     if not (stands_out and fruit.mask):
         _check_bulge(sphere, points, surface_m[0], surface_spread.item())
     return Sphere(sphere[:3], float(sphere[3]))
@@ -148,12 +150,17 @@ def _misses(
     )
 
 
+def _shows_bulge(sphere: np.ndarray) -> bool:
+    """Whether the middle half of its face stands clear of the depth's noise."""
+    return bool(0.3 * sphere[3] > 2 * noise_m(sphere[2]))
+
+
 def _check_bulge(sphere: np.ndarray, points: np.ndarray, misses_m: np.ndarray, spread_m: float) -> None:
     """Refuse the sphere if a plane suits the readings as well."""
     centre, radius_m = sphere[:3], sphere[3]
     parts = [(np.ones(len(points), bool), 1.0)]
-    # A leaf with the fruit's rim behind it is round enough as a whole. Only fine depth shows its flat middle.
-    if 0.3 * radius_m > 2 * noise_m(centre[2]):
+    # A leaf with the fruit's rim behind it is round enough as a whole. Its middle gives it away.
+    if _shows_bulge(sphere):
         parts.append(((centre - points) @ centre > 0.7 * radius_m * np.linalg.norm(centre), 1.1))
     design = np.column_stack([points[:, :2] / points[:, 2:], np.ones(len(points))])
     for part, margin in parts:

@@ -239,6 +239,12 @@ def test_a_fruit_that_the_sensor_missed_has_no_centre(has_mask, filling):
     assert (target.xyz, list(target.details), bool(target.no_xyz)) == (None, ["diameter_px"], True)
 
 
+def test_a_small_box_on_a_large_leaf_has_no_centre():
+    for seed in range(10):
+        depth_m = 0.5 + cv2.GaussianBlur(np.random.default_rng(seed).normal(0, 0.02, (240, 320)), (0, 0), 3)
+        assert locate("fruit", [Instance("ripe", 1, (150, 110, 170, 130))], depth_m).targets[0].xyz is None
+
+
 def test_a_cucumber_has_a_surface_but_no_centre():
     (target,) = locate(
         "fruit", *view(("ripe", tube(np.array([0, -0.08, 0.5]), (0, 0.08, 0.5), 0.018)))
