@@ -33,8 +33,11 @@ class MoveChannels(BaseTransform):
     def __init__(self, step: dict[str, Any]) -> None:
         self.step, self._tracer = TRANSFORMS.build(step), TRANSFORMS.build(step)
         self._traced = 0
-        if hasattr(self.step, "get_indexes"):  # by which MultiImageMixDataset knows to give it more photos
-            self.get_indexes = self.step.get_indexes
+
+    @property
+    def get_indexes(self) -> Any:
+        """Exists only where the step's does, since MultiImageMixDataset then gives it more photos."""
+        return self.step.get_indexes
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any] | None:
         twin = self._twin(results)

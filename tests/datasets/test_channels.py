@@ -1,5 +1,7 @@
 """Every photo here has a depth that follows from its colour, so a plane that strays from the colour shows."""
 
+import pickle
+
 import cv2
 import numpy as np
 import pytest
@@ -83,7 +85,7 @@ FIELD_VIEW = [dict(type="LoadIdMap", long_side=80, short_side=80), dict(type="Ra
     ids=["crop", "expand", "turn", "choice", "cached mosaic", "mosaic", "field view"],
 )
 def test_geometry_moves_all_channels_together_and_blends_none(samples, pipeline, outer):
-    dataset = dataset_of(samples, pipeline, outer)
+    dataset = pickle.loads(pickle.dumps(dataset_of(samples, pipeline, outer)))  # as a spawned worker gets it
     depth_of = {x: (1 / (0.3 + 0.01 * x) - 1) / 0.5 if x % 40 else NO_READING for x in BLUES}
     for index in [*range(6)] * 2:
         red, _, blue, depth, ir = dataset[index]["inputs"].numpy()
