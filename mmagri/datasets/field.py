@@ -10,6 +10,7 @@ from mmengine.registry import TRANSFORMS
 
 from mmagri.card import Preparation
 from mmagri.data.samples import Sample
+from mmagri.datasets.cache import DiskCache
 from mmagri.datasets.labelled import paint_labels
 from mmagri.runtime.preparation import extra_planes, fitted_size, resize_photo
 
@@ -36,8 +37,7 @@ class LoadIdMap(BaseTransform):
     ) -> None:
         self.long_side, self.short_side = long_side, short_side
         self.preparation = Preparation(**preparation) if preparation else None
-        self._room = cache_mb * 2**20
-        self._cache: dict[str, dict[str, np.ndarray]] = {}
+        self._cache = DiskCache(cache_mb)
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         sample, classes = results["sample"], results["classes"]
@@ -61,9 +61,7 @@ class LoadIdMap(BaseTransform):
         else:
             bgr, maps = sample.read(), {}
         maps |= {"img": resize_photo(bgr, size_wh), "ids": ids}
-        if (needed := sum(values.nbytes for values in maps.values())) <= self._room:
-            self._room -= needed
-            self._cache[sample.name] = maps
+        self._cache.put(sample.name, maps)
         return maps
 
 
@@ -72,6 +70,7 @@ class RandomView(BaseTransform):
     """Scale, stretch, turn, mirror and crop `img`, `ids` and any `planes` in one warp.
 
     A share `on_object` of the views is aimed at a random object, so that small and rare ones are seen.
+    `any_side_up` adds quarter turns, which keep a box exact.
     """
 
     needs_tracing = False
@@ -83,18 +82,22 @@ class RandomView(BaseTransform):
         stretch: float = 1.15,
         max_degrees: float = 15.0,
         on_object: float = 0.5,
+        any_side_up: bool = False,
     ) -> None:
         if any(side % 32 for side in size_wh):
             raise ValueError(f"RandomView's sides must be multiples of 32, not {size_wh}")
         self.size_wh, self.scale, self.stretch = tuple(size_wh), scale, stretch
-        self.max_degrees, self.on_object = max_degrees, on_object
+        self.max_degrees, self.on_object, self.any_side_up = max_degrees, on_object, any_side_up
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         random = _generator()
         image, ids = results["img"], results["ids"]
         scale = np.exp(random.uniform(*np.log(self.scale)))
         stretch = self.stretch ** random.uniform(-0.5, 0.5)
-        turn = cv2.getRotationMatrix2D((0, 0), random.uniform(-1, 1) * self.max_degrees, scale)[:, :2]
+        degrees = random.uniform(-1, 1) * self.max_degrees + (
+            90 * random.integers(4) if self.any_side_up else 0
+        )
+        turn = cv2.getRotationMatrix2D((0, 0), float(degrees), scale)[:, :2]
         linear = np.diag([random.choice([-1, 1]) * stretch, 1 / stretch]) @ turn
         centre = self._centre(ids, len(results["id_labels"]), np.divide(self.size_wh, 2 * scale), random)
         warp = np.column_stack([linear, np.divide(self.size_wh, 2) - linear @ centre])

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -57,3 +58,20 @@ def test_a_view_moves_the_photo_and_its_ids_together(seed):
     view = RandomView((96, 64), on_object=1)({"img": photo, "ids": ids, **by_id})
     assert view["ids"].shape == (64, 96) and view["ids"].sum() > 100
     assert Mask.crop(view["img"][..., 0] > 140).iou(Mask.crop(view["ids"])) > 0.95
+
+
+def test_a_quarter_turn_keeps_a_long_box_on_its_object():
+    ids = np.zeros((64, 64), np.uint16)
+    ids[12:52, 27:37] = 1
+    view = RandomView((64, 64), scale=(1, 1), stretch=1, max_degrees=0, on_object=0, any_side_up=True)
+    torch.manual_seed(0)
+    widths = set()
+    for _ in range(12):
+        boxes = np.array([[0, 0, 0, 0], [27, 12, 37, 52]], np.float32)
+        seen = view(
+            {"img": np.zeros((64, 64, 3), np.uint8), "ids": ids, "id_labels": [0, 0], "id_boxes": boxes}
+        )
+        x, y, width, height = cv2.boundingRect(seen["ids"].astype(np.uint8))
+        np.testing.assert_allclose(seen["id_boxes"][1], (x, y, x + width, y + height), atol=0.6)
+        widths.add(width)
+    assert widths == {10, 40}

@@ -8,9 +8,20 @@ model = dict(
 )
 # Boxes need less detail than masks, and a view of a smaller photo holds more objects.
 preparation = dict(long_side=512, short_side=512)
+# A box teaches less than a mask, so a few dozen photos need strong augmentation.
 train_pipeline = [
     dict(type="LoadIdMap"),
-    dict(type="RandomView", size_wh=(320, 320), scale=(0.55, 1.3), max_degrees=25),
-    dict(type="RandomLight"),
+    dict(
+        type="RandomView",
+        size_wh=(256, 256),
+        scale=(0.55, 1.4),
+        stretch=1.3,
+        max_degrees=30,
+        any_side_up=True,
+    ),
+    dict(type="RandomLight", exposure=1.5, contrast=1.35, saturation=1.35, tint=1.12),
     dict(type="PackBoxTargets"),
 ]
+train_dataloader = dict(batch_size=6)
+train_cfg = dict(min_iters=6000)
+auto_scale_lr = dict(base_batch_size=6)
