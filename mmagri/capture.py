@@ -32,6 +32,8 @@ class Capture:
     ir: np.ndarray | None = None
     """(height, width), aligned with the colour, in the sensor's own units."""
     camera: Camera | None = None
+    is_unit_in_doubt: bool = False
+    """The depth was taken for millimetres, and looks like tenths of one. It then places no target."""
 
     def __post_init__(self) -> None:
         bgr = self.bgr
@@ -58,9 +60,9 @@ class Capture:
         depth_scale: float | None = None,
     ) -> Self:
         """From arrays as the sensor gives them. `depth_scale` is in metres per unit."""
-        depth_m = None if depth is None else _checked_metres(depth, depth_scale)
+        depth_m, in_doubt = (None, False) if depth is None else _checked_metres(depth, depth_scale)
         ir = None if ir is None else as_plane(ir, "ir")
-        return cls(bgr, depth_m, ir, None if camera is None else as_camera(camera))
+        return cls(bgr, depth_m, ir, None if camera is None else as_camera(camera), in_doubt)
 
     @property
     def size_wh(self) -> tuple[int, int]:
@@ -73,12 +75,10 @@ class Capture:
         return Capture(self.bgr[y1:y2, x1:x2], depth_m, ir)
 
 
-def _checked_metres(depth: np.ndarray, scale: float | None) -> np.ndarray:
+def _checked_metres(depth: np.ndarray, scale: float | None) -> tuple[np.ndarray, bool]:
     depth_m = depth_to_metres(depth, scale)
     check_range(depth_m)
-    if scale is None and depth.dtype.kind != "f":
-        warn_if_far(depth_m)
-    return depth_m
+    return depth_m, scale is None and depth.dtype.kind != "f" and warn_if_far(depth_m)
 
 
 def read_capture(
@@ -109,7 +109,8 @@ def with_channel(
     """`capture` with the `values` that were read from `path`, which a refusal names."""
     try:
         if channel == "depth":
-            return replace(capture, depth_m=_checked_metres(values, depth_scale))
+            depth_m, in_doubt = _checked_metres(values, depth_scale)
+            return replace(capture, depth_m=depth_m, is_unit_in_doubt=in_doubt)
         return replace(capture, ir=as_plane(values, channel))
     except InputError as error:
         raise InputError(f"{path}: {error}") from error

@@ -9,6 +9,7 @@ from typing import Any
 import cv2
 
 from mmagri.card import ModelCard
+from mmagri.data.depth import check_depth_scale
 from mmagri.errors import InputError
 from mmagri.runtime.backends import DEFAULT, Backend
 from mmagri.runtime.bundle import open_bundle, stem_folder
@@ -28,6 +29,7 @@ def load(
     config: AnyPath | None = None,
     backend: str = DEFAULT,
     threads: int | None = None,
+    depth_scale: float | None = None,
 ) -> Predictor:
     """Open a checkpoint (`best.pth`) or a bundle (a folder). Nothing in either is run as code.
 
@@ -35,11 +37,16 @@ def load(
     job. `stem` is the stem model to run after a truss model. `config` names a config file that you trust,
     for a checkpoint whose model has parts of your own or unusual upstream ones. `backend` is what runs a
     bundle: one of `runtime.backends.NAMES`. `threads` limits the network's threads, and with them OpenCV's
-    and (for a checkpoint) torch's, whose limits hold for the whole process.
+    and (for a checkpoint) torch's, whose limits hold for the whole process. `depth_scale`, in metres per
+    unit of depth, replaces the stored one.
     """
     stem_path, config_path = (None if name is None else Path(name) for name in (stem, config))
     choice = ModelChoice(Path(path), stem_path, settings or {}, config_path, Backend(backend, threads))
-    return choice.load(score_threshold)
+    model = choice.load(score_threshold)
+    if depth_scale is not None:
+        check_depth_scale(depth_scale)
+        model.card = replace(model.card, preparation=replace(model.card.preparation, depth_scale=depth_scale))
+    return model
 
 
 @dataclass(frozen=True)

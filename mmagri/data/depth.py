@@ -198,8 +198,9 @@ def looks_too_far(depth_m: np.ndarray) -> bool:
     return len(seen) >= _MIN_READINGS_JUDGED and (seen < FAR_M).mean() < 0.05
 
 
-def warn_if_far(depth_m: np.ndarray) -> None:
-    if looks_too_far(depth_m):
+def warn_if_far(depth_m: np.ndarray) -> bool:
+    if is_far := looks_too_far(depth_m):
         warnings.warn(
             f"Read as millimetres, the depth has nothing within {FAR_M:g} m. {SCALE_FIX}", stacklevel=1
         )
+    return is_far

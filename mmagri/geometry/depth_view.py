@@ -9,6 +9,7 @@ from mmagri.geometry.camera import Camera
 
 NO_DEPTH = "the frame has no depth"
 NO_CAMERA = "no camera was given with the depth"
+UNIT_IN_DOUBT = "the depth may not be in millimetres: state its scale"
 TOO_FEW_READINGS = "too few depth readings on it"
 LIKE_BACKGROUND = "its depth cannot be told from the background's"
 SCATTERED = "its depth readings disagree"

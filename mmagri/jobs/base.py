@@ -14,7 +14,7 @@ from mmagri.card import ModelCard
 from mmagri.data.classes import class_key
 from mmagri.data.samples import Sample
 from mmagri.errors import InputError
-from mmagri.geometry.depth_view import NO_CAMERA, NO_DEPTH, DepthView
+from mmagri.geometry.depth_view import NO_CAMERA, NO_DEPTH, UNIT_IN_DOUBT, DepthView
 from mmagri.geometry.surface import find_surface
 from mmagri.jobs.placing import Xyz, as_xyz, in_robot_frame, place_all, without_unplaced_cuts
 from mmagri.results import Instance, Result, Target
@@ -117,8 +117,8 @@ class Job:
     def locate(self, result: Result, capture: Capture, card: ModelCard) -> Result:
         """The plan in metres: each target gets an `xyz`, or else a `no_xyz`. Jobs leave this as it is."""
         keeps_millimetres = card.job_settings.get("clearance_mm") is not None
-        if capture.depth_m is None or capture.camera is None:
-            reason = NO_DEPTH if capture.depth_m is None else NO_CAMERA
+        if capture.depth_m is None or capture.camera is None or capture.is_unit_in_doubt:
+            reason = NO_DEPTH if capture.depth_m is None else UNIT_IN_DOUBT if capture.camera else NO_CAMERA
             result = replace(result, targets=[replace(target, no_xyz=reason) for target in result.targets])
         else:
             view = DepthView(capture.depth_m, capture.camera)

@@ -120,7 +120,7 @@ def test_a_truncated_file_is_named(tmp_path, name, kept):
 
 
 def test_a_needed_channel_must_exist_and_a_camera_takes_depth_where_there_is_some(tmp_path):
-    photo, camera = save(tmp_path / "a.png", BGR), dict(fx=20, fy=20, cx=10, cy=6)
+    photo, camera = save(tmp_path / "a.png", BGR), dict(fx=200, fy=200, cx=10, cy=6)
     with pytest.raises(InputError, match=r"a\.png: has no infrared"):
         read_capture(photo, ("rgb", "ir"))
     assert read_capture(photo, camera=camera).depth_m is None

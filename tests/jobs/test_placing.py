@@ -287,3 +287,13 @@ def test_synthetic_scenes_with_a_sensor_s_faults(job, kind):
     errors_mm = np.array([verdict[0] for verdict in verdicts if isinstance(verdict, tuple)])
     assert len(errors_mm) >= 0.9 * len(verdicts) > 20
     assert np.mean(errors_mm <= 5) >= 0.95 and errors_mm.max() < 20
+
+
+def test_depth_that_may_be_in_tenths_of_a_millimetre_places_nothing_until_its_scale_is_stated():
+    instances, depth_m = view(("ripe", ball((0.02, 0.01, 0.5), 0.03)))
+    model, tenths = finder("fruit", instances), np.rint(depth_m * 10_000).astype(np.uint16)
+    with pytest.warns(UserWarning, match="depth-scale"):
+        (target,) = model(BLACK, depth=tenths, camera=CAMERA).targets
+    assert (target.xyz, target.no_xyz) == (None, depth_view.UNIT_IN_DOUBT)
+    (target,) = model.predict(Capture.from_raw(BLACK, tenths, None, CAMERA, depth_scale=0.0001)).targets
+    assert target.xyz == pytest.approx((0.02, 0.01, 0.5), abs=0.002)
