@@ -1,6 +1,6 @@
 """Steady targets on synthetic pans along a row: ids, jitter and lag, with and without poses.
 
-python benchmarks/pan.py [--model BUNDLE] [--pans N] [--speed PX]
+python benchmarks/pan.py [--model BUNDLE] [--pans N] [--seed S] [--speed PX]
 
 A row is three pruning scenes side by side. Its plants stand at 0.5 m, before a backdrop at 2 m, and the
 camera shakes as it passes. Without a model, the labels stand in for one: their edges wander, and a tenth of
@@ -155,7 +155,7 @@ class Tally:
         }
 
 
-def measure(model: Predictor | None, pans: int, speed_px: float) -> dict[str, Tally]:
+def measure(model: Predictor | None, seeds: range, speed_px: float) -> dict[str, Tally]:
     preparation = Preparation(WIDTH, HEIGHT, (0, 0, 0), (1, 1, 1), rgb=False)
     card = ModelCard(
         CLASSES, "full_masks", preparation, {}, "pruning", tuple(zip(CLASSES, CLASSES, strict=True))
@@ -163,7 +163,7 @@ def measure(model: Predictor | None, pans: int, speed_px: float) -> dict[str, Ta
     predictor = model or Predictor(card, lambda batch: {})
     job, card = predictor.job, predictor.card
     tallies = {"colour alone": Tally(), "depth and poses": Tally()}
-    for seed in range(pans):
+    for seed in seeds:
         row, rng = draw_row(seed), np.random.default_rng(seed)
         trackers = [mmagri.Tracker(predictor) for _ in tallies]
         for index, (posed, owners, corner) in enumerate(pan(row, rng, speed_px)):
@@ -189,12 +189,16 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--model", help="a pruning model trained on `mmagri synth pruning`")
-    parser.add_argument("--pans", type=int, default=5)
+    parser.add_argument("--pans", type=int, default=8)
+    parser.add_argument(
+        "--seed", type=int, default=100, help="of the first row; the tracker was tuned on 0 to 3"
+    )
     parser.add_argument(
         "--speed", type=float, default=24, help="pixels a frame; 24 is 0.2 m/s at 10 frames a second"
     )
     arguments = parser.parse_args()
-    tallies = measure(arguments.model and mmagri.load(arguments.model), arguments.pans, arguments.speed)
+    seeds = range(arguments.seed, arguments.seed + arguments.pans)
+    tallies = measure(arguments.model and mmagri.load(arguments.model), seeds, arguments.speed)
     columns = [tally.figures() for tally in tallies.values()]
     print(f"| | {' | '.join(tallies)} |\n|---|---|---|")
     for name in columns[0]:

@@ -26,6 +26,7 @@ MEMORY_FRAMES = 15
 ROBOT_MEMORY_FRAMES = 300
 """For a target that was confirmed in the robot's frame, from which the arm may look away."""
 _GAIN = 0.3
+_FEWEST_PEERS = 3
 _AGREEING_SHARE, _GATE_SHARE = 0.0125, 0.04
 """Of the frame's long side."""
 _AGREEING_COSINE = math.cos(math.radians(30))
@@ -43,6 +44,8 @@ class _Track:
     view: View
     """The frame in whose pixels `xy` and `direction` are."""
     xy: np.ndarray
+    seen_xy: np.ndarray
+    """Its last sighting, in the pixels of that frame."""
     direction: complex | None
     tolerance_px: float
     depth_m: float | None = None
@@ -55,6 +58,10 @@ class _Track:
     """Agreeing sightings less misses: all of them, and those with `xyz`."""
     misses: int = 0
     was_confirmed: bool = False
+    coasting_xy: np.ndarray | None = None
+    """Where it would be had it moved as the other targets did, for when its own flow goes astray."""
+    step_xy: np.ndarray | None = None
+    """Its last movement between two sightings, which stands in where there are no others."""
     guesses_xy: list[np.ndarray] = field(default_factory=list)
     """Where it is expected in the newest frame, the best guess first. Empty if its motion is not known."""
 
@@ -119,8 +126,17 @@ class Tracker:
                 track.view = view  # it is known by its xyz alone, so let the old frame go
         for old_view, tracks in by_view.items():
             motion = find_motion(old_view, view, np.array([track.xy for track in tracks]))
-            for track, *guesses in zip(tracks, motion.own_xy, motion.common_xy, strict=True):
-                track.guesses_xy += [xy for xy in guesses if math.isfinite(xy[0])]
+            steps = [
+                own - x.xy for x, own in zip(tracks, motion.own_xy, strict=True) if math.isfinite(own[0])
+            ]
+            shared_step = np.median(steps, axis=0) if len(steps) >= _FEWEST_PEERS else None
+            for track, own, common in zip(tracks, motion.own_xy, motion.common_xy, strict=True):
+                guesses = [xy for xy in (own, common) if math.isfinite(xy[0])]
+                step = track.step_xy if shared_step is None else shared_step
+                if guesses and step is not None:
+                    track.coasting_xy = (track.xy if track.coasting_xy is None else track.coasting_xy) + step
+                    guesses.insert(math.isfinite(own[0]), track.coasting_xy)
+                track.guesses_xy += guesses
                 if track.guesses_xy:
                     track.xy, track.view = track.guesses_xy[0], view
                     track.direction = track.direction and track.direction * cmath.rect(1, motion.turn)
@@ -135,8 +151,9 @@ class Tracker:
             distances = np.linalg.norm(points[:, None] - guesses, axis=2).min(axis=1)
             for index in np.flatnonzero(distances <= gates_px):
                 sighting = sightings[index]
-                if _may_be(track, sighting):
-                    agrees = distances[index] <= sighting.tolerance_px and _agrees(track, sighting)
+                is_close = distances[index] <= sighting.tolerance_px
+                if _may_be(track, sighting, is_close):
+                    agrees = is_close and _agrees(track, sighting)
                     pairs.append(
                         (not agrees, track.hits < self.confirm_frames, distances[index], index, track)
                     )
@@ -156,6 +173,8 @@ class Tracker:
 
     def _absorb(self, track: _Track, sighting: _Track) -> _Track:
         most = 2 * self.confirm_frames
+        track.step_xy = (sighting.xy - track.seen_xy) / (track.misses + 1)
+        track.seen_xy, track.coasting_xy = sighting.xy, None
         track.hits, track.misses = min(track.hits + 1, most), 0
         gain = max(1 / track.hits, _GAIN)
         guess = min(track.guesses_xy or [sighting.xy], key=lambda xy: math.dist(xy, sighting.xy))
@@ -211,7 +230,8 @@ def _sighting(target: Target, xyz: Xyz | None, result: Result, view: View, camer
         _AGREEING_SHARE * max(result.size), 0 if target.direction else 0.12 * min(x2 - x1, y2 - y1)
     )
     direction = complex(*target.direction) if target.direction else None
-    track = _Track(target.kind, instance.label, view, np.array(target.xy, float), direction, tolerance_px)
+    xy = np.array(target.xy, float)
+    track = _Track(target.kind, instance.label, view, xy, xy, direction, tolerance_px)
     if xyz is not None:
         track.depth_m, track.depth_hits = xyz[2], 1
         if camera is not None and camera.pose is not None:
@@ -221,12 +241,12 @@ def _sighting(target: Target, xyz: Xyz | None, result: Result, view: View, camer
     return track
 
 
-def _may_be(track: _Track, sighting: _Track) -> bool:
+def _may_be(track: _Track, sighting: _Track, is_close: bool) -> bool:
     """Whether a sighting near a track can have its id. Laterals across a stem are near, but opposed."""
     if track.misses > MEMORY_FRAMES:
         is_placed = track.xyz is not None and sighting.xyz is not None
         return track.kind == sighting.kind and is_placed and _agrees_in_space(track, sighting)
-    return track.kind == sighting.kind and _cosine(track, sighting) > 0
+    return track.kind == sighting.kind and (is_close or _cosine(track, sighting) > 0)
 
 
 def _agrees(track: _Track, sighting: _Track) -> bool:
