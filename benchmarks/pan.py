@@ -191,7 +191,7 @@ def main() -> None:
     parser.add_argument("--model", help="a pruning model trained on `mmagri synth pruning`")
     parser.add_argument("--pans", type=int, default=8)
     parser.add_argument(
-        "--seed", type=int, default=100, help="of the first row; the tracker was tuned on 0 to 3"
+        "--seed", type=int, default=100, help="of the first row; the tracker was tuned on 0 to 6"
     )
     parser.add_argument(
         "--speed", type=float, default=24, help="pixels a frame; 24 is 0.2 m/s at 10 frames a second"

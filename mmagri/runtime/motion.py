@@ -1,14 +1,16 @@
 """How the picture moved between two frames, by sparse optical flow."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import cv2
 import numpy as np
 
 _SIDE_PX = 320
-_FLOW: dict[str, Any] = {"winSize": (15, 15), "maxLevel": 2, "flags": cv2.OPTFLOW_USE_INITIAL_FLOW}
+_PATCH_PX = 15
+_SEARCH_PX = 32
+_MIN_LIKENESS = 0.8
 _CORNERS = 60
 _ROUND_TRIP_PX = 1.0
 _MAX_GREY_ERROR = 20
@@ -48,9 +50,14 @@ class Motion:
 
 
 def find_motion(before: View, after: View, xy: np.ndarray) -> Motion:
-    points = (xy + 0.5) * before.scale - 0.5
-    moved = _follow(before, after, np.concatenate([points, before.corners]).astype(np.float32))
+    points, shift = ((xy + 0.5) * before.scale - 0.5).astype(np.float32), _overall_shift(before, after)
+    moved = _follow(
+        before, after, np.concatenate([points, before.corners], dtype=np.float32), shift, levels=2
+    )
     own, corners = moved[: len(xy)], moved[len(xy) :]
+    in_view = ((points >= 0) & (points < before.grey.shape[::-1])).all(axis=1)
+    for index in np.flatnonzero(np.isnan(own[:, 0]) & in_view):
+        own[index] = _search(before, after, points[index], shift)
     common, turn = np.full_like(points, np.nan), 0.0
     if (found := np.isfinite(corners[:, 0])).sum() >= _MIN_INLIERS:
         matrix, inliers = cv2.estimateAffinePartial2D(
@@ -61,12 +68,28 @@ def find_motion(before: View, after: View, xy: np.ndarray) -> Motion:
     return Motion((own + 0.5) / after.scale - 0.5, (common + 0.5) / after.scale - 0.5, float(turn))
 
 
-def _follow(before: View, after: View, points: np.ndarray) -> np.ndarray:
-    """Lucas-Kanade from the shift that phase correlation finds, checked by following each point back."""
-    coarse_shift, response = cv2.phaseCorrelate(before.coarse, after.coarse)
-    shift = 2 * np.array(coarse_shift, np.float32) if response > _MIN_CORRELATION else np.zeros(2, np.float32)
-    there, found, errors = cv2.calcOpticalFlowPyrLK(before.grey, after.grey, points, points + shift, **_FLOW)
-    back, refound, _ = cv2.calcOpticalFlowPyrLK(after.grey, before.grey, there, there - shift, **_FLOW)
+def _overall_shift(before: View, after: View) -> np.ndarray:
+    shift, response = cv2.phaseCorrelate(before.coarse, after.coarse)
+    return np.array(shift, np.float32) * (2 if response > _MIN_CORRELATION else 0)
+
+
+def _follow(before: View, after: View, points: np.ndarray, shifts: np.ndarray, levels: int) -> np.ndarray:
+    """Lucas-Kanade from first guesses at the shifts, checked by following each point back."""
+    options = {"winSize": (_PATCH_PX, _PATCH_PX), "maxLevel": levels, "flags": cv2.OPTFLOW_USE_INITIAL_FLOW}
+    flow: Any = partial(cv2.calcOpticalFlowPyrLK, **options)
+    there, found, errors = flow(before.grey, after.grey, points, points + shifts)
+    back, refound, _ = flow(after.grey, before.grey, there, there - shifts)
     is_sure = (found & refound).astype(bool).ravel() & (errors.ravel() < _MAX_GREY_ERROR)
     is_sure &= np.linalg.norm(back - points, axis=1) < _ROUND_TRIP_PX
     return np.where(is_sure[:, None], there, np.float32("nan"))
+
+
+def _search(before: View, after: View, point: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    """For a small near thing, which the coarse levels of the flow lose in the backdrop behind it."""
+    patch = cv2.getRectSubPix(before.grey, (_PATCH_PX, _PATCH_PX), point.tolist())
+    side = _PATCH_PX + 2 * _SEARCH_PX
+    area = cv2.getRectSubPix(after.grey, (side, side), (point + shift).tolist())
+    _, likeness, _, corner = cv2.minMaxLoc(cv2.matchTemplate(area, patch, cv2.TM_CCOEFF_NORMED))
+    if likeness < _MIN_LIKENESS:
+        return np.full(2, np.nan)
+    return _follow(before, after, point[None], shift + np.array(corner, np.float32) - _SEARCH_PX, levels=0)[0]

@@ -17,6 +17,7 @@ from mmagri.errors import InputError
 from mmagri.geometry.camera import Camera
 from mmagri.geometry.safe_moves import move_safely
 from mmagri.jobs.placing import Xyz
+from mmagri.masks import Mask
 from mmagri.results import Result, Target
 from mmagri.runtime.motion import View, find_motion
 from mmagri.runtime.predictor import Predictor
@@ -104,7 +105,8 @@ class Tracker:
             _sighting(target, self.model.job.fixed_point(target), result, view, capture.camera)
             for target in result.targets
         ]
-        seen = self._assign(sightings)
+        stalks = [result.instances[x.instance].mask if x.direction else None for x in result.targets]
+        seen = self._assign(sightings, stalks)
         targets = [
             self._report(target, track, result, capture.camera)
             for target, track in zip(result.targets, seen, strict=True)
@@ -141,18 +143,22 @@ class Tracker:
                     track.xy, track.view = track.guesses_xy[0], view
                     track.direction = track.direction and track.direction * cmath.rect(1, motion.turn)
 
-    def _assign(self, sightings: list[_Track]) -> list[_Track]:
-        """Each sighting's track. Pairs that agree go first, and no id is given twice."""
+    def _assign(self, sightings: list[_Track], stalks: list[Mask | None]) -> list[_Track]:
+        """Each sighting's track. Pairs that agree go first, and no id is given twice.
+
+        A cut that has moved along its stalk, whose mask is in `stalks`, is still that stalk's cut.
+        """
         points = np.array([sighting.xy for sighting in sightings]).reshape(-1, 2)
         gates_px = np.array([sighting.tolerance_px for sighting in sightings]) * _GATE_SHARE / _AGREEING_SHARE
         pairs = []
         for track in self._tracks:
             guesses = np.array(track.guesses_xy or [track.xy])
             distances = np.linalg.norm(points[:, None] - guesses, axis=2).min(axis=1)
-            for index in np.flatnonzero(distances <= gates_px):
+            on_stalk = np.array([bool(mask and mask.contains(track.xy.tolist())) for mask in stalks], bool)
+            for index in np.flatnonzero((distances <= gates_px) | on_stalk):
                 sighting = sightings[index]
                 is_close = distances[index] <= sighting.tolerance_px
-                if _may_be(track, sighting, is_close):
+                if _may_be(track, sighting, is_close or on_stalk[index]):
                     agrees = is_close and _agrees(track, sighting)
                     pairs.append(
                         (not agrees, track.hits < self.confirm_frames, distances[index], index, track)

@@ -9,6 +9,7 @@ import pytest
 from mmagri import Tracker
 from mmagri.capture import Capture
 from mmagri.errors import InputError
+from mmagri.masks import Mask
 from mmagri.results import Instance, Result, Target
 from mmagri.runtime import tracking
 from mmagri.runtime.predictor import Predictor
@@ -90,6 +91,36 @@ def test_a_step_as_long_as_the_targets_spacing_swaps_no_ids(tracker):
     points = [(x, 99) for x in range(150, 300, 40)]
     for left_px in (0, 40, 80, 120):
         assert [target.id for target in show(tracker, left_px, points)] == [0, 1, 2, 3]
+
+
+def test_a_near_target_whose_own_flow_fails_moves_with_its_neighbours(tracker):
+    """Four patches pass a far ground at four times its speed. The last is hidden for three frames."""
+    for index in range(7):
+        bgr = GROUND[:, 6 * index : 6 * index + 320].copy()
+        x, rows = 260 - 24 * index, (30, 90, 150) if index in (3, 4, 5) else (30, 90, 150, 210)
+        for y in rows:
+            bgr[y - 16 : y + 16, x - 16 : x + 16] = GROUND[y - 16 : y + 16, 900:932]
+        instances = [Instance("ripe", 1, (x - 16, y - 16, x + 16, y + 16)) for y in rows]
+        targets = [Target("fruit", number, (x, y)) for number, y in enumerate(rows)]
+        result = tracker.update(Result((320, 240), instances, targets), Capture(bgr))
+    assert [target.id for target in result.targets] == [0, 1, 2, 3]
+
+
+def test_a_cut_whose_direction_flips_keeps_its_id_and_is_not_confirmed(tracker):
+    instances, capture, seen = [Instance("lateral", 1, (60, 90, 140, 110))], Capture(GROUND[:, :320]), []
+    for sign in (1, 1, 1, 1, -1, 1):
+        result = Result((320, 240), instances, [Target("cut", 0, (99, 99), (sign, 0))])
+        seen += tracker.update(result, capture).targets
+    assert states(seen[3:]) == [(0, True), (0, False), (0, True)]
+    assert seen[-1].direction == pytest.approx((1, 0))
+
+
+def test_a_cut_that_jumps_along_its_lateral_keeps_its_id_and_is_not_confirmed(tracker):
+    lateral = Instance("lateral", 1, (60, 94, 200, 104), Mask(60, 94, np.ones((10, 140), bool)))
+    for x in (75, 75, 75, 130):
+        result = Result((320, 240), [lateral], [Target("cut", 0, (x, 99), (1, 0))])
+        targets = tracker.update(result, Capture(GROUND[:, :320])).targets
+    assert states(targets) == [(0, False)] and targets[0].xy == (130, 99)
 
 
 def test_ids_outlast_dark_frames_on_a_pan(tracker):

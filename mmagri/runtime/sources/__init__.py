@@ -70,7 +70,7 @@ def open_source(
         return LiveCamera(source, rig) if isinstance(source, int) else Video(path, rig)
     rig = _with_camera(rig, path if path.is_dir() else path.parent)
     _check_poses(rig, ("source", "frame"))
-    stored_scale = getattr(rig.registration, "depth_scale", None) or (preparation and preparation.depth_scale)
+    stored_scale = getattr(rig.registration, "depth_scale", None) or getattr(preparation, "depth_scale", None)
     return Photos(path, replace(rig, depth_scale=depth_scale or stored_scale))
 
 

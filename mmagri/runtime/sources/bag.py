@@ -142,7 +142,7 @@ class Bag(Source):
         return f"no {channel} image is within {self._named.sync_ms:g} ms of this frame"
 
     def _plane(self, topic: ImageTopic | None, seconds: float) -> np.ndarray | None:
-        record = topic and self._partners[topic.name].nearest(seconds)
+        record = self._partners[topic.name].nearest(seconds) if topic else None
         if not topic or not record or abs(record.seconds - seconds) > self._named.sync_ms / 1000 + 1e-6:
             return None
         _check_frame_id(record, topic)
@@ -150,7 +150,7 @@ class Bag(Source):
 
     def _camera(self, seconds: float) -> Camera | None:
         recent = self._partners.get(self._chosen.info or "")
-        info = recent and recent.nearest(seconds)
+        info = recent.nearest(seconds) if recent else None
         return camera_from_info(info.message, self._chosen.colour.name) if info else self._chosen.camera
 
 

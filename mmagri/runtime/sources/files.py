@@ -46,7 +46,8 @@ class Photos(Source):
         if not rig.registration or not (depth_path := find_channel(photo, "depth")):
             return read_capture(photo, rig.channels, rig.depth_scale, rig.camera)
         ir_path = find_channel(photo, "ir") if "ir" in rig.channels else None
-        depth, ir = self._align(read_beside(photo, depth_path), ir_path and read_beside(photo, ir_path))
+        ir = read_beside(photo, ir_path) if ir_path else None
+        depth, ir = self._align(read_beside(photo, depth_path), ir)
         return Capture.from_raw(read_image(photo), depth, ir, rig.camera, rig.depth_scale)
 
 
