@@ -10,7 +10,7 @@ import numpy as np
 _SIDE_PX = 320
 _PATCH_PX = 15
 _SEARCH_PX = 32
-_MIN_LIKENESS = 0.8
+_MIN_LIKENESS, _CLEARLY_BETTER = 0.8, 0.05
 _CORNERS = 60
 _ROUND_TRIP_PX = 1.0
 _MAX_GREY_ERROR = 20
@@ -55,9 +55,15 @@ def find_motion(before: View, after: View, xy: np.ndarray) -> Motion:
         before, after, np.concatenate([points, before.corners], dtype=np.float32), shift, levels=2
     )
     own, corners = moved[: len(xy)], moved[len(xy) :]
+    # The flow's coarse levels lose a small near thing in the backdrop, so what looks unlike is searched for.
     in_view = ((points >= 0) & (points < before.grey.shape[::-1])).all(axis=1)
-    for index in np.flatnonzero(np.isnan(own[:, 0]) & in_view):
-        own[index] = _search(before, after, points[index], shift)
+    for index in np.flatnonzero(in_view):
+        point, step = points[index], own[index] - points[index]
+        least = _MIN_LIKENESS
+        if np.isfinite(step[0]):
+            least = max(least, _best_match(before, after, point, step, 0)[0] + _CLEARLY_BETTER)
+        if least < 1 and (match := _best_match(before, after, point, shift, _SEARCH_PX))[0] >= least:
+            own[index] = _follow(before, after, point[None], match[1], levels=0)[0]
     common, turn = np.full_like(points, np.nan), 0.0
     if (found := np.isfinite(corners[:, 0])).sum() >= _MIN_INLIERS:
         matrix, inliers = cv2.estimateAffinePartial2D(
@@ -84,12 +90,12 @@ def _follow(before: View, after: View, points: np.ndarray, shifts: np.ndarray, l
     return np.where(is_sure[:, None], there, np.float32("nan"))
 
 
-def _search(before: View, after: View, point: np.ndarray, shift: np.ndarray) -> np.ndarray:
-    """For a small near thing, which the coarse levels of the flow lose in the backdrop behind it."""
+def _best_match(
+    before: View, after: View, point: np.ndarray, shift: np.ndarray, reach_px: int
+) -> tuple[float, np.ndarray]:
+    """The best correlation of the patch around `point` within reach of `shift`, and the shift that has it."""
     patch = cv2.getRectSubPix(before.grey, (_PATCH_PX, _PATCH_PX), point.tolist())
-    side = _PATCH_PX + 2 * _SEARCH_PX
+    side = _PATCH_PX + 2 * reach_px
     area = cv2.getRectSubPix(after.grey, (side, side), (point + shift).tolist())
     _, likeness, _, corner = cv2.minMaxLoc(cv2.matchTemplate(area, patch, cv2.TM_CCOEFF_NORMED))
-    if likeness < _MIN_LIKENESS:
-        return np.full(2, np.nan)
-    return _follow(before, after, point[None], shift + np.array(corner, np.float32) - _SEARCH_PX, levels=0)[0]
+    return likeness, shift + np.array(corner, np.float32) - reach_px

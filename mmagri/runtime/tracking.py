@@ -128,9 +128,8 @@ class Tracker:
                 track.view = view  # it is known by its xyz alone, so let the old frame go
         for old_view, tracks in by_view.items():
             motion = find_motion(old_view, view, np.array([track.xy for track in tracks]))
-            steps = [
-                own - x.xy for x, own in zip(tracks, motion.own_xy, strict=True) if math.isfinite(own[0])
-            ]
+            steps = motion.own_xy - [track.xy for track in tracks]
+            steps = steps[np.isfinite(steps[:, 0]) & [not track.misses for track in tracks]]
             shared_step = np.median(steps, axis=0) if len(steps) >= _FEWEST_PEERS else None
             for track, own, common in zip(tracks, motion.own_xy, motion.common_xy, strict=True):
                 guesses = [xy for xy in (own, common) if math.isfinite(xy[0])]
