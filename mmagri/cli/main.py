@@ -11,7 +11,17 @@ from mmagri.cli import anchors, calibrate, data, demo, export, label, models, pr
 from mmagri.cli.options import spread_options
 from mmagri.errors import InputError
 
-TRAINING_PACKAGES = ("torch", "torchvision", "timm", "safetensors", "mmengine", "mmcv", "mmdet", "mmseg")
+TRAINING_PACKAGES = (
+    "torch",
+    "torchvision",
+    "timm",
+    "safetensors",
+    "mmengine",
+    "mmcv",
+    "mmdet",
+    "mmseg",
+    "matplotlib",
+)
 SETTINGS: dict[str, Any] = {
     "add_completion": False,
     "pretty_exceptions_enable": False,

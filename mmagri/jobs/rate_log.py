@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections import deque
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -66,6 +67,8 @@ class RateLog(Run):
                 path.open("w", encoding="utf-8-sig", newline="") as file,
             ):
                 shutil.copyfileobj(self._rows, file)
+        if find_spec("matplotlib") is None:  # it would add 90 MB to a robot's install
+            return [out / TABLE_FILE]
         self._plot(out / PLOT_FILE)
         return [out / TABLE_FILE, out / PLOT_FILE]
 

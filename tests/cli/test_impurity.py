@@ -1,6 +1,7 @@
 """`predict` on videos and `calibrate`, with a network that takes whatever is bright for straw."""
 
 import json
+import sys
 
 import cv2
 import numpy as np
@@ -64,6 +65,13 @@ def test_a_video_gives_timed_frames_and_a_few_pictures(command, tmp_path, monkey
         *("results.jsonl", "impurity.csv", "impurity.result.png"),
         *(f"{name}.00000{frame}.result.jpg" for frame in (0, 4, 8)),
     }
+
+
+def test_without_matplotlib_the_table_is_still_written(command, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    video = write_video(tmp_path / "belt.avi", [8, 16])
+    assert command("predict", "model", video, "--out", "out", "--pictures", 0) == 0
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {"results.jsonl", "impurity.csv"}
 
 
 def test_a_video_that_is_cut_short_keeps_its_results_and_says_so(command, tmp_path, capsys):
