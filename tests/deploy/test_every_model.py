@@ -127,7 +127,6 @@ def random_checkpoint(spread, tmp_path):
 @pytest.mark.parametrize("name", PAPERS)
 def test_a_paper_s_model_at_its_full_size(name, random_checkpoint, compare):
     instances, targets = compare(random_checkpoint(name)).sum(axis=0)
-    print(instances, targets)
     # Random masks hold no lateral that leaves a stem.
     assert instances and (targets or name.startswith("pruning"))
 
@@ -143,4 +142,4 @@ def test_a_detector_that_finds_nothing_is_compared_without_its_thresholds(
     assert command("export", checkpoint, "--out", tmp_path / "bundle") == 0
     stored = json.loads((tmp_path / "bundle/comparison.json").read_text())
     assert not any(frame["instances"] for frame in stored["frames"])
-    assert stored["outputs"]["without_thresholds"] and stored["outputs"]["rows_matched"] == 3 * 2 * 8
+    assert stored["outputs"]["without_thresholds"] and stored["outputs"]["rows"] == 3 * 2 * 8
