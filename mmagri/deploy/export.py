@@ -105,6 +105,7 @@ def quiet() -> Iterator[None]:
 def _trace(model: nn.Module, card: ModelCard, config: Config, example: np.ndarray) -> bytes:
     from mmdeploy.apis.onnx import export
 
+    from mmagri.upstream import yolox  # noqa: F401
     from mmagri.upstream.rewrites import BACKEND
 
     config = _fitted_config(config, model, card.output)

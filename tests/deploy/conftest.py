@@ -57,7 +57,13 @@ PAPER = {
 }
 YOLO = {"bbox_head.num_classes": 2, "test_cfg": dict(conf_thr=0.5, score_thr=0.4, nms_pre=30, max_per_img=20)}
 MISH = {"backbone.act_cfg": None}
+YOLOX = {
+    "backbone": dict(deepen_factor=0.1, widen_factor=0.125),
+    "neck": dict(in_channels=[32, 64, 128], out_channels=16),
+    "bbox_head": dict(in_channels=16, feat_channels=16, num_classes=2),
+}
 RECIPES = {
+    "yolox": ("mmagri", "picking/yolox_s_1000e_truss.py", YOLOX),
     "dc-yolov4": ("mmagri", "picking/dc-yolov4_cspd53-dw_1000e_truss_cpu.py", YOLO | MISH),
     "icnet": ("mmagri", "picking/icnet_mnv2_500e_stem_cpu.py", {}),
     "faster-rcnn": ("mmdet", "_base_/models/faster-rcnn_r50_fpn.py", TWO_STAGE),

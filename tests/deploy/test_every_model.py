@@ -87,10 +87,12 @@ def test_a_model_of_five_channels_exports_quantises_and_is_timed(learnt, compare
 
 def test_both_picking_models_are_quantised_as_one(learnt, garden, command, tmp_path):
     truss, stem = (learnt(JOBS[job].config) for job in ("truss", "stem"))
-    assert command("export", truss, "--stem", stem, "--out", tmp_path, "--int8", "--data", garden) == 0
-    for folder in (tmp_path, tmp_path / "stem"):
+    (settings := tmp_path / "garden.yaml").write_text(f"stem_to_truss: {6 / 36}")
+    out, options = tmp_path / "bundle", ("--settings", settings, "--int8", "--data", garden)
+    assert command("export", truss, "--stem", stem, "--out", out, *options) == 0
+    for folder in (out, out / "stem"):
         assert b"QuantizeLinear" in (folder / "end2end.onnx").read_bytes()
-    found = mmagri.load(tmp_path).predict(read_capture(garden / "val/100.png"))
+    found = mmagri.load(out).predict(read_capture(garden / "val/100.png"))
     assert sorted(target.kind for target in found.targets) == ["approach", "cut"]
 
 

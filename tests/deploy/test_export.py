@@ -46,6 +46,7 @@ def assert_same(actual, expected):
         "mask-rcnn",
         "fieldnet",
         pytest.param("dc-yolov4", marks=pytest.mark.slow),
+        pytest.param("yolox", marks=pytest.mark.slow),
         pytest.param("icnet", marks=pytest.mark.slow),
         pytest.param("paper", marks=pytest.mark.slow),
         pytest.param("pspnet", marks=pytest.mark.slow),

@@ -88,6 +88,5 @@ def test_100_objects_in_a_4000x3000_photo_take_under_2_gb(toy, trained, command,
         arguments = ["predict", model, "photo.jpg", "--out", f"{model}.out"]
         done = subprocess.run([sys.executable, "-c", program, *arguments], cwd=tmp_path, capture_output=True)
         result = json.loads((tmp_path / f"{model}.out/results.jsonl").read_text())
-        print(model, len(result["instances"]), done.stdout.split()[-1])
         assert len(result["instances"]) >= 100
         assert int(done.stdout.split()[-1]) * 1024 < 2e9
