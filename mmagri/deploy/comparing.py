@@ -63,8 +63,8 @@ class OutputTally:
                 self.rows, self.rows_matched = self.rows + len(matched), self.rows_matched + sum(matched)
             return
         for name, values in expected.items():
-            scale = _logarithm if name == "probabilities" else np.asarray
-            gap = _gap(scale(values), scale(actual[name])) if values.shape == actual[name].shape else np.inf
+            pair = values, actual[name]
+            gap = _gap(*map(_logarithm, pair)) if name == "probabilities" else _gap(*pair)
             self.values, self.largest_gap = self.values + values.size, max(self.largest_gap, gap)
 
     @property
@@ -81,6 +81,8 @@ def _logarithm(probabilities: np.ndarray) -> np.ndarray:
 
 
 def _gap(expected: np.ndarray, actual: np.ndarray) -> float:
+    if expected.shape != actual.shape:
+        return np.inf
     gap = np.abs(expected - actual).max() / (1 + np.abs(expected).max())
     return float(gap) if np.isfinite(gap) else np.inf
 

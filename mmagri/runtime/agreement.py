@@ -52,7 +52,7 @@ def agreement(first: Result, second: Result, threshold: float) -> Agreement:
         matched = {pair[side] for pair in pairs}
         found += [f"only one has the {x.kind} at {x.xy}" for i, x in enumerate(listed) if i not in matched]
     gaps_px = [float(gaps[pair]) for pair in pairs]
-    figures = {
+    figures: dict[str, float | None] = {
         "instances": len(ious),
         "smallest_iou": min(ious, default=None),
         "targets": len(gaps_px),

@@ -61,6 +61,7 @@ YOLOX = {
     "backbone": dict(deepen_factor=0.1, widen_factor=0.125),
     "neck": dict(in_channels=[32, 64, 128], out_channels=16),
     "bbox_head": dict(in_channels=16, feat_channels=16, num_classes=2),
+    "test_cfg.score_thr": 0.297,
 }
 RECIPES = {
     "yolox": ("mmagri", "picking/yolox_s_1000e_truss.py", YOLOX),

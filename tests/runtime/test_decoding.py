@@ -118,3 +118,23 @@ def test_preparation_fits_normalises_and_pads(size_hw, input_wh, padded_hw):
     assert (size, batch.shape) == (input_wh, (1, 3, *padded_hw))
     assert batch[0, :, 0, 0].tolist() == [1, 10, 10]
     assert np.count_nonzero(batch) == 3 * input_wh[0] * input_wh[1]
+
+
+@pytest.mark.parametrize(
+    ("output", "outputs", "box"),
+    [
+        # The box is 10.8 to 29.2 in the frame: the centres of pixels 10 and 29 are outside it.
+        (
+            "roi_masks",
+            {"dets": [[1.08, 0, 2.92, 1, 1]], "labels": [0], "masks": np.ones((1, 28, 28))},
+            (11, 29),
+        ),
+        # Between centres 10 px apart, the lines from 0.4 to 0.9 and from 0.9 to 0.1 pass 0.5 at 7 and 20.
+        ("semantic", {"probabilities": [[[0.6, 0.1, 0.9, 1]], [[0.4, 0.9, 0.1, 0]]]}, (7, 20)),
+    ],
+)
+def test_edges_lie_between_the_network_s_pixels(output, outputs, box):
+    card = ModelCard(("a",), output, Preparation(4, 4, (0, 0, 0), (1, 1, 1), True), {})
+    arrays = {name: np.float32([values]) for name, values in outputs.items()}
+    (found,) = decode(arrays, card, Frame((40, 10), (4, 1)), 0.5)
+    assert found.box[::2] == box
