@@ -97,7 +97,7 @@ class ModelCard:
     def _parse(cls, stored: dict[str, Any]) -> Self:
         if stored["output"] not in get_args(Output):
             raise ValueError(f"unknown output {stored['output']}")
-        sizes = {
+        sizes: dict[str, Any] = {
             key: tuple(x) if isinstance(x, list) else x for key, x in dict(stored["preparation"]).items()
         }
         return cls(

@@ -36,7 +36,7 @@ def move_safely(
     deeper_m = 0.0 if xyz is None else float(turn[:, 2] @ (xyz - target.xyz))
     limit_m = CUT_DEPTH_M if target.direction else CENTRE_DEPTH_M
     if target.direction_xyz:  # on a stalk that leans towards the camera, depth is clearance too
-        limit_m = min(limit_m, _SLACK_M / max(abs(turn[:, 2] @ target.direction_xyz), 1e-6))
+        limit_m = min(limit_m, _SLACK_M / max(abs(float(turn[:, 2] @ target.direction_xyz)), 1e-6))
     before, after = camera.pixels_to_rays(np.array([start, start + shift]))
     point = (point / point[2] + after - before) * (point[2] + min(max(deeper_m, -limit_m), limit_m))
     moved = (turn @ point + origin).tolist()
@@ -60,7 +60,9 @@ def _safe_shift(target: Target, result: Result, wanted: np.ndarray) -> np.ndarra
     own = result.instances[target.instance].mask
     for shift, is_clear in zip(shifts, is_safe, strict=False):
         stays_inside = (
-            own is None or not own.contains(start) or all(own.contains(start + k * shift) for k in (1, 2))
+            own is None
+            or not own.contains(start)
+            or all(own.contains((start + k * shift).tolist()) for k in (1, 2))
         )
         if is_clear and stays_inside:
             return shift

@@ -97,7 +97,9 @@ def _draw_mask(picture: np.ndarray, mask: Mask, colour: Bgr, pen_px: float) -> N
 def _draw_box(picture: np.ndarray, instance: Instance, colour: Bgr, pen_px: float) -> None:
     x1, y1, x2, y2 = map(round, instance.box)
     cv2.rectangle(picture, (x1, y1), (x2, y2), colour, round(2 * pen_px))
-    draw_caption(picture, f"{instance.label} {instance.score:.2f}", (x1, y1), colour)
+    # OpenCV's font has ASCII only. The box's colour, and the report's legend, tell the other classes.
+    name = f"{instance.label} " if instance.label.isascii() else ""
+    draw_caption(picture, f"{name}{instance.score:.2f}", (x1, y1), colour)
 
 
 def _target_text(target: Target, result: Result) -> str:

@@ -154,7 +154,7 @@ class Tracker:
             guesses = np.array(track.guesses_xy or [track.xy])
             distances = np.linalg.norm(points[:, None] - guesses, axis=2).min(axis=1)
             on_stalk = np.array([bool(mask and mask.contains(track.xy.tolist())) for mask in stalks], bool)
-            for index in np.flatnonzero((distances <= gates_px) | on_stalk):
+            for index in np.flatnonzero((distances <= gates_px) | on_stalk).tolist():
                 sighting = sightings[index]
                 is_close = distances[index] <= sighting.tolerance_px
                 if _may_be(track, sighting, is_close or on_stalk[index]):

@@ -72,7 +72,7 @@ class Document:
         self.path, self.photo, self.size_wh = path, photo, size_wh
         self.revision = revision_of(path)
         sizes = {"imageWidth": size_wh[0], "imageHeight": size_wh[1]}
-        blank = {"version": _LABELME_VERSION, "flags": {}, "shapes": [], **sizes}
+        blank: dict[str, Any] = {"version": _LABELME_VERSION, "flags": {}, "shapes": [], **sizes}
         self.content = read_labelme(path) if self.revision else blank
         self.shapes: list[Drawn] = self.content["shapes"]
         problems = Problems()
@@ -150,7 +150,7 @@ def _mask_fields(mask: Mask) -> Drawn:
     return {
         "shape_type": "mask",
         "points": [[x1, y1], [x2 - 1, y2 - 1]],
-        "mask": base64.b64encode(png).decode(),
+        "mask": base64.b64encode(png.tobytes()).decode(),
     }
 
 

@@ -67,7 +67,7 @@ def fill_holes(mask: Mask, max_share: float = np.inf) -> Mask:
     _, gaps, stats, _ = cv2.connectedComponentsWithStats(outside, connectivity=4)
     is_filled = stats[:, cv2.CC_STAT_AREA] < max_share * max(mask.area, 1)
     is_filled[gaps[0, 0]] = False
-    return Mask.crop(mask.pixels | is_filled[gaps[1:-1, 1:-1]], mask.x, mask.y)
+    return Mask.crop(mask.pixels | is_filled[gaps[1:-1, 1:-1].astype(int)], mask.x, mask.y)
 
 
 def split_at_necks(mask: Mask) -> list[Mask]:

@@ -92,7 +92,13 @@ class Session:
         capture, notes = self._read(key)
         channels = {"depth": capture.depth_m, "ir": capture.ir}
         missing = [name for name, values in channels.items() if values is None]
-        state = {"size": capture.size_wh, "missing": missing, "notes": notes, "objects": [], "locked": None}
+        state: dict[str, Any] = {
+            "size": capture.size_wh,
+            "missing": missing,
+            "notes": notes,
+            "objects": [],
+            "locked": None,
+        }
         try:
             document = self._document(key)
             objects = [
@@ -121,8 +127,10 @@ class Session:
             picture = draw_depth(capture.depth_m)
         elif channel == "ir" and capture.ir is not None:
             picture = draw_infrared(capture.ir)
+        elif channel == "colour":
+            picture = capture.bgr
         else:
-            picture = capture.bgr[..., {"colour": slice(3), "blue": 0, "green": 1, "red": 2}[channel]]
+            picture = capture.bgr[..., ("blue", "green", "red").index(channel)]
         return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tobytes()
 
     def regions(self, request: Request) -> bytes:

@@ -54,7 +54,8 @@ class Relief:
         for shoot in shoots:
             parent = min(axes_m, key=lambda stalk: distances(shoot.curve[:1], stalk.curve)[0])
             base_m = axes_m[parent][distances(parent.curve, shoot.curve[:1]).argmin()]
-            slope = np.linspace(*self.rng.uniform(*slopes, 2), len(shoot.curve))
+            first, last = self.rng.uniform(*slopes, 2)
+            slope = np.linspace(first, last, len(shoot.curve))
             axes_m[shoot] = base_m * (1 + (slope.cumsum() - slope) * STEP_PX / self.camera.fx)
 
         known = {part: z for part in parts for stalk, z in axes_m.items() if part.curve is stalk.curve}

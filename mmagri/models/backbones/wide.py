@@ -34,7 +34,7 @@ def wide_input(backbone: dict[str, Any], channels: Sequence[str], start: str = "
             "infrared. Leave out --channels, or use another model."
         )
     for convolution in convolutions:
-        convolution.input_names = tuple(channels)  # type: ignore[assignment]
+        convolution.input_names = tuple(channels)
         convolution.weight = nn.Parameter(_first_filters(convolution.weight.detach(), channels, start))
         convolution.in_channels = convolution.weight.shape[1]
         convolution.register_load_state_dict_pre_hook(partial(_accept_colour_filters, start=start))
