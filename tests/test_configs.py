@@ -44,4 +44,6 @@ def test_photos_are_seen_at_their_own_size_within_limits(sizes, long_side):
 def test_the_docs_name_only_configs_that_exist():
     pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("configs/**/*.md")]
     named = {name for page in pages for name in re.findall(r"[\w-]+_[\w-]+_[\w-]+\.py", page.read_text())}
-    assert named and named <= {path.name for path in ROOT.glob("configs/**/*.py")}
+    assert named and named <= {
+        path.name for folder in ("configs", "tests") for path in ROOT.glob(f"{folder}/**/*.py")
+    }

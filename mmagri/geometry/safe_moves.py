@@ -61,7 +61,7 @@ def _safe_shift(target: Target, result: Result, wanted: np.ndarray) -> np.ndarra
     for shift, is_clear in zip(shifts, is_safe, strict=False):
         stays_inside = (
             own is None
-            or not own.contains(start)
+            or not own.contains(target.xy)
             or all(own.contains((start + k * shift).tolist()) for k in (1, 2))
         )
         if is_clear and stays_inside:
