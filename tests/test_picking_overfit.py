@@ -20,8 +20,9 @@ pytestmark = [
     pytest.mark.skipif(not SHARED.is_dir(), reason="the public data sets are not at ../shared/data"),
 ]
 
-SIDE = 256
-RESIZE = dict(type="Resize", scale=(SIDE, SIDE), keep_ratio=True)
+
+def resize(side):
+    return dict(type="Resize", scale=(side, side), keep_ratio=True)
 
 
 def overfit(folder, config, data, steps, options):
@@ -31,7 +32,6 @@ def overfit(folder, config, data, steps, options):
                 (folder / "data" / split / path.parent.name).mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(path, folder / "data" / split / path.parent.name / path.name)
     options = options | {
-        "preparation": dict(long_side=SIDE, short_side=SIDE),
         "train_cfg": dict(max_iters=steps, validations=1),
         "train_dataloader.batch_size": 3,
     }
@@ -42,7 +42,8 @@ def overfit(folder, config, data, steps, options):
 @pytest.fixture(scope="module")
 def truss(tmp_path_factory):
     options = {
-        "train_pipeline": [dict(type="LoadSample", with_mask=False), RESIZE, dict(type="PackDetInputs")]
+        "train_pipeline": [dict(type="LoadSample", with_mask=False), resize(256), dict(type="PackDetInputs")],
+        "preparation": dict(long_side=256, short_side=256),
     }
     config = "dc-yolov4_cspd53-dw_1000e_truss_cpu.py"
     return overfit(tmp_path_factory.mktemp("truss"), config, "tomato-boxes", 150, options)
@@ -51,7 +52,7 @@ def truss(tmp_path_factory):
 @pytest.fixture(scope="module")
 def stem(tmp_path_factory):
     options = {
-        "train_pipeline": [dict(type="LoadSample", semantic=True), RESIZE, dict(type="PackSegInputs")],
+        "train_pipeline": [dict(type="LoadSample", semantic=True), resize(384), dict(type="PackSegInputs")],
         "model.backbone.backbone_cfg.pretrained": False,
         "optim_wrapper.optimizer.lr": 0.01,
     }

@@ -155,6 +155,8 @@ def test_format_version_1_is_as_released():
             "size_divisor": 32,
             "channels": ["rgb"],
             "depth_scale": None,
+            "depth_mean_std": [1.0, 1.0],
+            "ir_mean_std": [1.0, 1.0],
         },
         "config": {"model": {"sizes": {"__tuple__": [1, [2]]}}},
         "job": "pruning",
