@@ -38,12 +38,18 @@ def test_every_config_gives_a_model_that_its_checkpoint_may_name(path):
 def test_photos_are_seen_at_their_own_size_within_limits(sizes, long_side):
     config = configuring.read_config("mmagri::_base_/models/fieldnet.py")
     configuring.fit_size_to_photos(config, sizes)
-    assert config.preparation.long_side == long_side
+    assert config.preparation.long_side == config.preparation.short_side == long_side
 
 
 def test_the_docs_name_only_configs_that_exist():
     pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("configs/**/*.md")]
-    named = {name for page in pages for name in re.findall(r"[\w-]+_[\w-]+_[\w-]+\.py", page.read_text())}
+    named = {
+        name
+        for page in pages
+        for name in re.findall(
+            r"[\w-]+_[\w-]+_[\w-]+\.py|fieldnet[\w-]*\.py|[\w-]+_dynamic\.py", page.read_text()
+        )
+    }
     assert named and named <= {
         path.name for folder in ("configs", "tests") for path in ROOT.glob(f"{folder}/**/*.py")
     }

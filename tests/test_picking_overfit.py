@@ -1,5 +1,6 @@
 """The paper's two models learn three real photos each, from random weights, and export."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -14,10 +15,10 @@ from mmagri.engine.checkpoint import read_checkpoint
 from mmagri.engine.training import TrainingRequest, train
 from mmagri.runtime.agreement import disagreements
 
-SHARED = Path(__file__).parents[2] / "shared" / "data"
+SHARED = Path(os.environ.get("MMAGRI_DATA", Path(__file__).parents[2] / "shared" / "data"))
 pytestmark = [
     pytest.mark.slow,
-    pytest.mark.skipif(not SHARED.is_dir(), reason="the public data sets are not at ../shared/data"),
+    pytest.mark.skipif(not SHARED.is_dir(), reason="MMAGRI_DATA does not name the public data sets"),
 ]
 
 

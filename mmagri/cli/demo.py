@@ -23,11 +23,13 @@ def synth(
     """Draw labelled synthetic scenes."""
     from mmagri.console import progress_bar
     from mmagri.data.synth import write_scenes
+    from mmagri.jobs import job_named
 
     with progress_bar() as bar:
         task = bar.add_task("Drawing scenes", total=train + val + test)
         counts = {"train": train, "val": val, "test": test}
-        write_scenes(job, out, seed, counts, lambda: bar.advance(task), depth)
+        scenes = job_named(job).scenes
+        write_scenes(scenes, out, seed, counts=counts, on_scene=lambda: bar.advance(task), depth=depth)
     print(f"Scenes: {out}")
 
 

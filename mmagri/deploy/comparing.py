@@ -4,12 +4,13 @@ The outputs are compared because the results of a model that finds nothing in th
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from mmagri.capture import Capture
+from mmagri.card import ModelCard
 from mmagri.errors import InputError
 from mmagri.loading import Opened, predictor_of
 from mmagri.runtime.agreement import agreement
@@ -116,7 +117,7 @@ def compare(
     """What agreed in each frame, or raises. Adds the first network's outputs to `outputs`."""
     recorders = [Recorder(models[0][1]) for models in (checkpoint, bundle)]
     original, exported = (
-        predictor_of([(models[0][0], recorder), *models[1:]])
+        predictor_of([(_in_pixels(models[0][0]), recorder), *models[1:]])
         for models, recorder in zip((checkpoint, bundle), recorders, strict=True)
     )
     record = []
@@ -131,6 +132,11 @@ def compare(
     if outputs.problem:
         raise Disagreement(outputs.problem)
     return record
+
+
+def _in_pixels(card: ModelCard) -> ModelCard:
+    """With a clearance in millimetres, frames without depth would have no cuts to compare."""
+    return replace(card, job_settings={k: v for k, v in card.job_settings.items() if k != "clearance_mm"})
 
 
 class Disagreement(InputError):

@@ -36,9 +36,14 @@ def fit_channels(config: Config, data: LabelledSet) -> None:
     """
     source = config.get("load_from")
     earlier = from_first(lambda: read_checkpoint(Path(source)).card.preparation) if source else None
+    if earlier and earlier.depth_scale and config.get("depth_scale") is None:
+        config.depth_scale = earlier.depth_scale
+        say(f"The depth scale is that of {source}: {earlier.depth_scale:g}.")
     if earlier and config.get("resume"):
         _require_same_input(config, earlier)
     wanted = preparation_of(config)
+    if earlier and (dropped := [name for name in earlier.channels if name not in wanted.channels]):
+        say(f"These channels of {source} are dropped: {', '.join(dropped)}. --channels keeps them.")
     if wanted.channels == ("rgb",):
         return
     known = (

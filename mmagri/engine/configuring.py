@@ -144,6 +144,7 @@ def fit_size_to_photos(config: Config, sizes_wh: Sequence[tuple[int, int]]) -> N
     sides = config.get("preparation") or {}
     if sides.get("long_side") == "auto":
         sides["long_side"] = median_low([*AUTO_LONG_SIDES, median_low(map(max, sizes_wh))])
+        sides["short_side"] = min(sides.get("short_side", sides["long_side"]), sides["long_side"])
 
 
 def finish(config: Config) -> None:
@@ -179,6 +180,10 @@ def finish(config: Config) -> None:
     for step in source["pipeline"]:
         if step["type"] == "LoadIdMap":
             step.update(long_side=config.preparation.long_side, short_side=config.preparation.short_side)
+    hooks = config.get("custom_hooks") or []
+    # A user's own list replaces the job's, and `best.pth` is chosen by the job's figures.
+    if config.get("job") and not {"JobHook", "CutPointHook"} & {bare_name(hook["type"]) for hook in hooks}:
+        config.custom_hooks = [*hooks, {"type": "JobHook"}]
     for hook in config.get("custom_hooks") or []:
         if "switch_pipeline" in hook:
             hook["switch_pipeline"] = _with_our_loader(

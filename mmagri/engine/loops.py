@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
+from mmengine.dataset import InfiniteSampler
+from mmengine.dist import get_world_size
 from mmengine.registry import LOOPS
 from mmengine.runner import BaseLoop, set_random_seed
 
@@ -67,8 +69,11 @@ class BudgetLoop(BaseLoop):
         super().__init__(runner, dataloader)
         if not (max_iters or max_epochs):
             raise InputError("The config's train_cfg needs max_epochs or max_iters.")
-        self.max_iters = int(max_iters or max((max_epochs or 0) * len(self.dataloader), min_iters))
-        self.max_epochs = max_epochs or math.ceil(self.max_iters / len(self.dataloader))
+        # Every process's InfiniteSampler states the whole set's length.
+        sharing = get_world_size() if isinstance(self.dataloader.sampler, InfiniteSampler) else 1
+        self.steps_per_pass = math.ceil(len(self.dataloader) / sharing)
+        self.max_iters = int(max_iters or max((max_epochs or 0) * self.steps_per_pass, min_iters))
+        self.max_epochs = max_epochs or math.ceil(self.max_iters / self.steps_per_pass)
         length = self.max_iters if max_iters else self.max_epochs
         self.validations = math.ceil(length / val_interval) if val_interval else max(1, validations)
         self.state = TrainingState(budget_minutes=minutes)
@@ -130,7 +135,7 @@ class BudgetLoop(BaseLoop):
         if not math.isfinite(loss):
             raise self.divergence(f"The loss became {loss}")
         runner.call_hook("after_train_iter", batch_idx=state.step, data_batch=batch, outputs=losses)
-        state.count_step(loss, len(self.dataloader))
+        state.count_step(loss, self.steps_per_pass)
         self._advance(self._tick() - began)
 
     def divergence(self, sign: str) -> InputError:

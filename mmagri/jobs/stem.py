@@ -26,6 +26,7 @@ from mmagri.scoring.verdicts import CUT_ROWS, CutVerdicts, summarise_verdicts
 
 NOT_IN_FRONT = "another stem is nearer to the middle of the view"
 _MEASURED_STEMS = 200
+_SPECK_SHARE = 0.1
 
 
 class Stem(PickingPart):
@@ -50,6 +51,11 @@ class Stem(PickingPart):
     def unused_classes(self, classes: Sequence[str], roles: Mapping[str, str]) -> list[str]:
         return [name for name in classes if roles.get(name) != "stem"]
 
+    def read_settings(self, settings: Mapping[str, Any]) -> Settings:
+        if settings.get("clearance_mm") is not None:
+            raise ValueError("a clearance is kept from a truss, so set it for the truss model")
+        return super().read_settings(settings)
+
     def measure_settings(self, samples: Sequence[Sample], card: ModelCard) -> dict[str, Any]:
         sides = card.preparation.long_side, card.preparation.short_side
         stems = [
@@ -66,8 +72,9 @@ class Stem(PickingPart):
         """The robot stands before one truss, so only the stem nearest to the middle of the view is cut."""
         result = Result(size_wh, instances)
         masks = {index: mask for index, instance in enumerate(instances) if (mask := instance.mask)}
+        speck_area, is_settled = _SPECK_SHARE * max((mask.area for mask in masks.values()), default=0), False
         for index in sorted(masks, key=lambda index: _distance_from_middle(masks[index], size_wh)):
-            if result.targets:
+            if is_settled:
                 cut: picking.Cut | str = NOT_IN_FRONT
             elif Settings(**card.job_settings).method == "hough":
                 x1, _, x2, y2 = masks[index].box_xyxy
@@ -78,6 +85,8 @@ class Stem(PickingPart):
                 result.skipped.append(Skipped("cut", index, cut))
             else:
                 result.targets.append(Target("cut", index, cut.xy, cut.direction))
+            # A stem that cannot be cut does not pass its turn to another truss's.
+            is_settled |= bool(result.targets) or masks[index].area >= speck_area
         return result
 
     def place(self, target: Target, result: Result, view: DepthView, card: ModelCard) -> Target:

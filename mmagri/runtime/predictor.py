@@ -22,6 +22,8 @@ SCORE_FLOOR = 0.05
 class Predictor:
     def __init__(self, card: ModelCard, network: Network, score_threshold: float | None = None) -> None:
         self.card, self.network = card, network
+        self.network_card = card
+        """Differs from `card` where a second network follows this one."""
         self.on_stage: Callable[[str], object] = lambda stage: None
         """Called with each stage's name as it ends."""
         self.job = job_named(card.job)
@@ -56,7 +58,9 @@ class Predictor:
         # A frame of one colour shows nothing, yet networks guess on it, and break exact ties in any order.
         if (bgr[0] == bgr[0, 0]).all() and (bgr == bgr[0]).all():
             return []
-        return self.job.inspect(self._run(self.card, self.network, capture, threshold), capture, self.card)
+        # The job sees all that the stored threshold keeps, or a higher one would hide a truss's green fruit.
+        found = self._run(self.network_card, self.network, capture, min(threshold, self.card.score_threshold))
+        return [x for x in self.job.inspect(found, capture, self.card) if x.score >= threshold]
 
     def _run(self, card: ModelCard, network: Network, capture: Capture, threshold: float) -> list[Instance]:
         batch, input_wh = prepare(capture, card.preparation)

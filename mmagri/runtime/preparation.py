@@ -5,7 +5,7 @@ import numpy as np
 
 from mmagri.capture import Capture
 from mmagri.card import Preparation
-from mmagri.data.depth import CHANNEL_TITLES
+from mmagri.data.depth import CHANNEL_TITLES, thinned
 from mmagri.errors import InputError
 
 NO_READING = -0.5
@@ -54,15 +54,14 @@ def require_channels(capture: Capture, settings: Preparation) -> None:
                 f"{CHANNEL_TITLES[channel]}. Use a source that has it (in Python, pass {channel}=), or a "
                 "model trained without it."
             )
-    if (
-        "ir" in settings.channels
-        and capture.ir is not None
-        and capture.ir.itemsize == 1
-        and settings.ir_mean_std[0] > 16
-    ):
-        raise InputError(
-            "The infrared is 8-bit, and the model learnt from 16-bit. Give the sensor's raw values."
-        )
+    if "ir" in settings.channels and capture.ir is not None:
+        learnt_8_bit = settings.ir_mean_std[0] <= 16
+        if capture.ir.itemsize == 1 and not learnt_8_bit:
+            raise InputError("The infrared is 8-bit, and the model learnt from 16-bit. Give the raw values.")
+        if learnt_8_bit and np.median(ir_level(thinned(capture.ir))) > 4 * max(settings.ir_mean_std[0], 8):
+            raise InputError(
+                "The infrared is far brighter than the model learnt it. Give it in 8 bits, as then."
+            )
 
 
 def extra_planes(capture: Capture, settings: Preparation, size_wh: tuple[int, int]) -> np.ndarray:

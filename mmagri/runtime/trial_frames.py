@@ -48,10 +48,10 @@ def photo_frames(source: Path, preparation: Preparation, most: int) -> dict[str,
 
 
 def timed_frames(model: Predictor, source: Path | None, most: int, depth: bool = False) -> list[Capture]:
-    """The first frames of `source`, or synthetic scenes: with depth if asked, or if the model reads it."""
+    """The first frames of `source`, or synthetic scenes: with depth if asked, or if the model needs it."""
     preparation = model.card.preparation
     if source is None:
-        depth = depth or preparation.input_channels > 3
+        depth = depth or preparation.input_channels > 3 or bool(model.card.job_settings.get("clearance_mm"))
         return [synthetic_frame(model.job.scenes, seed, (640, 480), depth) for seed in range(most)]
     with open_source(source, preparation) as frames:
         captures = [frame.capture for frame in islice(frames, most)]

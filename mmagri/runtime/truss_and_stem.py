@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from mmagri.capture import Capture
-from mmagri.card import ModelCard
+from mmagri.card import CHANNELS, ModelCard, Preparation
 from mmagri.errors import InputError
 from mmagri.geometry.picking import stem_region, truss_width
 from mmagri.jobs.picking import Settings, is_to_pick
@@ -28,12 +28,28 @@ def joint_card(truss: ModelCard, stem: ModelCard) -> ModelCard:
     return replace(
         truss,
         job="picking",
+        preparation=_joint_input(truss.preparation, stem.preparation),
         classes=truss.classes + stem.classes,
         roles=truss.roles + stem.roles,
         job_settings=stem.job_settings | truss.job_settings,
         renames=truss.renames + stem.renames,
         drops=tuple(name for name in truss.drops if name in stem.drops),
         unused=tuple(name for name in truss.unused if name in stem.unused),
+    )
+
+
+def _joint_input(truss: Preparation, stem: Preparation) -> Preparation:
+    """What a frame must hold for both. Each network is prepared for by its own card."""
+    if truss.depth_scale and stem.depth_scale and truss.depth_scale != stem.depth_scale:
+        raise InputError(
+            f"The two models have the depth scales {truss.depth_scale:g} and {stem.depth_scale:g}. "
+            "One camera serves both, so train them with one scale."
+        )
+    return replace(
+        truss,
+        channels=tuple(name for name in CHANNELS if name in truss.channels + stem.channels),
+        depth_scale=truss.depth_scale or stem.depth_scale,
+        ir_mean_std=(truss if "ir" in truss.channels else stem).ir_mean_std,
     )
 
 
@@ -45,7 +61,7 @@ class TrussAndStem(Predictor):
         score_threshold: float | None = None,
     ) -> None:
         super().__init__(joint_card(truss[0], stem[0]), truss[1], score_threshold)
-        self.stem_card, self.stem_network = stem
+        self.network_card, (self.stem_card, self.stem_network) = truss[0], stem
 
     def find_instances(self, capture: Capture, threshold: float = SCORE_FLOOR) -> list[Instance]:
         found = super().find_instances(capture, threshold)

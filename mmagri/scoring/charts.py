@@ -14,6 +14,7 @@ Points = Sequence[tuple[float, float]]
 _MOST_POINTS = 150
 _VALIDATION_CURVES = {
     "cut/f1": "Cut F1",
+    "spray/score": "Spray score",
     "pixel/f1": "Pixel F1",
     "mask/ap50": "Mask AP50",
     "box/ap50": "Box AP50",

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from mmagri.errors import InputError
 from mmagri.masks import Mask
 
 FORMATS = ["coco", "labelme", "yolo", "voc", "masks"]
-SHARED = Path(__file__).parents[3] / "shared" / "data"
+SHARED = Path(os.environ.get("MMAGRI_DATA", Path(__file__).parents[3] / "shared" / "data"))
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -226,7 +227,7 @@ def test_an_oversized_label_file_is_refused(write):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not SHARED.is_dir(), reason="the public data sets are not at ../shared/data")
+@pytest.mark.skipif(not SHARED.is_dir(), reason="MMAGRI_DATA does not name the public data sets")
 @pytest.mark.parametrize(
     ("name", "counts", "classes"),
     [

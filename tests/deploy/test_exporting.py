@@ -155,3 +155,20 @@ def test_a_mistake_is_named_before_the_tracing(options, message, toy, trained, c
     assert command("export", trained / "best.pth", "--out", tmp_path / "out", *arguments) == 2
     assert message in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+def test_cuts_are_compared_though_a_clearance_in_millimetres_needs_depth(
+    command, toy, trained, traced, tmp_path
+):
+    (tmp_path / "robot.yaml").write_text("clearance_mm: 8")
+    options = (
+        "--settings",
+        tmp_path / "robot.yaml",
+        "--compare-on",
+        toy.data / "val",
+        "--out",
+        tmp_path / "bundle",
+    )
+    assert command("export", trained / "best.pth", *options) == 0
+    assert sum(frame["targets"] for frame in comparison(tmp_path / "bundle")["frames"]) >= 8
+    assert mmagri.load(tmp_path / "bundle").card.job_settings["clearance_mm"] == 8

@@ -63,10 +63,11 @@ def test_the_model_loads_and_wants_all_its_channels(five, toy, data, command, tm
     assert command("test", five, "--data", toy.data, "--out", tmp_path / "colour") == 2
 
 
-def test_fine_tuning_keeps_the_filters_and_normalisation_of_known_channels(five, toy, data, tmp_path):
+def test_fine_tuning_keeps_the_filters_and_normalisation_of_known_channels(five, toy, data, tmp_path, capsys):
     colour, tuned = (tmp_path / name / "best.pth" for name in ("colour", "tuned"))
     scale = ("--depth-scale", "0.0002")
-    assert toy.train(colour.parent, *scale, *STILL, f"load_from={five}", steps=1, data=data) == 0
+    assert toy.train(colour.parent, *STILL, f"load_from={five}", steps=1, data=data) == 0
+    assert "are dropped: depth, ir" in capsys.readouterr().err
     assert read_checkpoint(colour).card.preparation.depth_scale == 0.0002
     first = read_checkpoint(five)
     for source, expected in ((colour, 0 * first.weights[STEM][:, 3]), (five, first.weights[STEM][:, 3])):

@@ -34,7 +34,7 @@ def test_two_processes_train_one_model_and_score_it_as_one_does(command, toy, tr
         "custom_imports = dict(imports=['probe'])\n"
         "custom_hooks = _base_.custom_hooks + [dict(type='FreezeHook', until=0.4), dict(type='Probe')]\n"
         f"load_from = {str(trained / 'best.pth')!r}\n"
-        "train_cfg = dict(max_iters=6)\n"
+        "train_cfg = dict(_delete_=True, max_epochs=6)\n"  # two batches of four are one pass
         "optim_wrapper = dict(optimizer=dict(lr=2e-4))\n"
     )
     with socket.create_server(("127.0.0.1", 0)) as free:

@@ -93,9 +93,7 @@ def test_a_run_is_never_overwritten(toy, trained, tmp_path, capsys):
 
 def test_the_best_checkpoint_holds_the_averaged_weights_that_were_scored(toy, tmp_path):
     config = tmp_path / "ema.py"
-    config.write_text(
-        toy.config.read_text() + "custom_hooks = [dict(type='CutPointHook'), dict(type='EMAHook')]"
-    )
+    config.write_text(toy.config.read_text() + "custom_hooks = [dict(type='EMAHook')]")
     assert replace(toy, config=config).train(tmp_path, steps=3) == 0
     best, last = (
         read_checkpoint(tmp_path / name).weights["head.fine.weight"] for name in ("best.pth", "last.pth")

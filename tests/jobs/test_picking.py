@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -9,6 +11,8 @@ from mmagri.errors import InputError
 from mmagri.jobs import JOBS
 from mmagri.masks import Mask
 from mmagri.results import Instance, Result, Target
+from mmagri.runtime.predictor import Predictor
+from mmagri.runtime.truss_and_stem import TrussAndStem
 
 SIZE = (400, 400)
 
@@ -132,3 +136,42 @@ def test_labelled_scenes_are_picked_without_a_wrong_cut():
     assert figures["cut/actual"] > 15 and figures["cut/success"] > 0.85 and figures["cut/precision"] == 1
     assert np.array_equal(draw_scene((1, 0)).image, scenes[0].image)
     assert draw_scene(0, (200, 333)).image.shape == (333, 200, 3)
+
+
+def test_the_close_up_passes_over_a_speck_but_not_over_a_stem_that_it_cannot_cut():
+    other, card = bar("stem", 20, 100, 27, 300), card_for("stem", ["stem"])
+    assert len(JOBS["stem"].plan([other, bar("stem", 199, 199, 201, 201)], SIZE, card).targets) == 1
+    assert not JOBS["stem"].plan([other, bar("stem", 185, 185, 215, 215)], SIZE, card).targets
+
+
+def test_a_high_threshold_does_not_hide_green_fruit_from_the_ripeness():
+    photo = np.full((400, 400, 3), (40, 160, 40), np.uint8)
+    photo[:200] = (30, 30, 200)
+    dets = [[100, 150, 200, 300, 0.95], [110, 155, 150, 195, 0.9], [110, 210, 150, 250, 0.6]]
+    outputs = {"dets": np.array([dets], np.float32), "labels": np.array([[0, 1, 1]])}
+    card = replace(card_for("truss", ["truss", "tomato"]), output="boxes")
+    result = Predictor(card, lambda batch: outputs, score_threshold=0.8)(photo)
+    assert [x.details.get("red_share") for x in result.instances] == [0.5, None] and not result.targets
+
+
+def test_the_pair_asks_a_frame_for_what_either_model_reads():
+    truss = replace(card_for("truss", ["ripe_truss"]), output="boxes")
+    stem = replace(card_for("stem", ["stem"]), output="semantic")
+    stem = replace(stem, preparation=replace(stem.preparation, channels=("rgb", "depth"), depth_scale=1e-4))
+    planes = []
+
+    def find_truss(batch):
+        planes.append(batch.shape[1])
+        return {"dets": np.array([[[100, 150, 200, 300, 0.9]]], np.float32), "labels": np.array([[0]])}
+
+    def find_stem(batch):
+        planes.append(batch.shape[1])
+        return {"probabilities": np.ones((1, 1, *batch.shape[2:]), np.float32)}
+
+    pair = TrussAndStem((truss, find_truss), (stem, find_stem))
+    assert (pair.card.preparation.channels, pair.card.preparation.depth_scale) == (("rgb", "depth"), 1e-4)
+    pair(np.random.default_rng(0).integers(0, 255, (400, 400, 3), np.uint8), np.full(SIZE, 5000, np.uint16))
+    assert planes == [3, 4]
+    other = replace(truss, preparation=replace(truss.preparation, depth_scale=1e-3))
+    with pytest.raises(InputError, match="one scale"):
+        TrussAndStem((other, find_truss), (stem, find_stem))

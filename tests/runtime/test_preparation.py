@@ -55,3 +55,11 @@ def test_a_missing_or_narrowed_channel_is_an_error():
 def test_a_damaged_preparation_is_refused(change):
     with pytest.raises(InputError):
         replace(FIVE, **change)
+
+
+def test_16_bit_infrared_is_refused_by_a_model_that_learnt_8_bit():
+    settings = replace(FIVE, channels=("rgb", "ir"), ir_mean_std=(10.0, 3.0))
+    bgr, ir = np.zeros((32, 32, 3), np.uint8), np.full((32, 32), 250, np.uint16)
+    assert prepare(Capture(bgr, ir=ir), settings)[0].shape[1] == 4
+    with pytest.raises(ValueError, match="8 bits"):
+        prepare(Capture(bgr, ir=ir * 100), settings)

@@ -3,10 +3,8 @@
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any
 
-import numpy as np
 from pycocotools import mask as coco_mask
 
 from mmagri.data.images import write_image
@@ -26,7 +24,6 @@ _GENERATORS = {
 }
 """Each module has `CLASSES` and `draw_scene(seed, size_wh, depth)`."""
 JOBS = tuple(_GENERATORS)
-DEFAULT_COUNTS = MappingProxyType({"train": 300, "val": 40, "test": 100})
 
 
 def scene_seed(seed: int, split: str, index: int) -> tuple[int, int, int]:
@@ -41,15 +38,12 @@ def draw_scene(
     return _GENERATORS[job].draw_scene(seed, size_wh, depth)
 
 
-def draw_photo(job: str, seed: int, size_wh: tuple[int, int] = (640, 480)) -> np.ndarray:
-    return draw_scene(job, seed, size_wh).image
-
-
 def write_scenes(
     job: str,
     out: Path,
     seed: int = 0,
-    counts: Mapping[str, int] = DEFAULT_COUNTS,
+    *,
+    counts: Mapping[str, int],
     on_scene: Callable[[], object] | None = None,
     depth: bool = False,
 ) -> None:

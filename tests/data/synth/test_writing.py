@@ -11,7 +11,9 @@ from mmagri.errors import InputError
 
 def test_files_hold_the_drawn_scene(tmp_path):
     ticks = []
-    write_scenes("pruning", tmp_path / "out", 5, {"train": 2, "val": 1}, lambda: ticks.append(1))
+    write_scenes(
+        "pruning", tmp_path / "out", 5, counts={"train": 2, "val": 1}, on_scene=lambda: ticks.append(1)
+    )
     coco = json.loads((tmp_path / "out/val/annotations.json").read_text())
     scene = draw_scene(scene_seed(5, "val", 0))
     names = {category["id"]: category["name"] for category in coco["categories"]}
@@ -34,11 +36,11 @@ def test_an_interrupted_run_leaves_nothing(tmp_path):
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        write_scenes("pruning", tmp_path / "out", on_scene=interrupt)
+        write_scenes("pruning", tmp_path / "out", counts={"train": 2}, on_scene=interrupt)
     assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(("job", "seed", "message"), [("mowing", 0, "mowing"), ("pruning", -1, "seed is -1")])
 def test_refuses_bad_arguments(tmp_path, job, seed, message):
     with pytest.raises(InputError, match=message):
-        write_scenes(job, tmp_path / "out", seed)
+        write_scenes(job, tmp_path / "out", seed, counts={"train": 1})
