@@ -6,15 +6,13 @@ model = dict(
     neck=dict(channels=(48, 80, 96), depths=(1, 2, 2)),
     head=dict(type="FieldBoxHead"),
 )
-# Boxes need less detail than masks, and a view of a smaller photo holds more objects.
-preparation = dict(long_side=512, short_side=512)
 # A box teaches less than a mask, so a few dozen photos need strong augmentation.
 train_pipeline = [
     dict(type="LoadIdMap"),
     dict(
         type="RandomView",
         size_wh=(256, 256),
-        scale=(0.55, 1.4),
+        scale=(0.5, 1.2),
         stretch=1.3,
         max_degrees=30,
         any_side_up=True,
