@@ -68,7 +68,7 @@ def test_fine_tuning_keeps_the_filters_and_normalisation_of_known_channels(five,
     scale = ("--depth-scale", "0.0002")
     assert toy.train(colour.parent, *STILL, f"load_from={five}", steps=1, data=data) == 0
     assert "are dropped: depth, ir" in capsys.readouterr().err
-    assert read_checkpoint(colour).card.preparation.depth_scale == 0.0002
+    assert read_checkpoint(colour).card.preparation.depth_scale == 0.0001  # inherited
     first = read_checkpoint(five)
     for source, expected in ((colour, 0 * first.weights[STEM][:, 3]), (five, first.weights[STEM][:, 3])):
         shutil.rmtree(tuned.parent, ignore_errors=True)
@@ -82,6 +82,7 @@ def test_fine_tuning_keeps_the_filters_and_normalisation_of_known_channels(five,
         )
         assert toy.train(tuned.parent, *options, steps=1, data=data) == 0
         last = read_checkpoint(tuned)
+        assert last.card.preparation.depth_scale == 0.0002
         assert torch.equal(last.weights[STEM], torch.cat([first.weights[STEM][:, :3], expected[:, None]], 1))
         kept = last.card.preparation.depth_mean_std == first.card.preparation.depth_mean_std
         assert kept == (source == five)
