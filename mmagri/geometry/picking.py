@@ -17,6 +17,9 @@ METHODS = ("skeleton", "hough")
 CLEARANCE = 0.2
 REACH = 0.5
 """How far from the middle of a box's top its own stem may end."""
+_HIDDEN_REACH = 0.75
+_HIDDEN_AIM_COSINE = 0.5
+_HIDDEN_LEAD = 0.3
 _ABOVE, _BESIDE = 1.2, 0.6
 _CLEARLY_NEARER = 0.15
 _MIN_AIM_COSINE = 0.2
@@ -128,9 +131,15 @@ def _ends_at(stalk: Stalk, truss: Box, others: Sequence[Box]) -> bool:
     """Whether it starts at the truss's top, points at the truss, and does not suit another one better."""
     root = stalk.points[0]
     offset, *other_offsets = (abs(root - truss_top(box)) / truss_width(box) for box in (truss, *others))
+    nearest_other = min(other_offsets, default=math.inf)
+    # Further off, where a leaf hides the rest, it must head for the top, and be clearly this truss's.
+    goes_on_hidden = (
+        offset <= min(_HIDDEN_REACH, nearest_other - _HIDDEN_LEAD)
+        and dot(-stalk.heading(0), unit(truss_top(truss) - root)) > _HIDDEN_AIM_COSINE
+    )
     return (
         stalk.starts_at_end
-        and offset <= min([REACH, *other_offsets])
+        and (offset <= min(REACH, nearest_other) or goes_on_hidden)
         and dot(-stalk.heading(0), unit(_centre(truss) - root)) > _MIN_AIM_COSINE
     )
 

@@ -43,7 +43,7 @@ def test_other_stems_are_left_alone(distractor):
     [
         ([], [], picking.NO_STEM),
         ([[(100, 185), (300, 185)]], [], picking.NOT_ITS_STEM),
-        ([[(200, 130), (200, 60)]], [], picking.NOT_ITS_STEM),
+        ([[(200, 115), (200, 60)]], [], picking.NOT_ITS_STEM),
         ([[(235, 200), (235, 100)]], [(200, 198, 290, 300)], picking.NOT_ITS_STEM),
         ([[(185, 200), (170, 100)], [(215, 200), (230, 100)]], [], picking.TWO_STEMS),
         ([[(200, 200), (200, 190)]], [], picking.NO_ROOM),

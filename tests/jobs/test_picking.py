@@ -175,3 +175,17 @@ def test_the_pair_asks_a_frame_for_what_either_model_reads():
     other = replace(truss, preparation=replace(truss.preparation, depth_scale=1e-3))
     with pytest.raises(InputError, match="one scale"):
         TrussAndStem((other, find_truss), (stem, find_stem))
+
+
+@pytest.mark.parametrize(
+    ("others", "cuts"),
+    [
+        ([bar("stem", 97, 60, 104, 135)], 1),
+        ([bar("stem", 97, 40, 104, 110)], 0),
+        ([bar("stem", 97, 60, 104, 135), bar("unripe_truss", 110, 190, 210, 330)], 0),
+    ],
+    ids=["0.65 widths above", "0.9 widths above", "a second truss as near"],
+)
+def test_a_stem_whose_lower_part_is_hidden_is_cut_only_where_it_is_clearly_the_trusss(others, cuts):
+    result = JOBS["picking"].plan([PLANT[0], *others], SIZE, card_for("picking", CLASSES))
+    assert sum(target.kind == "cut" for target in result.targets) == cuts
