@@ -23,7 +23,7 @@ from mmagri.runtime.backends import Backend
 from mmagri.runtime.bundle import COMPARISON_FILE, NETWORK_FILE, STEM_FOLDER, open_bundle, seal_bundle
 from mmagri.runtime.predictor import Predictor
 from mmagri.runtime.preparation import prepare
-from mmagri.runtime.trial_frames import empty_frame, photo_frames, synthetic_frame
+from mmagri.runtime.trial_frames import as_bright_as_learnt, empty_frame, photo_frames, synthetic_frame
 
 MAX_PHOTOS_COMPARED = 20
 
@@ -123,8 +123,8 @@ def _frames(model: Predictor, photos: Path | None) -> comparing.Frames:
     preparation = model.card.preparation
     scene = partial(synthetic_frame, model.job.scenes, depth=preparation.input_channels > 3)
     return {
-        "a wide synthetic scene": partial(scene, 0, (640, 480)),
-        "a tall synthetic scene": partial(scene, 1, (405, 719)),
-        "a frame of faint noise": empty_frame,
+        "a wide synthetic scene": lambda: as_bright_as_learnt(scene(0, (640, 480)), preparation),
+        "a tall synthetic scene": lambda: as_bright_as_learnt(scene(1, (405, 719)), preparation),
+        "a frame of faint noise": lambda: as_bright_as_learnt(empty_frame(), preparation),
         **({} if photos is None else photo_frames(photos, preparation, MAX_PHOTOS_COMPARED)),
     }

@@ -1,6 +1,7 @@
 """Frames on which to compare or time a model, with every channel that it reads."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -39,6 +40,14 @@ def empty_frame() -> Capture:
     return Capture.from_raw(random.integers(110, 140, (240, 320, 3), np.uint8), depth_mm, ir)
 
 
+def as_bright_as_learnt(capture: Capture, preparation: Preparation) -> Capture:
+    """Made-up infrared has no units, so it takes those of the model's own sensor."""
+    if capture.ir is None or "ir" not in preparation.channels:
+        return capture
+    gain = preparation.ir_mean_std[0] ** 2 / max(float(np.median(capture.ir)), 1)
+    return replace(capture, ir=capture.ir * np.float32(gain))
+
+
 def photo_frames(source: Path, preparation: Preparation, most: int) -> dict[str, Callable[[], Capture]]:
     """By name, each read only when called."""
     return {
@@ -52,7 +61,8 @@ def timed_frames(model: Predictor, source: Path | None, most: int, depth: bool =
     preparation = model.card.preparation
     if source is None:
         depth = depth or preparation.input_channels > 3 or bool(model.card.job_settings.get("clearance_mm"))
-        return [synthetic_frame(model.job.scenes, seed, (640, 480), depth) for seed in range(most)]
+        scenes = (synthetic_frame(model.job.scenes, seed, (640, 480), depth) for seed in range(most))
+        return [as_bright_as_learnt(scene, preparation) for scene in scenes]
     with open_source(source, preparation) as frames:
         captures = [frame.capture for frame in islice(frames, most)]
     if frames.first_problem or not captures:
