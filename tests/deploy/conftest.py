@@ -169,6 +169,11 @@ def _short_recipe(config):
         view = next(index for index, step in enumerate(config.train_pipeline) if step.type == "RandomView")
         sizes = dict(size_wh=(96, 96), scale=(0.85, 1.15), max_degrees=5)
         options = {f"train_pipeline.{view}.{key}": value for key, value in sizes.items()}
+        if config.model.head.type == "FieldBoxHead":  # its strong augmentation needs far more steps
+            options[f"train_pipeline.{view}.any_side_up"] = False
+            options[f"train_pipeline.{view}.stretch"] = 1.15
+            options[f"train_pipeline.{view + 1}"] = dict(type="RandomLight")
+            options["train_dataloader.batch_size"] = 4
         return 80 if config.model.head.type == "FieldClassHead" else 150, options | NOT_PRETRAINED
     if configuring.is_semantic(config):
         pipeline = [dict(type="LoadSample", semantic=True), WHOLE, dict(type="PackSegInputs")]
