@@ -19,8 +19,8 @@ import numpy as np
 import typer
 
 import mmagri
-from mmagri.capture import Capture
 from mmagri.data import load_data
+from mmagri.data.capture import Capture
 from mmagri.data.images import write_image
 from mmagri.masks import Mask
 from mmagri.results import Instance

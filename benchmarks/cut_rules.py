@@ -18,12 +18,12 @@ from PIL import Image
 from scipy import ndimage
 
 from mmagri.data import load_data
-from mmagri.data.synth.pruning import draw_scene
-from mmagri.data.synth.writing import scene_seed
 from mmagri.geometry import METHODS, plan_cuts
 from mmagri.masks import Mask
 from mmagri.scoring.cuts import score_cuts
 from mmagri.scoring.plants import CONTACT_GAP_PX, find_contacts
+from mmagri.synth.pruning import draw_scene
+from mmagri.synth.writing import scene_seed
 
 TOUCH_PX = 3
 TOMATO_ROLES = {2: "main_stem", 4: "lateral"}

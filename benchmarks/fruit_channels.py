@@ -12,10 +12,10 @@ import json
 from pathlib import Path
 from typing import Any
 
-from mmagri.engine.training import TrainingRequest, train
-from mmagri.loading import ModelChoice
+from mmagri.apis.load import ModelChoice
+from mmagri.apis.test import METRICS_FILE, evaluate
+from mmagri.apis.train import TrainingRequest, train_model
 from mmagri.scoring.tables import names_between
-from mmagri.testing import METRICS_FILE, evaluate
 
 INPUTS = {"rgb": "rgb", "rgbd": "rgb,depth", "rgbi": "rgb,ir", "rgbdi": "rgb,depth,ir"}
 # Half-size photos and small views, as YOLOv3's `cpu` config has them.
@@ -40,7 +40,9 @@ def rows(steps: int, paper: bool) -> dict[str, tuple[str, dict[str, Any]]]:
 
 def measure(config: str, options: dict[str, Any], data: Path, folder: Path) -> dict[str, float]:
     if not (folder / "test" / METRICS_FILE).exists():
-        train(TrainingRequest(config, data, folder, resume=(folder / "last.pth").exists(), options=options))
+        train_model(
+            TrainingRequest(config, data, folder, resume=(folder / "last.pth").exists(), options=options)
+        )
         evaluate(ModelChoice(folder / "best.pth"), data, "test", folder / "test")
     return json.loads((folder / "test" / METRICS_FILE).read_text())["metrics"]
 

@@ -12,12 +12,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mmagri.capture import Capture
 from mmagri.data import load_data
-from mmagri.data.labelling import editing
-from mmagri.data.labelling.album import Album
-from mmagri.data.labelling.clustering import DEFAULT, MAX_K, PAPER, Features
-from mmagri.data.labelling.session import Session
+from mmagri.data.capture import Capture
+from mmagri.labelling import editing
+from mmagri.labelling.album import Album
+from mmagri.labelling.clustering import DEFAULT, MAX_K, PAPER, Features
+from mmagri.labelling.session import Session
 from mmagri.masks import Mask
 
 

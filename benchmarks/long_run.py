@@ -21,8 +21,8 @@ import numpy as np
 import typer
 
 import mmagri
-from mmagri.capture import Capture
-from mmagri.runtime.predicting import Outputs, predict_frames
+from mmagri.apis.predict import Outputs, predict_frames
+from mmagri.data.capture import Capture
 from mmagri.runtime.sources import Source, SourceFrame
 from mmagri.runtime.sources.base import Rig
 from mmagri.runtime.tracking import Tracker

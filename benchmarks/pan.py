@@ -18,15 +18,15 @@ import cv2
 import numpy as np
 
 import mmagri
-from mmagri.capture import Capture
 from mmagri.card import ModelCard, Preparation
-from mmagri.data.synth.greenhouse import choose_light, paint_backdrop, photograph
-from mmagri.data.synth.painting import smooth_noise
-from mmagri.data.synth.pruning import CLASSES, draw_scene
+from mmagri.data.capture import Capture
 from mmagri.geometry.camera import Camera
 from mmagri.masks import Mask
 from mmagri.results import Instance, Result, Target
 from mmagri.runtime.predictor import Predictor
+from mmagri.synth.greenhouse import choose_light, paint_backdrop, photograph
+from mmagri.synth.painting import smooth_noise
+from mmagri.synth.pruning import CLASSES, draw_scene
 
 SIZE_WH = WIDTH, HEIGHT = 640, 480
 CAMERA = Camera(610, 610, WIDTH / 2, HEIGHT / 2, size_wh=SIZE_WH)

@@ -13,7 +13,7 @@ from mmengine.registry import MODELS, DefaultScope
 from torch.utils.flop_counter import FlopCounterMode
 
 import mmagri.models  # noqa: F401
-from mmagri.engine import configuring
+from mmagri.engine.config import fit_model_to_classes, read_config
 
 # The paper's classes: tomato and truss for the detectors, and stem for the segmentors.
 ROWS = {
@@ -28,8 +28,8 @@ ROWS = {
 
 def measure(name: str, class_count: int, runs: int) -> str:
     """The network alone, from a prepared image to its head's maps."""
-    config = configuring.read_config(f"mmagri::picking/{name}.py")
-    configuring.fit_model_to_classes(config, class_count)
+    config = read_config(f"mmagri::picking/{name}.py")
+    fit_model_to_classes(config, class_count)
     with DefaultScope.overwrite_default_scope(config.default_scope):
         model = revert_sync_batchnorm(MODELS.build(config.model)).eval().requires_grad_(False)
     side = config.preparation.long_side

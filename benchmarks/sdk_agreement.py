@@ -14,7 +14,7 @@ import numpy as np
 import typer
 
 import mmagri
-from mmagri.capture import Capture
+from mmagri.data.capture import Capture
 from mmagri.data.images import read_image
 from mmagri.masks import Mask
 from mmagri.results import Instance

@@ -18,14 +18,14 @@ from mmagri.card import ModelCard, Preparation
 from mmagri.data import load_data
 from mmagri.data.images import list_images, read_image, write_image
 from mmagri.data.samples import Label, Sample
-from mmagri.data.synth import spraying, write_scenes
 from mmagri.geometry.spraying import Boom
 from mmagri.jobs.settings import read_settings_file
 from mmagri.jobs.spraying import Spraying
 from mmagri.masks import Mask
 from mmagri.results import Instance
-from mmagri.runtime.drawing import draw_result
 from mmagri.scoring.sprays import score_sprays
+from mmagri.synth import spraying, write_scenes
+from mmagri.visualization.drawing import draw_result
 
 EDGE_PX = 3
 PICTURES = 16

@@ -15,12 +15,12 @@ import cv2
 import numpy as np
 
 import mmagri
-from mmagri.capture import Capture
 from mmagri.card import ModelCard, Preparation
-from mmagri.data.synth import draw_scene, scene_seed
+from mmagri.data.capture import Capture
 from mmagri.jobs import JOBS
 from mmagri.masks import Mask
 from mmagri.results import Instance
+from mmagri.synth import draw_scene, scene_seed
 
 GROWTHS_PX = {"labels": 0, "grown 2 px": 2, "shrunk 1 px": -1}
 CUT_CLASSES = {"pruning": "lateral", "picking": "stem"}

@@ -9,7 +9,7 @@ __version__ = "0.1.0"
 def __getattr__(name: str) -> Any:
     """The public names are imported on first use, so that commands start at once."""
     if name == "load":
-        return import_module("mmagri.loading").load
+        return import_module("mmagri.apis.load").load
     if name == "Tracker":
         return import_module("mmagri.runtime.tracking").Tracker
     if name == "open_source":

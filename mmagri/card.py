@@ -3,14 +3,16 @@
 import math
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, get_args
 
-from mmagri.data.depth import check_depth_scale
+from typing_extensions import Self
+
 from mmagri.errors import InputError
 
 FORMAT_VERSION = 1
 MAX_INPUT_SIDE = 8192
 CHANNELS = ("rgb", "depth", "ir")
+SCALE_FIX = "Give the metres per unit with --depth-scale: 0.001 for mm, 0.0001 for 0.1 mm, 1 for metres."
 
 Output = Literal["dense", "boxes", "roi_masks", "full_masks", "semantic"]
 
@@ -132,3 +134,15 @@ def _untag_tuples(value: Any) -> Any:
             return tuple(_untag_tuples(value["__tuple__"]))
         return {key: _untag_tuples(item) for key, item in value.items()}
     return [_untag_tuples(item) for item in value] if isinstance(value, list) else value
+
+
+def check_depth_scale(scale: object) -> None:
+    is_number = isinstance(scale, int | float) and not isinstance(scale, bool)
+    if scale is not None and not (is_number and 1e-9 <= scale <= 1):  # type: ignore[operator]
+        raise InputError(f"The depth scale {scale!r} is not a number above 0 and up to 1. {SCALE_FIX}")
+
+
+def fitted_size(size_wh: tuple[int, int], long_side: int, short_side: int) -> tuple[int, int]:
+    """The largest size of the same shape that fits both sides."""
+    scale = min(long_side / max(size_wh), short_side / min(size_wh))
+    return max(1, round(size_wh[0] * scale)), max(1, round(size_wh[1] * scale))

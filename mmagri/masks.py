@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import cv2
 import numpy as np
 from pycocotools import mask as coco_mask
+from typing_extensions import Self
 
 Rle = dict[str, Any]
 """COCO's compressed run-length form: `{"size": [height, width], "counts": str}`."""

@@ -5,8 +5,16 @@ import pytest
 import torch
 from mmengine.registry import MODELS, DefaultScope
 
-from mmagri.engine import configuring
-from mmagri.upstream.allowed import check_stored_model
+from mmagri.engine.allowed_types import check_stored_model
+from mmagri.engine.config import (
+    finish,
+    fit_model_to_classes,
+    fit_size_to_photos,
+    is_semantic,
+    job_of,
+    preparation_of,
+    read_config,
+)
 
 ROOT = Path(__file__).parents[1]
 TRAINABLE = [
@@ -17,18 +25,18 @@ TRAINABLE = [
 
 @pytest.mark.parametrize("path", sorted(TRAINABLE), ids=lambda path: path.stem)
 def test_every_config_gives_a_model_that_its_checkpoint_may_name(path):
-    config = configuring.read_config(path)
-    configuring.fit_model_to_classes(config, 3)
-    configuring.fit_size_to_photos(config, [(960, 704)])
-    configuring.finish(config)
+    config = read_config(path)
+    fit_model_to_classes(config, 3)
+    fit_size_to_photos(config, [(960, 704)])
+    finish(config)
     config.model = check_stored_model(config.to_dict()["model"])
     with DefaultScope.overwrite_default_scope(config.default_scope), torch.device("meta"):
         model = MODELS.build(config.model)
     sizes = {part.num_classes for part in model.modules() if hasattr(part, "num_classes")}
-    assert 3 + configuring.is_semantic(config) in sizes
-    assert sizes <= {1, 3 + configuring.is_semantic(config)}  # an RPN has one class
-    assert len(configuring.preparation_of(config).mean) == 3
-    configuring.job_of(config)
+    assert 3 + is_semantic(config) in sizes
+    assert sizes <= {1, 3 + is_semantic(config)}  # an RPN has one class
+    assert len(preparation_of(config).mean) == 3
+    job_of(config)
 
 
 @pytest.mark.parametrize(
@@ -36,8 +44,8 @@ def test_every_config_gives_a_model_that_its_checkpoint_may_name(path):
     [([(512, 400)] * 2 + [(4000, 3000)], 512), ([(720, 960)], 640), ([(224, 224)], 320)],
 )
 def test_photos_are_seen_at_their_own_size_within_limits(sizes, long_side):
-    config = configuring.read_config("mmagri::_base_/models/fieldnet.py")
-    configuring.fit_size_to_photos(config, sizes)
+    config = read_config("mmagri::_base_/models/fieldnet.py")
+    fit_size_to_photos(config, sizes)
     assert config.preparation.long_side == config.preparation.short_side == long_side
 
 

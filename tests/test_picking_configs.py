@@ -8,8 +8,8 @@ from mmengine.optim import OptimWrapper
 from mmengine.registry import MODELS, PARAM_SCHEDULERS, DefaultScope
 from torch import nn
 
-from mmagri.engine import configuring
 from mmagri.engine.checkpoint import read_checkpoint
+from mmagri.engine.config import is_semantic, read_config
 from mmagri.upstream.configs import config_folder
 
 YOLO, DC_YOLO = "yolov4_cspd53_1000e_truss", "dc-yolov4_cspd53-dw_1000e_truss"
@@ -18,7 +18,7 @@ PAPER_CONFIGS = sorted(path.stem for path in (config_folder() / "picking").glob(
 
 
 def read(name):
-    return configuring.read_config(f"mmagri::picking/{name}.py")
+    return read_config(f"mmagri::picking/{name}.py")
 
 
 def build(name):
@@ -86,7 +86,7 @@ def test_every_model_of_the_paper_takes_a_step_and_predicts(name, toy, tmp_path,
     ):
         if part and part.type == "TimmBackbone":
             options.append(f"model.backbone{key}.pretrained=False")
-    role = f"lateral={'stem' if configuring.is_semantic(config) else 'truss'}"
+    role = f"lateral={'stem' if is_semantic(config) else 'truss'}"
     arguments = ("--data", toy.data, "--work-dir", tmp_path, "--role", role, "--cfg-options", *options)
     assert command("train", config.filename, *arguments) == 0
 

@@ -10,9 +10,9 @@ import cv2
 import pytest
 
 import mmagri
+from mmagri.apis.train import TrainingRequest, train_model
 from mmagri.data import load_data
 from mmagri.engine.checkpoint import read_checkpoint
-from mmagri.engine.training import TrainingRequest, train
 from mmagri.runtime.agreement import disagreements
 
 SHARED = Path(os.environ.get("MMAGRI_DATA", Path(__file__).parents[2] / "shared" / "data"))
@@ -37,7 +37,7 @@ def overfit(folder, config, data, steps, options):
         "train_dataloader.batch_size": 3,
     }
     request = TrainingRequest(f"mmagri::picking/{config}", folder / "data", folder / "run", options=options)
-    return train(request).model
+    return train_model(request).model
 
 
 @pytest.fixture(scope="module")

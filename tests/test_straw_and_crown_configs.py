@@ -15,9 +15,9 @@ from mmengine.runner import set_random_seed
 
 import mmagri
 from mmagri.data.classes import ClassMap
-from mmagri.data.loading import inspect_data
-from mmagri.engine import configuring
+from mmagri.data.load import inspect_data
 from mmagri.engine.checkpoint import read_checkpoint
+from mmagri.engine.config import dicts_in, override, read_config
 from mmagri.runtime.agreement import disagreements
 from mmagri.runtime.bundle import NETWORK_FILE
 from mmagri.upstream.configs import config_folder
@@ -42,9 +42,9 @@ SMALL_UNET = [
 
 
 def read(name, options=()):
-    config = configuring.read_config(config_folder() / f"{name}.py")
+    config = read_config(config_folder() / f"{name}.py")
     pairs = (option.split("=", 1) for option in options)
-    configuring.override(config, {key: DictAction._parse_iterable(value) for key, value in pairs})
+    override(config, {key: DictAction._parse_iterable(value) for key, value in pairs})
     return config
 
 
@@ -127,7 +127,7 @@ def test_without_the_changes_plain_mask_rcnn_is_left(name, suffix):
 @pytest.mark.parametrize("name", PLAIN)
 def test_the_cpu_config_has_the_same_changes(name):
     def parts(config):
-        return [part.get("type") for part in configuring.dicts_in(config.model) if "num_groups" not in part]
+        return [part.get("type") for part in dicts_in(config.model) if "num_groups" not in part]
 
     full, narrow = read(name), read(f"{name}_cpu")
     assert parts(narrow) == parts(full)

@@ -1,6 +1,6 @@
 """`mmagri anchors`."""
 
-from enum import StrEnum
+from enum import Enum
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +11,7 @@ from mmagri.cli.data import Drop, Rename
 DEFAULT_CONFIG = "mmagri::picking/dc-yolov4_cspd53-dw_1000e_truss.py"
 
 
-class Distance(StrEnum):
+class Distance(str, Enum):
     giou = "giou"
     iou = "iou"
     euclidean = "euclidean"
@@ -32,16 +32,16 @@ def anchors(
     role: Annotated[list[str] | None, typer.Option(metavar="CLASS=ROLE", help="As in train.")] = None,
 ) -> None:
     """Cluster the training boxes into anchors; write a config that has them, and a plot."""
-    from mmagri.anchoring import CONFIG_FILE, PLOT_FILE, compare_anchors
+    from mmagri.apis.anchors import CONFIG_FILE, PLOT_FILE, compare_anchors
+    from mmagri.apis.train import TrainingRequest
     from mmagri.data.classes import ClassMap
-    from mmagri.engine.training import TrainingRequest
     from mmagri.geometry.anchors import RECALL_IOU
 
     request = TrainingRequest(config, data, class_map=ClassMap.parse(rename, drop), roles=role or ())
-    found = compare_anchors(request, out, distance, seed)
+    found = compare_anchors(request, out, distance.value, seed)
     print(f"{len(found.box_sizes_wh)} training boxes, at the size that the model sees them.")
     print(f"{'anchors':26}{'mean best IoU':>15}{f'recall at {RECALL_IOU}':>15}")
     for candidate in found.candidates.values():
         print(f"{candidate.title:26}{candidate.fit.mean_best_iou:15.3f}{candidate.fit.recall:15.3f}")
-    print(f"{found.key} = {found.candidates[distance].value}")
+    print(f"{found.key} = {found.candidates[distance.value].value}")
     print(f"Config: {out / CONFIG_FILE}\nPlot:   {out / PLOT_FILE}")

@@ -1,7 +1,7 @@
 """`mmagri check` and `mmagri convert`, and the class options that other commands share."""
 
 import json
-from enum import StrEnum
+from enum import Enum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -33,7 +33,7 @@ _Data = Annotated[
 _SHEET_PHOTOS = 12
 
 
-class Format(StrEnum):
+class Format(str, Enum):
     coco = "coco"
 
 

@@ -22,8 +22,8 @@ def synth(
 ) -> None:
     """Draw labelled synthetic scenes."""
     from mmagri.console import progress_bar
-    from mmagri.data.synth import write_scenes
     from mmagri.jobs import job_named
+    from mmagri.synth import write_scenes
 
     with progress_bar() as bar:
         task = bar.add_task("Drawing scenes", total=train + val + test)

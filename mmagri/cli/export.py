@@ -47,7 +47,7 @@ def export(
     _check_int8(int8, data)
     choice = choose_model(checkpoint, stem, settings, config, backend, threads)
 
-    from mmagri.exporting import export_bundle
+    from mmagri.apis.export import export_bundle
 
     _summarise(export_bundle(choice, out, compare_on, data), out)
 
@@ -72,8 +72,8 @@ def deploy(
     if device not in ("cpu", "cuda", "cuda:0"):
         raise InputError(f"--device {device}: use cpu or cuda. CUDA_VISIBLE_DEVICES chooses among GPUs.")
 
+    from mmagri.apis.export import export_bundle
     from mmagri.deploy.configs import backend_of, read_deploy_config
-    from mmagri.exporting import export_bundle
 
     config = read_deploy_config(deploy_cfg)
     backend = "cuda" if device != "cpu" and backend_of(config) == "cpu" else backend_of(config)

@@ -28,9 +28,9 @@ def label(
 ) -> None:
     """Label photos in your browser, by clicking on K-means regions. Saves labelme files."""
     import mmagri
-    from mmagri.data.labelling.album import Album
-    from mmagri.data.labelling.server import LabelServer
-    from mmagri.data.labelling.session import Session
+    from mmagri.labelling.album import Album
+    from mmagri.labelling.server import LabelServer
+    from mmagri.labelling.session import Session
 
     predictor = mmagri.load(model, config=config) if model else None
     album = Album(data, out)

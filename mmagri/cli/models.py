@@ -23,7 +23,7 @@ from mmagri.cli.options import (
 from mmagri.errors import InputError
 
 if TYPE_CHECKING:
-    from mmagri.testing import Evaluation
+    from mmagri.apis.test import Evaluation
 
 Data = Annotated[Path, typer.Option(help="The folder of labelled photos.")]
 Split = Annotated[str | None, typer.Option(help="By default test, or else val, or else all the photos.")]
@@ -64,11 +64,11 @@ def train(
     if data is not None and not data.is_dir():  # before the seconds that importing torch takes
         raise InputError(f"{data} is not a folder. Name the folder of labelled photos with --data.")
 
+    from mmagri.apis.train import TrainingRequest, train_model
     from mmagri.data.classes import ClassMap
-    from mmagri.engine import training
 
     inputs = {"channels": channels, "depth_scale": depth_scale}
-    request = training.TrainingRequest(
+    request = TrainingRequest(
         config=config,
         data=data,
         work_dir=work_dir,
@@ -83,7 +83,7 @@ def train(
         launcher=launcher,
         started=started,
     )
-    if evaluation := training.train(request):
+    if evaluation := train_model(request):
         _summarise(evaluation, evaluation.model.parent)
         print(f"Model:  {evaluation.model}")
 
@@ -103,8 +103,8 @@ def test(
     threads: Threads = None,
 ) -> None:
     """Score a model on labelled photos; write metrics.json and report.html."""
+    from mmagri.apis.test import evaluate
     from mmagri.data.classes import ClassMap
-    from mmagri.testing import evaluate
 
     if cfg_options and config is None:
         raise InputError("--cfg-options changes a config. Name the model's config with --config.")
@@ -129,7 +129,7 @@ def test_config(
 ) -> None:
     """Score a checkpoint with a config's hooks; write metrics.json and report.html."""
     from mmagri.engine.checkpoint import LAST_FILE
-    from mmagri.engine.configuring import data_root, override, read_config
+    from mmagri.engine.config import data_root, override, read_config
 
     if launcher != "none":
         raise InputError(f"--launcher {launcher}: a test runs in one process. Leave the option out.")
@@ -142,9 +142,9 @@ def test_config(
 
 
 def _summarise(evaluation: "Evaluation", out: Path) -> None:
+    from mmagri.apis.test import REPORT_FILE
     from mmagri.jobs import job_named
     from mmagri.scoring.tables import headline_cells
-    from mmagri.testing import REPORT_FILE
 
     print(f"On {evaluation.split}, at score threshold {evaluation.card.score_threshold:g}:")
     for title, cell in headline_cells(evaluation.metrics, job_named(evaluation.card.job).headlines).items():

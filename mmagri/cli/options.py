@@ -9,7 +9,7 @@ import typer
 from mmagri.errors import InputError
 
 if TYPE_CHECKING:
-    from mmagri.loading import ModelChoice
+    from mmagri.apis.load import ModelChoice
 
 Model = Annotated[Path, typer.Argument(help="A checkpoint (best.pth) or a bundle.")]
 CfgOptions = Annotated[
@@ -48,8 +48,8 @@ def choose_model(
     backend: str | None = None,
     threads: int | None = None,
 ) -> "ModelChoice":
+    from mmagri.apis.load import ModelChoice
     from mmagri.jobs.settings import read_settings_file
-    from mmagri.loading import ModelChoice
     from mmagri.runtime.backends import DEFAULT, Backend
 
     settings = {

@@ -20,7 +20,7 @@ from mmagri.cli.options import (
 from mmagri.errors import InputError
 
 if TYPE_CHECKING:
-    from mmagri.runtime.predicting import Tally
+    from mmagri.apis.predict import Tally
     from mmagri.runtime.sources import Source
 
 STANDARD_OUTPUT = Path("-")
@@ -75,8 +75,8 @@ def predict(
     threads: Threads = None,
 ) -> None:
     """Find the targets in photos, a video, a bag or a camera's frames; write results.jsonl and pictures."""
+    from mmagri.apis.predict import Outputs, predict_frames
     from mmagri.console import progress_bar, say
-    from mmagri.runtime.predicting import Outputs, predict_frames
     from mmagri.runtime.sources import Topics, open_source
     from mmagri.runtime.tracking import Tracker
 
@@ -106,7 +106,7 @@ def predict(
 
 
 def _summarise(tally: "Tally", frames: "Source", out: Path) -> None:
-    from mmagri.runtime.predicting import PICTURES_FOLDER, RESULTS_FILE
+    from mmagri.apis.predict import PICTURES_FOLDER, RESULTS_FILE
 
     print(f"{tally.targets} targets in {tally.frames} {'frames' if frames.is_stream else 'photos'}.")
     for reason, count in frames.lacks.items():

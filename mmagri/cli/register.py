@@ -1,7 +1,7 @@
 """`mmagri register calibrate` and `mmagri register align`."""
 
 import re
-from enum import StrEnum
+from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 app = typer.Typer(no_args_is_help=True, help="Align a depth camera's frames with the colour camera's.")
 
 
-class Method(StrEnum):
+class Method(str, Enum):
     depth = "depth"
     homography = "homography"
     table = "table"
@@ -109,7 +109,7 @@ def align(
         if not is_image(overlay):
             raise InputError(f"--overlay {overlay}: unknown image format. End the name with .jpg or .png.")
     aligned = align_folder(
-        data, out, load_registration(calibration, method) if calibration else Tables(table)
+        data, out, load_registration(calibration, method.value) if calibration else Tables(table)
     )
     if missing := aligned.without_depth:
         print(printable(f"{len(missing)} photo(s), such as {missing[0]}, have no depth and are only copied."))

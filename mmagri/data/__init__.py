@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mmagri.data.loading import inspect_data, load_data
+    from mmagri.data.load import inspect_data, load_data
 
 __all__ = ["inspect_data", "load_data"]
 
@@ -11,7 +11,7 @@ __all__ = ["inspect_data", "load_data"]
 def __getattr__(name: str) -> Any:
     # A robot imports `mmagri.data.images` without the label readers' dependencies.
     if name in __all__:
-        from mmagri.data import loading
+        from mmagri.data import load
 
-        return getattr(loading, name)
+        return getattr(load, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

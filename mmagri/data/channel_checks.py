@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from mmagri.capture import Capture, with_channel
+from mmagri.card import check_depth_scale
+from mmagri.data.capture import Capture, with_channel
 from mmagri.data.depth import (
     CHANNEL_TITLES,
     FAR_M,
     SCALE_FIX,
-    check_depth_scale,
     find_channel,
     looks_too_far,
     missing_message,

@@ -13,6 +13,7 @@ from tokenize import TokenError
 import cv2
 import numpy as np
 
+from mmagri.card import SCALE_FIX, check_depth_scale
 from mmagri.data.images import PHOTO_FOLDER, fold_name, open_image, orientation, turn_pixels, upright
 from mmagri.data.limits import MAX_PIXELS
 from mmagri.errors import InputError
@@ -22,7 +23,6 @@ CHANNEL_TITLES = {"depth": "depth", "ir": "infrared"}
 PLAUSIBLE_M = (0.01, 100.0)
 FAR_M = 3.0
 """Integer depth with nothing nearer than this is likely to be in tenths of a millimetre."""
-SCALE_FIX = "Give the metres per unit with --depth-scale: 0.001 for mm, 0.0001 for 0.1 mm, 1 for metres."
 
 # Raw files first, since viewers save a picture of the same name. The last are found only to be refused.
 _SUFFIXES = (".npy", ".tiff", ".tif", ".png", ".bmp", ".webp", ".jpg", ".jpeg")
@@ -151,12 +151,6 @@ def read_beside(photo: Path, path: Path, content: bytes | None = None) -> np.nda
         with open_image(path) as image:
             turn = turn if orientation(image) == 1 else 1
     return turn_pixels(values, turn)
-
-
-def check_depth_scale(scale: object) -> None:
-    is_number = isinstance(scale, int | float) and not isinstance(scale, bool)
-    if scale is not None and not (is_number and 1e-9 <= scale <= 1):  # type: ignore[operator]
-        raise InputError(f"The depth scale {scale!r} is not a number above 0 and up to 1. {SCALE_FIX}")
 
 
 def depth_to_metres(depth: np.ndarray, scale: float | None = None) -> np.ndarray:

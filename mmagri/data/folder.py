@@ -82,7 +82,7 @@ class Folder:
         self._by_place: dict[tuple[str, ...], list[Path]] = defaultdict(list)
         for path in self.photos:
             self._by_stem[fold_name(path.stem)].append(path)
-            self._by_place[*self.place(path), fold_name(path.stem)].append(path)
+            self._by_place[(*self.place(path), fold_name(path.stem))].append(path)
 
     def _folders(self, path: Path) -> tuple[str, ...]:
         return _words(path.parts[len(self.root.parts) : -1]) if path.is_relative_to(self.root) else ()

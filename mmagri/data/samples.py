@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mmagri.capture import Capture, read_capture
 from mmagri.card import Preparation
+from mmagri.data.capture import Capture, read_capture
 from mmagri.data.images import read_image
 from mmagri.data.parsing import embedded_image
 from mmagri.data.problems import Problem

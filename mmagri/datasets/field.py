@@ -8,11 +8,11 @@ import torch
 from mmcv.transforms import BaseTransform
 from mmengine.registry import TRANSFORMS
 
-from mmagri.card import Preparation
+from mmagri.card import Preparation, fitted_size
 from mmagri.data.samples import Sample
 from mmagri.datasets.cache import DiskCache
 from mmagri.datasets.labelled import paint_labels
-from mmagri.runtime.preparation import extra_planes, fitted_size, resize_photo
+from mmagri.runtime.preparation import extra_planes, resize_photo
 
 IGNORED_ID = np.iinfo(np.uint16).max
 # ImageNet's mean in BGR: what zero padding looks like before normalisation.

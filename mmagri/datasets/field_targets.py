@@ -10,7 +10,7 @@ from mmengine.registry import TRANSFORMS
 from scipy import ndimage
 
 from mmagri.datasets.field import IGNORED_ID
-from mmagri.runtime.votes import box_area
+from mmagri.runtime.fieldnet.box_predictions import box_area
 
 FAR_LARGER = 3
 BOX_CELL_PX = 8

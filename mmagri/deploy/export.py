@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from mmagri.card import ModelCard, Output
 from mmagri.deploy.configs import read_deploy_config
-from mmagri.deploy.networks import TorchNetwork, class_probabilities, scope_of, whole_image
+from mmagri.engine.networks import TorchNetwork, class_probabilities, scope_of, whole_image
 from mmagri.errors import InputError
 from mmagri.files import write_bytes
 from mmagri.models.detectors.fieldnet import FieldNet

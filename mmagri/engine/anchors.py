@@ -7,19 +7,19 @@ those that were fitted, or its boxes would be silently wrong.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
 from mmengine.config import Config
 from mmengine.registry import TASK_UTILS, DefaultScope
+from typing_extensions import Self
 
-from mmagri.card import ModelCard
+from mmagri.card import ModelCard, fitted_size
 from mmagri.console import say
 from mmagri.data.samples import Sample
 from mmagri.errors import InputError
 from mmagri.geometry.anchors import METHODS, TooFewBoxes, cluster_ratios, cluster_sizes, measure_fit
-from mmagri.runtime.preparation import fitted_size
 
 
 @dataclass(frozen=True)

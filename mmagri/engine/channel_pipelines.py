@@ -8,7 +8,7 @@ from mmengine.registry import TRANSFORMS
 
 from mmagri.card import Preparation
 from mmagri.console import say
-from mmagri.engine.configuring import bare_name, dicts_in
+from mmagri.engine.config import bare_name, dicts_in
 from mmagri.errors import InputError
 
 _MOVING = """CachedMosaic CenterCrop CutOut Expand FixScaleResize FixShapeResize MinIoURandomCrop Mosaic Pad

@@ -11,12 +11,12 @@ from torch import nn
 from mmagri.card import Preparation
 from mmagri.console import say
 from mmagri.data.channel_checks import inspect_channels
-from mmagri.data.loading import refuse_errors
+from mmagri.data.load import refuse_errors
 from mmagri.data.problems import brief
 from mmagri.data.samples import LabelledSet
 from mmagri.engine.channel_pipelines import carry_channels
 from mmagri.engine.checkpoint import Checkpoint, read_checkpoint
-from mmagri.engine.configuring import preparation_of, preprocessor_of
+from mmagri.engine.config import preparation_of, preprocessor_of
 from mmagri.engine.processes import from_first
 from mmagri.errors import InputError
 from mmagri.models.backbones.wide import STARTS, filters_for

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from mmagri.console import say
 from mmagri.engine.checkpoint import Checkpoint
-from mmagri.engine.restoring import misfit_weights
+from mmagri.engine.restore import misfit_weights
 from mmagri.errors import InputError
 from mmagri.models.detectors.fieldnet import FieldNet
 

@@ -8,13 +8,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import torch
 from mmengine.config import Config
 from mmengine.dist import barrier, master_only
 from mmengine.logging import MMLogger
 from mmengine.runner import Runner
+from typing_extensions import Self
 
 from mmagri.card import ModelCard
 from mmagri.console import say
@@ -22,12 +23,12 @@ from mmagri.data.samples import Sample
 from mmagri.datasets.labelled import LabelledDataset
 from mmagri.engine.channels import for_channels
 from mmagri.engine.checkpoint import LAST_FILE, Checkpoint, read_checkpoint, write_checkpoint
-from mmagri.engine.configuring import source_dataset
+from mmagri.engine.config import source_dataset
 from mmagri.engine.fine_tuning import keep_what_fits
-from mmagri.engine.freezing import PRETRAINED_PARTS, pretrained_parts
+from mmagri.engine.freeze_hook import PRETRAINED_PARTS, pretrained_parts
 from mmagri.engine.loops import TrainingState
 from mmagri.engine.processes import from_first
-from mmagri.engine.restoring import load_weights
+from mmagri.engine.restore import load_weights
 from mmagri.errors import InputError
 from mmagri.files import write_bytes
 from mmagri.models.backbones.timm import TimmBackbone

@@ -8,7 +8,7 @@ from mmengine.dist import collect_results_gpu
 from mmengine.registry import LOOPS
 from mmengine.runner import BaseLoop, TestLoop, ValLoop
 
-from mmagri.deploy.networks import TorchNetwork
+from mmagri.engine.networks import TorchNetwork
 from mmagri.engine.processes import adopt_first_buffers, from_first
 from mmagri.results import Instance
 from mmagri.runtime.predictor import Predictor

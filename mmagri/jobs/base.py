@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mmagri.capture import Capture
 from mmagri.card import ModelCard
+from mmagri.data.capture import Capture
 from mmagri.data.classes import class_key
 from mmagri.data.samples import Sample
 from mmagri.errors import InputError
@@ -18,9 +18,9 @@ from mmagri.geometry.depth_view import NO_CAMERA, NO_DEPTH, UNIT_IN_DOUBT, Depth
 from mmagri.geometry.surface import find_surface
 from mmagri.jobs.placing import Xyz, as_xyz, in_robot_frame, place_all, without_unplaced_cuts
 from mmagri.results import Instance, Result, Target
+from mmagri.scoring.cut_matches import CutVerdicts
 from mmagri.scoring.instances import choose_instance_threshold, choose_pixel_threshold, score_instances
 from mmagri.scoring.tables import Table
-from mmagri.scoring.verdicts import CutVerdicts
 
 Predictions = Sequence[Sequence[Instance]]
 """For each photo, its instances down to the score floor."""

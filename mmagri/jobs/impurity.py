@@ -20,9 +20,9 @@ from mmagri.jobs.placing import as_xyz
 from mmagri.jobs.rate_log import RateLog
 from mmagri.masks import Mask
 from mmagri.results import Instance, Result, Target
-from mmagri.runtime.drawing import draw_caption
 from mmagri.scoring.areas import RATE_ROWS, score_rates
 from mmagri.scoring.tables import Table, figure_table
+from mmagri.visualization.drawing import draw_caption
 
 OUT_OF_RANGE = "outside the calibrated range"
 

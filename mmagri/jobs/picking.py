@@ -12,23 +12,37 @@ from typing import Any
 
 import numpy as np
 
-from mmagri.capture import Capture
 from mmagri.card import ModelCard
+from mmagri.data.capture import Capture
 from mmagri.data.samples import Label, Sample
 from mmagri.errors import InputError
-from mmagri.geometry import picking
 from mmagri.geometry.axis import Anchor
 from mmagri.geometry.depth_view import PLANT_UNSEEN, DepthView, NoDepth
-from mmagri.geometry.ripeness import red_share
+from mmagri.geometry.picking.cut_points import (
+    CLEARANCE,
+    METHODS,
+    hough_cut,
+    skeleton_cut,
+    stem_region,
+    truss_top,
+    truss_width,
+)
+from mmagri.geometry.picking.ripeness import red_share
 from mmagri.geometry.surface import find_surface
 from mmagri.jobs.base import Job, Predictions, above_threshold, instance_figures
 from mmagri.jobs.placing import Xyz, as_xyz, check_clearance_mm, pixels_per_mm, place_cut
 from mmagri.masks import Mask
 from mmagri.results import Instance, Result, Skipped, Target
+from mmagri.scoring.counts import overall_and_by_condition
+from mmagri.scoring.cut_matches import (
+    CUT_ROWS,
+    CutVerdicts,
+    Judge,
+    choose_judged_threshold,
+    summarise_verdicts,
+)
 from mmagri.scoring.picks import judge_picks, link_stems
 from mmagri.scoring.tables import Table, figure_table
-from mmagri.scoring.tally import overall_and_by_condition
-from mmagri.scoring.verdicts import CUT_ROWS, CutVerdicts, Judge, choose_judged_threshold, summarise_verdicts
 
 TRUSS_ROLES = ("pick", "truss", "leave")
 NOT_RIPE = "not ripe"
@@ -38,7 +52,7 @@ _STEM_NAMES = ("stem", "peduncle", "stalk", "果梗")
 @dataclass(frozen=True)
 class Settings:
     method: str = "skeleton"
-    clearance: float = picking.CLEARANCE
+    clearance: float = CLEARANCE
     clearance_mm: float | None = None
     approach_m: float = 0.10
     min_red_share: float = 0.6
@@ -48,8 +62,8 @@ class Settings:
     """How wide the stem model saw stems in training."""
 
     def __post_init__(self) -> None:
-        if self.method not in picking.METHODS:
-            raise ValueError(f"method must be one of {', '.join(picking.METHODS)}")
+        if self.method not in METHODS:
+            raise ValueError(f"method must be one of {', '.join(METHODS)}")
         if not all(0 < size < math.inf for size in (self.clearance, self.stem_to_truss, self.stem_width_px)):
             raise ValueError("clearance, stem_to_truss and stem_width_px must be more than 0")
         check_clearance_mm(self.clearance_mm)
@@ -155,7 +169,7 @@ class Picking(Truss):
             surface = find_surface(view, truss)
         except NoDepth as error:
             raise NoDepth(PLANT_UNSEEN) from error
-        gap_px = abs(complex(*target.xy) - picking.truss_top(truss.box))
+        gap_px = abs(complex(*target.xy) - truss_top(truss.box))
         slack_m = surface.width_m / 2 + view.to_metres(gap_px, surface.middle_m)
         anchor = Anchor(surface.front_m - slack_m, surface.middle_m + surface.width_m / 2 + slack_m)
         return place_cut(target, result, view, anchor)
@@ -183,14 +197,14 @@ class Picking(Truss):
         all_stems = Mask.union(list(stems.values()))
         for truss in [target.instance for target in result.targets]:
             box = instances[truss].box
-            region = picking.stem_region(box, size_wh)
+            region = stem_region(box, size_wh)
             in_view = Mask.crop(all_stems.window(region), *region[:2])
             if settings.method == "hough":
-                cut = picking.hough_cut(in_view, box)
+                cut = hough_cut(in_view, box)
             else:
                 others = [instances[index].box for index in trusses if index != truss]
-                own = clearances_px[truss] / picking.truss_width(box) if truss in clearances_px else None
-                cut = picking.skeleton_cut(in_view, box, others, fruit, own or settings.clearance)
+                own = clearances_px[truss] / truss_width(box) if truss in clearances_px else None
+                cut = skeleton_cut(in_view, box, others, fruit, own or settings.clearance)
             if isinstance(cut, str):
                 result.skipped.append(Skipped("cut", truss, cut))
             else:

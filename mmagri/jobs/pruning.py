@@ -14,10 +14,10 @@ from mmagri.geometry.depth_view import DepthView
 from mmagri.jobs.base import Job, Predictions, above_threshold
 from mmagri.jobs.placing import check_clearance_mm, pixels_per_mm, place_cut
 from mmagri.results import Instance, Result, Skipped, Target
+from mmagri.scoring.cut_matches import CUT_ROWS, CutVerdicts
 from mmagri.scoring.cuts import choose_cut_threshold, judge_cuts, score_cuts
 from mmagri.scoring.merging import score_merging
 from mmagri.scoring.tables import Table, figure_table
-from mmagri.scoring.verdicts import CUT_ROWS, CutVerdicts
 
 _MERGE_ROWS = {
     "success": "Success",

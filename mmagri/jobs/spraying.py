@@ -13,11 +13,11 @@ from mmagri.geometry.spraying import Boom, SprayPlan, plan_spray
 from mmagri.jobs.base import Job, Predictions, above_threshold
 from mmagri.masks import Mask
 from mmagri.results import Instance, Result, Skipped, Target
-from mmagri.runtime.drawing import draw_caption, draw_nozzles
 from mmagri.scoring import sprays
+from mmagri.scoring.counts import ratio
 from mmagri.scoring.matching import instance_region
 from mmagri.scoring.tables import Table, figure_table
-from mmagri.scoring.tally import ratio
+from mmagri.visualization.drawing import draw_caption, draw_nozzles
 
 NO_NOZZLE = "no nozzle opens for it"
 _CROWN_NAMES = ("crown", "canopy", "tree", "leaves", "leaf", "foliage", "树冠")

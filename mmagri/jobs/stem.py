@@ -6,23 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from mmagri.card import ModelCard
+from mmagri.card import ModelCard, fitted_size
 from mmagri.data.samples import Sample
 from mmagri.errors import InputError
-from mmagri.geometry import picking
 from mmagri.geometry.depth_view import DepthView
 from mmagri.geometry.outline import Outline
+from mmagri.geometry.picking.cut_points import Cut, close_up_cut, hough_cut
 from mmagri.jobs.base import Predictions
 from mmagri.jobs.picking import PickingPart, Settings, labels_with_roles
 from mmagri.jobs.placing import place_cut
 from mmagri.masks import Mask
 from mmagri.results import Instance, Result, Skipped, Target
-from mmagri.runtime.preparation import fitted_size
+from mmagri.scoring.counts import overall_and_by_condition
+from mmagri.scoring.cut_matches import CUT_ROWS, CutVerdicts, summarise_verdicts
 from mmagri.scoring.matching import label_region
 from mmagri.scoring.picks import judge_close_up
 from mmagri.scoring.tables import Table, figure_table
-from mmagri.scoring.tally import overall_and_by_condition
-from mmagri.scoring.verdicts import CUT_ROWS, CutVerdicts, summarise_verdicts
 
 NOT_IN_FRONT = "another stem is nearer to the middle of the view"
 _MEASURED_STEMS = 200
@@ -75,12 +74,12 @@ class Stem(PickingPart):
         speck_area, is_settled = _SPECK_SHARE * max((mask.area for mask in masks.values()), default=0), False
         for index in sorted(masks, key=lambda index: _distance_from_middle(masks[index], size_wh)):
             if is_settled:
-                cut: picking.Cut | str = NOT_IN_FRONT
+                cut: Cut | str = NOT_IN_FRONT
             elif Settings(**card.job_settings).method == "hough":
                 x1, _, x2, y2 = masks[index].box_xyxy
-                cut = picking.hough_cut(masks[index], (x1, y2, x2, size_wh[1] + y2))
+                cut = hough_cut(masks[index], (x1, y2, x2, size_wh[1] + y2))
             else:
-                cut = picking.close_up_cut(masks[index])
+                cut = close_up_cut(masks[index])
             if isinstance(cut, str):
                 result.skipped.append(Skipped("cut", index, cut))
             else:

@@ -12,7 +12,7 @@ from scipy.special import expit
 from mmagri.card import ModelCard, Output
 from mmagri.masks import Mask
 from mmagri.results import Instance
-from mmagri.runtime.grouping import CELL_PX, group_cells
+from mmagri.runtime.fieldnet.grouping import CELL_PX, group_cells
 
 MAX_INSTANCES = 300
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mmagri.capture import Capture
 from mmagri.card import ModelCard
+from mmagri.data.capture import Capture
 from mmagri.data.samples import Sample
 from mmagri.errors import InputError
 from mmagri.jobs import job_named
@@ -14,6 +14,7 @@ from mmagri.runtime.decoding import Frame, decode
 from mmagri.runtime.preparation import prepare, require_channels
 
 Network = Callable[[np.ndarray], dict[str, np.ndarray]]
+Opened = tuple[ModelCard, Network]
 
 SCORE_FLOOR = 0.05
 """Scoring sees instances down to this, for AP and for the choice of a threshold."""

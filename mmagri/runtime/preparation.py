@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from mmagri.capture import Capture
-from mmagri.card import Preparation
+from mmagri.card import Preparation, fitted_size
+from mmagri.data.capture import Capture
 from mmagri.data.depth import CHANNEL_TITLES, thinned
 from mmagri.errors import InputError
 
@@ -13,12 +13,6 @@ MAX_LEVEL = 10.0
 """Both as multiples of the channel's mean."""
 TIE_PX = 0.01
 """A point half-way between two pixels takes the later one, whatever the rounding of the sums before."""
-
-
-def fitted_size(size_wh: tuple[int, int], long_side: int, short_side: int) -> tuple[int, int]:
-    """The largest size of the same shape that fits both sides."""
-    scale = min(long_side / max(size_wh), short_side / min(size_wh))
-    return max(1, round(size_wh[0] * scale)), max(1, round(size_wh[1] * scale))
 
 
 def resize_photo(bgr: np.ndarray, size_wh: tuple[int, int]) -> np.ndarray:

@@ -7,7 +7,7 @@ from itertools import cycle, islice
 
 import numpy as np
 
-from mmagri.capture import Capture
+from mmagri.data.capture import Capture
 from mmagri.runtime.predictor import Predictor
 
 STAGES = ("preparation", "network", "masks", "geometry")

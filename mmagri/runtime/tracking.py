@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from mmagri.capture import Capture
+from mmagri.data.capture import Capture
 from mmagri.errors import InputError
 from mmagri.geometry.camera import Camera
 from mmagri.geometry.safe_moves import move_safely

@@ -9,12 +9,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from mmagri.capture import Capture, read_capture
 from mmagri.card import Preparation
-from mmagri.data.synth import draw_scene
+from mmagri.data.capture import Capture, read_capture
 from mmagri.errors import InputError
 from mmagri.runtime.predictor import Predictor
 from mmagri.runtime.sources import find_photos, open_source
+from mmagri.synth import draw_scene
 
 Item = TypeVar("Item")
 

@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from mmagri.capture import Capture
 from mmagri.card import CHANNELS, ModelCard, Preparation
+from mmagri.data.capture import Capture
 from mmagri.errors import InputError
-from mmagri.geometry.picking import stem_region, truss_width
+from mmagri.geometry.picking.cut_points import stem_region, truss_width
 from mmagri.jobs.picking import Settings, is_to_pick
 from mmagri.masks import Mask
 from mmagri.results import Instance
-from mmagri.runtime.predictor import SCORE_FLOOR, Network, Predictor
+from mmagri.runtime.predictor import SCORE_FLOOR, Network, Opened, Predictor
 
 MIN_REGION_SIDE_PX = 64
 
@@ -105,3 +105,9 @@ def _joined(stems: list[Instance]) -> list[Instance]:
         x1, y1, x2, y2 = map(float, mask.box_xyxy)
         joined.append(replace(best, box=(x1, y1, x2, y2), mask=mask))
     return joined
+
+
+def predictor_of(models: list[Opened], score_threshold: float | None = None) -> Predictor:
+    if len(models) == 1:
+        return Predictor(*models[0], score_threshold)
+    return TrussAndStem(models[0], models[1], score_threshold)

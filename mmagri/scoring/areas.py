@@ -8,8 +8,8 @@ import numpy as np
 from mmagri.data.samples import Sample
 from mmagri.masks import Mask
 from mmagri.results import Instance
+from mmagri.scoring.counts import overall_and_by_condition, ratio
 from mmagri.scoring.matching import instance_region, label_region
-from mmagri.scoring.tally import overall_and_by_condition, ratio
 
 Regions = list[tuple[str, Mask]]
 """(class, mask) pairs. A box is filled where there is no mask."""

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from mmagri.data.samples import Sample
-from mmagri.geometry.branch import image_scale
+from mmagri.geometry.pruning.branch import image_scale
 from mmagri.results import Instance, Target
+from mmagri.scoring.counts import overall_and_by_condition
+from mmagri.scoring.cut_matches import CutVerdicts, Judge, choose_judged_threshold, summarise_verdicts
 from mmagri.scoring.plants import ActualPoint, LabelledPlant, read_plant
-from mmagri.scoring.tally import overall_and_by_condition
-from mmagri.scoring.verdicts import CutVerdicts, Judge, choose_judged_threshold, summarise_verdicts
 
 STEM_REACH_PX = 95
 

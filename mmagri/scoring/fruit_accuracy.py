@@ -9,9 +9,9 @@ from mmagri.card import ModelCard
 from mmagri.data.samples import Sample
 from mmagri.results import Instance
 from mmagri.scoring.areas import LabelledArea, united
+from mmagri.scoring.counts import overall_and_by_condition, ratio
 from mmagri.scoring.instances import PAPER_THRESHOLD
 from mmagri.scoring.matching import Matches, match_instances
-from mmagri.scoring.tally import overall_and_by_condition, ratio
 
 ACCURACY_HEADLINES = {"fruit/accuracy": "Fruit accuracy", "fruit/iou": "Fruit IoU"}
 

@@ -9,8 +9,8 @@ from mmagri.data.samples import Label, Sample
 from mmagri.masks import Mask
 from mmagri.results import Instance
 from mmagri.scoring.average_precision import average_precision
+from mmagri.scoring.counts import overall_and_by_condition, precision_recall_f1, prefixed, ratio
 from mmagri.scoring.matching import Matches, ignores, instance_region, label_region, match_instances
-from mmagri.scoring.tally import overall_and_by_condition, precision_recall_f1, prefixed, ratio
 
 PAPER_THRESHOLD = 0.5
 PIXEL_THRESHOLDS = tuple(step / 20 for step in range(1, 19))

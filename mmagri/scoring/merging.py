@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 
 from mmagri.data.samples import Sample
 from mmagri.geometry import merge_branches
-from mmagri.geometry.branch import KEEP_OUT, LATERAL, MAIN_STEM
+from mmagri.geometry.pruning.branch import KEEP_OUT, LATERAL, MAIN_STEM
 from mmagri.masks import Mask
 from mmagri.results import Instance
+from mmagri.scoring.counts import overall_and_by_condition, prefixed, ratio
 from mmagri.scoring.matching import instance_region
 from mmagri.scoring.plants import LabelledPart, geometry_role, labelled_parts
-from mmagri.scoring.tally import overall_and_by_condition, prefixed, ratio
 
 
 def score_merging(

@@ -8,11 +8,11 @@ import numpy as np
 from pycocotools import mask as coco_mask
 
 from mmagri.data.samples import Label
-from mmagri.geometry.picking import REACH, Box, truss_top, truss_width
+from mmagri.geometry.picking.cut_points import REACH, Box, truss_top, truss_width
 from mmagri.masks import Mask
 from mmagri.results import Result
+from mmagri.scoring.cut_matches import CutVerdicts
 from mmagri.scoring.matching import MATCH_IOU, box_xywh, label_region
-from mmagri.scoring.verdicts import CutVerdicts
 
 MIN_VISIBLE_SPAN = 0.25
 """How much of a stem must show outside its truss's box, as a share of the truss's width."""

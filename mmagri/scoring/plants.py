@@ -8,7 +8,7 @@ import numpy as np
 
 from mmagri.data.samples import Sample
 from mmagri.geometry import merge_branches
-from mmagri.geometry.branch import KEEP_OUT, LATERAL, MAIN_STEM, image_scale
+from mmagri.geometry.pruning.branch import KEEP_OUT, LATERAL, MAIN_STEM, image_scale
 from mmagri.masks import Mask
 from mmagri.scoring.matching import label_region
 

@@ -11,11 +11,11 @@ from mmagri.geometry.spraying import Boom, plan_spray
 from mmagri.results import Instance
 from mmagri.scoring.areas import LabelledArea, united
 from mmagri.scoring.average_precision import average_precision
+from mmagri.scoring.counts import indices_by_condition, overall_and_by_condition, ratio
+from mmagri.scoring.cut_matches import NEAR_TIE
 from mmagri.scoring.instances import PAPER_THRESHOLD, PIXEL_THRESHOLDS
 from mmagri.scoring.matching import match_instances
 from mmagri.scoring.tables import Table, figure_table, names_between
-from mmagri.scoring.tally import indices_by_condition, overall_and_by_condition, ratio
-from mmagri.scoring.verdicts import NEAR_TIE
 
 MISSED_CANOPY_WEIGHT = 4
 """An unsprayed point of canopy shelters pests, so it costs as much as this many points of the saving."""

@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 import pytest
 
-from mmagri import loading
+from mmagri.apis import load as loading
+from mmagri.apis import predict as predicting
 from mmagri.card import ModelCard, Preparation
 from mmagri.cli.calibrate import calibrate
 from mmagri.cli.main import run_alone
-from mmagri.runtime import predicting
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import pytest
 
-from mmagri import loading
+from mmagri.apis import load as loading
 from mmagri.data.registration.calibration import Calibration
 from mmagri.geometry.camera import Camera
 from mmagri.runtime.sources.base import NO_POSE

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mmagri.capture import read_capture
-from mmagri.data.loading import has_only_boxes
+from mmagri.data.capture import read_capture
+from mmagri.data.load import has_only_boxes
 
 ALL = ("rgb", "depth", "ir")
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from mmagri.capture import Capture, read_capture
+from mmagri.data.capture import Capture, read_capture
 from mmagri.data.depth import depth_to_metres, find_channel, read_channel
 from mmagri.errors import InputError
 

@@ -12,8 +12,9 @@ from mmengine import Config
 from mmengine.registry import MODELS, DefaultScope
 
 import mmagri.models  # noqa: F401
+from mmagri.apis.train import TrainingRequest, train_model
 from mmagri.data.classes import ClassMap
-from mmagri.engine import configuring, training
+from mmagri.engine.config import is_semantic, read_config
 from mmagri.upstream.configs import config_folder
 
 NARROW_RESNET = dict(depth=18, base_channels=4, stem_channels=4, init_cfg=None)
@@ -175,7 +176,7 @@ def _short_recipe(config):
             options[f"train_pipeline.{view + 1}"] = dict(type="RandomLight")
             options["train_dataloader.batch_size"] = 4
         return 80 if config.model.head.type == "FieldClassHead" else 150, options | NOT_PRETRAINED
-    if configuring.is_semantic(config):
+    if is_semantic(config):
         pipeline = [dict(type="LoadSample", semantic=True), WHOLE, dict(type="PackSegInputs")]
         options = {"model.backbone.backbone_cfg.pretrained": False, "optim_wrapper.optimizer.lr": 0.01}
         return 60, options | {"train_pipeline": pipeline, "train_dataloader.batch_size": 2}
@@ -191,20 +192,20 @@ def learnt(garden, tmp_path_factory):
 
     @cache
     def train(name, channels=("rgb",)):
-        config = configuring.read_config(f"mmagri::{name}")
+        config = read_config(f"mmagri::{name}")
         steps, options = _short_recipe(config)
         options |= {"preparation.long_side": 160, "preparation.short_side": 160}
         if channels != ("rgb",):
             options["channels"] = list(channels)
         options["train_cfg"] = dict(max_iters=steps, validations=1)
         others = {*GARDEN_CLASSES["pruning"], *GARDEN_CLASSES["picking"]} - {*GARDEN_CLASSES[config.job.name]}
-        request = training.TrainingRequest(
+        request = TrainingRequest(
             f"mmagri::{name}",
             garden,
             tmp_path_factory.mktemp("learnt"),
             class_map=ClassMap(drops=tuple(sorted(others))),
             options=options,
         )
-        return training.train(request).model
+        return train_model(request).model
 
     return train

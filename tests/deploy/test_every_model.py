@@ -15,12 +15,12 @@ from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import MODELS, DefaultScope
 
 import mmagri
-from mmagri.capture import read_capture
 from mmagri.card import ModelCard
-from mmagri.deploy.networks import output_kind
-from mmagri.engine import configuring
+from mmagri.data.capture import read_capture
 from mmagri.engine.channels import keep_channels
 from mmagri.engine.checkpoint import Checkpoint, write_checkpoint
+from mmagri.engine.config import dicts_in, finish, fit_model_to_classes, preparation_of, read_config
+from mmagri.engine.networks import output_kind
 from mmagri.jobs import JOBS
 from mmagri.runtime.agreement import agreement
 
@@ -101,14 +101,14 @@ def random_checkpoint(spread, tmp_path):
     """Of a config at 160 px, with a few RoIs and detections, and a score threshold of 0."""
 
     def write(name, change=lambda model: None):
-        config = configuring.read_config(f"mmagri::{name}")
-        configuring.fit_model_to_classes(config, 1)
+        config = read_config(f"mmagri::{name}")
+        fit_model_to_classes(config, 1)
         config.preparation = dict(long_side=160, short_side=160)
-        configuring.finish(config)
-        for part in configuring.dicts_in(config.model):
+        finish(config)
+        for part in dicts_in(config.model):
             part.update({"pretrained": False} if part.get("type") == "TimmBackbone" else {})
             part.update({"max_per_img": 8} if "max_per_img" in part else {})
-        keep_channels(config, preparation := configuring.preparation_of(config))
+        keep_channels(config, preparation := preparation_of(config))
         torch.manual_seed(0)
         with DefaultScope.overwrite_default_scope(config.default_scope):
             model = spread(revert_sync_batchnorm(MODELS.build(config.model)))

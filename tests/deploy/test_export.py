@@ -5,7 +5,7 @@ import torch
 
 from mmagri.card import ModelCard, Preparation
 from mmagri.deploy import export
-from mmagri.deploy.networks import TorchNetwork, output_kind
+from mmagri.engine.networks import TorchNetwork, output_kind
 from mmagri.errors import InputError
 
 onnx = pytest.importorskip("onnx", reason="needs the export extra")

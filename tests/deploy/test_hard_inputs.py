@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import mmagri
-from mmagri.engine import training
+from mmagri.apis.train import TrainingRequest, train_model
 from mmagri.engine.checkpoint import read_checkpoint, write_checkpoint
 
 pytestmark = [
@@ -56,9 +56,7 @@ def test_a_3_px_diagonal_across_400_px_is_one_connected_mask(command, tmp_path):
         "train_pipeline.1.size_wh": (160, 160),
         "train_cfg": dict(max_iters=150, validations=1),
     }
-    run = training.train(
-        training.TrainingRequest("pruning", tmp_path / "data", tmp_path / "run", options=options)
-    )
+    run = train_model(TrainingRequest("pruning", tmp_path / "data", tmp_path / "run", options=options))
     assert command("export", run.model, "--out", tmp_path / "bundle") == 0
     for start, end in (((24, 24), (424, 424)), ((424, 24), (24, 424))):
         image, _, on_line = thin_branch(random, np.array(start), np.array(end), 448)

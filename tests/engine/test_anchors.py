@@ -7,8 +7,9 @@ import pytest
 
 import mmagri
 from mmagri.data import load_data
-from mmagri.engine import anchors, configuring
+from mmagri.engine import anchors
 from mmagri.engine.checkpoint import read_checkpoint
+from mmagri.engine.config import read_config
 from mmagri.errors import InputError
 
 # On photos of 256x192, which the model sees at half size.
@@ -76,9 +77,7 @@ def test_fitted_anchors_stay_with_the_model(yolo, tmp_path, command, monkeypatch
     for damaged in ("text", [[1, 2]], np.negative(SEEN).tolist()):
         model = {"bbox_head": {"anchor_generator": {"base_sizes": damaged}}}
         with pytest.raises(InputError, match="does not have the anchors"):
-            anchors.restore_anchors(
-                configuring.read_config(yolo), replace(card, config={"model": model}), run
-            )
+            anchors.restore_anchors(read_config(yolo), replace(card, config={"model": model}), run)
 
 
 def test_an_rpn_gets_as_many_ratios_and_none_turns_fitting_off(tmp_path, capsys):
@@ -88,7 +87,7 @@ def test_an_rpn_gets_as_many_ratios_and_none_turns_fitting_off(tmp_path, capsys)
         ({}, samples, [0.25, 2, 5]),
         ({}, [replace(samples[0], labels=samples[0].labels[:3])], [0.3, 1.0, 3.3]),
     ):
-        config = configuring.read_config(RPN)
+        config = read_config(RPN)
         config.fit_anchors = setting
         anchors.fit_anchors(config, used)
         assert config.model.rpn_head.anchor_generator.ratios == ratios
@@ -104,7 +103,7 @@ def test_an_rpn_gets_as_many_ratios_and_none_turns_fitting_off(tmp_path, capsys)
     ],
 )
 def test_a_wrong_request_is_refused(name, setting, message):
-    config = configuring.read_config(name)
+    config = read_config(name)
     config.fit_anchors = setting
     with pytest.raises(InputError, match=message):
         anchors.fit_anchors(config, [])
@@ -115,7 +114,7 @@ def test_the_command_writes_a_config_that_has_the_anchors(yolo, tmp_path, comman
     assert command("anchors", data, "--config", yolo, "--out", out) == 0
     rows = [line.split()[-2:] for line in capsys.readouterr().out.splitlines() if "K-means" in line]
     assert rows == [["1.000", "1.000"]] * 3
-    written = configuring.read_config(out / "anchors.py")
+    written = read_config(out / "anchors.py")
     assert np.array(anchors.Anchors.of(written).value).tolist() == SEEN and written.fit_anchors is None
     assert cv2.imread(str(out / "anchors.png")).std() > 0
 

@@ -47,7 +47,7 @@ def test_twenty_kills_each_resume_and_lose_at_most_one_interval(toy, trained, tm
     )
     arguments = ["train", str(config), "--data", str(toy.data), "--work-dir", str(run), "--resume"]
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["mmagri.engine.training", "torch._dynamo"])
+    processes.set_forkserver_preload(["mmagri.apis.train", "torch._dynamo"])
     moments, saved, best, in_a_save, seen = random.Random(0), {"step": 0, "seconds": 0}, 0, 0, set()
     for kill in range(21):
         diary.write_text("")

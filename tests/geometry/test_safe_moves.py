@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from mmagri.data.synth.pruning import draw_scene
 from mmagri.geometry.camera import Camera
 from mmagri.geometry.safe_moves import move_safely
 from mmagri.jobs.pruning import find_targets
 from mmagri.masks import Mask
 from mmagri.results import Instance, Result, Target
+from mmagri.synth.pruning import draw_scene
 
 ROLES = {"main_stem": "main_stem", "lateral": "lateral"}
 

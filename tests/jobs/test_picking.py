@@ -3,16 +3,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mmagri.capture import Capture
 from mmagri.card import ModelCard, Preparation
+from mmagri.data.capture import Capture
 from mmagri.data.samples import Label, Sample
-from mmagri.data.synth.picking import CLASSES, draw_scene
 from mmagri.errors import InputError
 from mmagri.jobs import JOBS
 from mmagri.masks import Mask
 from mmagri.results import Instance, Result, Target
 from mmagri.runtime.predictor import Predictor
 from mmagri.runtime.truss_and_stem import TrussAndStem
+from mmagri.synth.picking import CLASSES, draw_scene
 
 SIZE = (400, 400)
 

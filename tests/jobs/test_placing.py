@@ -9,9 +9,8 @@ import cv2
 import numpy as np
 import pytest
 
-from mmagri.capture import Capture
 from mmagri.card import ModelCard, Preparation
-from mmagri.data.synth.sensor import read_depth
+from mmagri.data.capture import Capture
 from mmagri.errors import InputError
 from mmagri.geometry import depth_view
 from mmagri.geometry.camera import Camera
@@ -19,8 +18,9 @@ from mmagri.jobs import JOBS
 from mmagri.jobs.placing import NEEDS_DEPTH
 from mmagri.masks import Mask
 from mmagri.results import Instance
-from mmagri.runtime.drawing import draw_result
 from mmagri.runtime.predictor import Predictor
+from mmagri.synth.sensor import read_depth
+from mmagri.visualization.drawing import draw_result
 
 SIZE, WALL_M = (320, 240), 2.0
 CAMERA = Camera(500, 500, 160, 120, (-0.4, 0.1, 0.002, 0), SIZE)

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from mmagri.capture import Capture
 from mmagri.card import ModelCard, Preparation
+from mmagri.data.capture import Capture
 from mmagri.datasets.field_targets import PackFieldTargets
 from mmagri.masks import Mask
 from mmagri.runtime.decoding import Frame, decode
-from mmagri.runtime.grouping import BOX_UNIT_PX
+from mmagri.runtime.fieldnet.grouping import BOX_UNIT_PX
 from mmagri.runtime.preparation import prepare
 
 PREPARATION = Preparation(64, 48, (10, 20, 30), (1, 2, 4), rgb=True)

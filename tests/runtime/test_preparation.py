@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mmagri.capture import Capture
 from mmagri.card import Preparation
+from mmagri.data.capture import Capture
 from mmagri.errors import InputError
 from mmagri.runtime.preparation import prepare
 

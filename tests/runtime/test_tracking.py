@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mmagri import Tracker
-from mmagri.capture import Capture
+from mmagri.data.capture import Capture
 from mmagri.errors import InputError
 from mmagri.masks import Mask
 from mmagri.results import Instance, Result, Target

@@ -3,12 +3,13 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
+from typing_extensions import Self
 
+from mmagri.card import check_depth_scale
 from mmagri.data.cameras import as_camera
-from mmagri.data.depth import check_depth_scale
 from mmagri.data.limits import MAX_PIXELS
 from mmagri.data.parsing import is_number, number, read_json
 from mmagri.errors import InputError

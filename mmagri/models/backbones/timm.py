@@ -4,13 +4,14 @@ import logging
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, cast
 
 import timm
 import torch
 from mmengine.model import BaseModule
 from mmengine.registry import MODELS
 from torch import nn
+from typing_extensions import Self
 
 from mmagri.errors import InputError
 

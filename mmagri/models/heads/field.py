@@ -1,4 +1,4 @@
-"""Dense maps from which `mmagri.runtime.grouping` builds instances, and their losses."""
+"""Dense maps from which `mmagri.runtime.fieldnet.grouping` builds instances, and their losses."""
 
 from collections.abc import Hashable, Sequence
 
@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from mmagri.models.heads.two_scale import TwoScaleHead
 from mmagri.models.losses.dense import distance_overlaps, region_loss
-from mmagri.runtime.grouping import BOX_UNIT_PX, MAX_LOG_DISTANCE
+from mmagri.runtime.fieldnet.grouping import BOX_UNIT_PX, MAX_LOG_DISTANCE
 
 
 @MODELS.register_module()

@@ -11,7 +11,7 @@ from mmagri.datasets.field_targets import BOX_CELL_PX
 from mmagri.models.heads.two_scale import TwoScaleHead
 from mmagri.models.losses.dense import distance_overlaps
 from mmagri.runtime.decoding import MAX_INSTANCES
-from mmagri.runtime.grouping import BOX_UNIT_PX, MAX_LOG_DISTANCE
+from mmagri.runtime.fieldnet.grouping import BOX_UNIT_PX, MAX_LOG_DISTANCE
 
 
 @MODELS.register_module()

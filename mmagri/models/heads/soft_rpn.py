@@ -30,7 +30,7 @@ class SoftNMSRPNHead(RPNHead):
 
     def predict_by_feat(self, *args: Any, **kwargs: Any) -> Any:
         if torch.onnx.is_in_onnx_export():
-            from mmagri.upstream.soft_proposals import propose_softly  # needs the export extra
+            from mmagri.models.heads.soft_proposals import propose_softly  # needs the export extra
 
             return propose_softly(self, *args, **kwargs)
         return super().predict_by_feat(*args, **kwargs)

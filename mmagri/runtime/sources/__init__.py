@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mmagri.card import Preparation
+from mmagri.card import Preparation, check_depth_scale
 from mmagri.data.cameras import as_camera
-from mmagri.data.depth import CHANNEL_TITLES, check_depth_scale
+from mmagri.data.depth import CHANNEL_TITLES
 from mmagri.data.images import PHOTO_FOLDER, list_images
 from mmagri.data.poses import PoseFile
 from mmagri.data.registration import load_registration

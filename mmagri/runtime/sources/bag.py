@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mmagri.capture import Capture
+from mmagri.data.capture import Capture
 from mmagri.errors import InputError
 from mmagri.geometry.camera import Camera
 from mmagri.runtime.sources.base import Rig, Source, SourceFrame

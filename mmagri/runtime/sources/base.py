@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
 
 import numpy as np
+from typing_extensions import Self
 
-from mmagri.capture import Capture
+from mmagri.data.capture import Capture
 from mmagri.data.poses import PoseFile
 from mmagri.geometry.camera import Camera
 from mmagri.geometry.registration import Registration, Reprojection

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import cv2
 
-from mmagri.capture import Capture, read_capture
+from mmagri.data.capture import Capture, read_capture
 from mmagri.data.depth import CHANNEL_FOLDERS, find_channel, read_beside
 from mmagri.data.images import PHOTO_FOLDER, fold_name, list_images, read_image
 from mmagri.errors import InputError

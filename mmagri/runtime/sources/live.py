@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import cv2
 
-from mmagri.capture import Capture
+from mmagri.data.capture import Capture
 from mmagri.errors import InputError
 from mmagri.runtime.sources.base import Rig, Source, SourceFrame
 

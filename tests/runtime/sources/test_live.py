@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 import pytest
 
-from mmagri import loading, open_source
+from mmagri import open_source
+from mmagri.apis import load as loading
 from mmagri.runtime.sources import live
 from tests.streams import painted_model
 

@@ -1,0 +1,132 @@
+"""`mmagri export`: a checkpoint to a bundle that is shown to agree with it."""
+
+import tempfile
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from mmengine import Config
+
+from mmagri.apis.load import ModelChoice
+from mmagri.card import FORMAT_VERSION
+from mmagri.console import say
+from mmagri.data.convert import refuse_inside
+from mmagri.deploy.compare import HALF_TOLERANCE, TOLERANCE, Disagreement, Frames, OutputTally, compare
+from mmagri.deploy.configs import read_deploy_config
+from mmagri.deploy.export import export_onnx, without_thresholds
+from mmagri.deploy.quantise import Int8Data, inputs_seen, measure_loss, quantise
+from mmagri.deploy.sdk import write_sdk_files
+from mmagri.engine.networks import TorchNetwork
+from mmagri.errors import InputError
+from mmagri.files import atomic_folder, write_json
+from mmagri.runtime.backends import Backend
+from mmagri.runtime.bundle import COMPARISON_FILE, NETWORK_FILE, STEM_FOLDER, open_bundle, seal_bundle
+from mmagri.runtime.predictor import Opened, Predictor
+from mmagri.runtime.preparation import prepare
+from mmagri.runtime.trial_frames import as_bright_as_learnt, empty_frame, photo_frames, synthetic_frame
+from mmagri.runtime.truss_and_stem import predictor_of
+
+MAX_PHOTOS_COMPARED = 20
+
+
+@dataclass(frozen=True)
+class _Export:
+    config: Config
+    backend: Backend
+    frames: Frames
+
+    def write(self, models: list[Opened], folder: Path) -> dict[str, Any]:
+        """Export the first of `models`, whose stem model is in `folder` already, and compare the two."""
+        card, network = models[0]
+        assert isinstance(network, TorchNetwork)
+        export_onnx(network.model.cpu(), card, folder / NETWORK_FILE, self.config)
+        seal_bundle(folder, card)
+        write_sdk_files(folder, card)
+        bundle = self.open(folder)
+        is_half = self.backend.name.endswith("fp16")
+        outputs = OutputTally(HALF_TOLERANCE if is_half else TOLERANCE)
+        frames = compare(models, bundle, self.frames, outputs)
+        found_nothing = not (outputs.values or outputs.rows)
+        if found_nothing:
+            self._compare_without_thresholds(models[0], outputs)
+        return {
+            "format_version": FORMAT_VERSION,
+            "backend": getattr(bundle[0][1], "description", None),
+            "score_threshold": card.score_threshold,
+            "frames": frames,
+            "outputs": asdict(outputs) | {"without_thresholds": found_nothing},
+            "int8": None,
+        }
+
+    def open(self, folder: Path) -> list[Opened]:
+        return ModelChoice(folder, backend=self.backend).open()
+
+    def _compare_without_thresholds(self, model: Opened, outputs: OutputTally) -> None:
+        """A detector's lowest threshold is part of its graph, so a second graph is made without it."""
+        card, network = model
+        assert isinstance(network, TorchNetwork)
+        eager = TorchNetwork(without_thresholds(network.model), card.output)
+        with tempfile.TemporaryDirectory() as folder:
+            export_onnx(eager.model, card, Path(folder, NETWORK_FILE), self.config)
+            seal_bundle(Path(folder), card)
+            _, exported = open_bundle(Path(folder), self.backend)
+        for read in self.frames.values():
+            batch, _ = prepare(read(), card.preparation)
+            outputs.add(eager(batch), exported(batch))
+        if outputs.problem:
+            raise Disagreement(outputs.problem)
+        if not outputs.rows:
+            raise InputError(
+                "The model detects nothing in the sample frames at any score, so its export cannot be "
+                "checked. Name photos with objects in them with --compare-on, or train it again."
+            )
+
+
+def export_bundle(
+    choice: ModelChoice,
+    out: Path,
+    photos: Path | None = None,
+    int8_data: Path | None = None,
+    deploy_config: Config | None = None,
+) -> dict[str, Any]:
+    """Write the bundle if it agrees with the checkpoint on `choice.backend`, and return the comparison.
+
+    With `int8_data`, the bundle that agreed is then quantised, and kept only if it scores nearly as well.
+    """
+    for path in (choice.path, choice.stem):
+        if path is not None and path.is_dir():
+            raise InputError(f"{path} is a folder. Export takes checkpoints (best.pth), and not bundles.")
+    if int8_data is not None:
+        refuse_inside(out, int8_data)
+    with atomic_folder(out) as folder:
+        models = replace(choice, backend=Backend(threads=choice.backend.threads)).open()
+        original = predictor_of(models)
+        data = None if int8_data is None else Int8Data.read(int8_data, original)
+        export = _Export(deploy_config or read_deploy_config(), choice.backend, _frames(original, photos))
+        places = [folder, folder / STEM_FOLDER][: len(models)]
+        # The stem model first, since the outer card holds its checksum.
+        stem_first = list(enumerate(places))[::-1]
+        records = {place: export.write(models[index:], place) for index, place in stem_first}
+        if data is not None:
+            say(f"Calibrating int8 on {len(data.train)} photos, and scoring it on {len(data.val)}.")
+            full = export.open(folder)
+            for index, place in stem_first:
+                quantise(place / NETWORK_FILE, inputs_seen(full, index, data.train))
+                seal_bundle(place, models[index][0], int8=True)
+            loss = measure_loss(predictor_of(full), predictor_of(export.open(folder)), data)
+            records = {place: record | {"int8": loss} for place, record in records.items()}
+        for place, record in records.items():
+            write_json(place / COMPARISON_FILE, record)
+    return records[folder]
+
+
+def _frames(model: Predictor, photos: Path | None) -> Frames:
+    preparation = model.card.preparation
+    scene = partial(synthetic_frame, model.job.scenes, depth=preparation.input_channels > 3)
+    return {
+        "a wide synthetic scene": lambda: as_bright_as_learnt(scene(0, (640, 480)), preparation),
+        "a tall synthetic scene": lambda: as_bright_as_learnt(scene(1, (405, 719)), preparation),
+        "a frame of faint noise": lambda: as_bright_as_learnt(empty_frame(), preparation),
+        **({} if photos is None else photo_frames(photos, preparation, MAX_PHOTOS_COMPARED)),
+    }

@@ -1,0 +1,97 @@
+"""`mmagri.load`: one way in for checkpoints and bundles."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import cv2
+
+from mmagri.card import check_depth_scale
+from mmagri.errors import InputError
+from mmagri.runtime.backends import DEFAULT, Backend
+from mmagri.runtime.bundle import open_bundle, stem_folder
+from mmagri.runtime.predictor import Opened, Predictor
+from mmagri.runtime.truss_and_stem import predictor_of
+
+AnyPath = str | os.PathLike[str]
+
+
+def load(
+    path: AnyPath,
+    *,
+    score_threshold: float | None = None,
+    stem: AnyPath | None = None,
+    settings: Mapping[str, Any] | None = None,
+    config: AnyPath | None = None,
+    backend: str = DEFAULT,
+    threads: int | None = None,
+    depth_scale: float | None = None,
+) -> Predictor:
+    """Open a checkpoint (`best.pth`) or a bundle (a folder). Nothing in either is run as code.
+
+    A bundle needs no torch. `score_threshold` replaces the one chosen on `val`, and `settings` those of the
+    job. `stem` is the stem model to run after a truss model. `config` names a config file that you trust,
+    for a checkpoint whose model has parts of your own or unusual upstream ones. `backend` is what runs a
+    bundle: one of `runtime.backends.NAMES`. `threads` limits the network's threads, and with them OpenCV's
+    and (for a checkpoint) torch's, whose limits hold for the whole process. `depth_scale`, in metres per
+    unit of depth, replaces the stored one.
+    """
+    stem_path, config_path = (None if name is None else Path(name) for name in (stem, config))
+    choice = ModelChoice(Path(path), stem_path, settings or {}, config_path, Backend(backend, threads))
+    model = choice.load(score_threshold)
+    if depth_scale is not None:
+        check_depth_scale(depth_scale)
+        model.card = replace(model.card, preparation=replace(model.card.preparation, depth_scale=depth_scale))
+    return model
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    """The arguments of `load` that say which model is meant."""
+
+    path: Path
+    stem: Path | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    config: Path | None = None
+    backend: Backend = field(default_factory=Backend)
+
+    def open(self) -> list[Opened]:
+        """The model, and then its stem model if it has one."""
+        if self.backend.threads:
+            cv2.setNumThreads(self.backend.threads)
+        card, network = _open(self.path, self.config, self.backend)
+        first = replace(card, job_settings={**card.job_settings, **self.settings}), network
+        stem = self.stem or (stem_folder(self.path) if self.path.is_dir() else None)
+        return [first, _open(stem, None, self.backend)] if stem else [first]
+
+    def load(self, score_threshold: float | None = None) -> Predictor:
+        return predictor_of(self.open(), score_threshold)
+
+
+def set_up_torch(checkpoint: Path, backend: Backend) -> None:
+    """Of a back end, only the thread limit applies to a checkpoint."""
+    if backend.name != DEFAULT:
+        raise InputError(
+            f"{checkpoint} is a checkpoint, and the back end {backend.name} runs bundles. Make one with "
+            "`mmagri export`."
+        )
+    if backend.threads:
+        import torch
+
+        torch.set_num_threads(backend.threads)
+
+
+def _open(path: Path, config: Path | None, backend: Backend) -> Opened:
+    if path.is_dir():
+        return open_bundle(path, backend)
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Name a checkpoint (best.pth) or a bundle's folder.")
+    set_up_torch(path, backend)
+
+    from mmagri.engine.networks import TorchNetwork
+    from mmagri.engine.restore import restore_model
+
+    card, model = restore_model(path, config)
+    return card, TorchNetwork(model, card.output)

@@ -1,0 +1,153 @@
+"""`mmagri predict`: a source to results line by line, pictures, a video and the job's own files."""
+
+import math
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from mmagri.data.images import write_image
+from mmagri.errors import InputError
+from mmagri.results import Result
+from mmagri.runtime.outputs import JsonLines, VideoFile
+from mmagri.runtime.predictor import Predictor
+from mmagri.runtime.sources import Source, SourceFrame
+from mmagri.runtime.sources.files import PICTURE_SUFFIX
+from mmagri.runtime.tracking import Tracker
+from mmagri.visualization.drawing import draw_result
+
+RESULTS_FILE = "results.jsonl"
+PICTURES_FOLDER = "pictures"
+VIDEO_PICTURES = 100
+"""An hour of video would otherwise fill the disk with 100,000."""
+_STRIDE_OF_UNKNOWN_LENGTH = 30
+
+
+@dataclass(frozen=True)
+class Outputs:
+    destination: Path | IO[str]
+    """A folder, or a stream that takes the results and nothing else."""
+    pictures: int | None = None
+    """At most so many are drawn, evenly spread: by default, every photo's."""
+    video: Path | None = None
+    max_frames: int | None = None
+
+
+@dataclass
+class Tally:
+    frames: int = 0
+    targets: int = 0
+    pictures: int = 0
+    files: list[Path] = field(default_factory=list)
+    """The video and the job's own."""
+    signal: int | None = None
+    """That ended the run."""
+
+
+def predict_frames(
+    predictor: Predictor,
+    source: Source,
+    outputs: Outputs,
+    tracker: Tracker | None = None,
+    on_frame: Callable[[], object] = lambda: None,
+) -> Tally:
+    """Holds one frame at a time. Ctrl-C or SIGTERM ends the run after that frame, with every file whole."""
+    destination = outputs.destination
+    folder = destination if isinstance(destination, Path) else None
+    for path in (folder, outputs.video):
+        if path and source.owns(path):
+            raise InputError(f"To write {path} would change the source. Name a place outside it.")
+    pictures = _Pictures(folder, source, outputs)
+    tally, run = Tally(), predictor.job.start_run(predictor.card)
+    with ExitStack() as stack:
+        stack.enter_context(_noting_signals(tally))
+        lines = JsonLines(destination / RESULTS_FILE if isinstance(destination, Path) else destination)
+        stack.enter_context(closing(lines))
+        video = stack.enter_context(closing(VideoFile(outputs.video, source.fps))) if outputs.video else None
+        for frame in source:
+            if result := _predict(predictor, tracker, source, frame):
+                result = run.add(result)
+                camera = frame.capture.camera
+                pose = {} if camera is None or camera.pose is None else {"pose": camera.pose.tolist()}
+                lines.write(result.to_json() | pose)
+                picture_path = pictures.next_path(frame)
+                if picture_path or video:
+                    picture = _draw(predictor, frame, result)
+                    if picture_path:
+                        write_image(picture_path, picture)
+                    if video:
+                        video.write(picture)
+                tally.frames += 1
+                tally.targets += len(result.targets)
+            on_frame()
+            if tally.signal or tally.frames == outputs.max_frames:
+                break
+        if tally.frames:
+            tally.files = ([video.path] if video else []) + (run.write(folder) if folder else [])
+    tally.pictures = pictures.count
+    return tally
+
+
+def _predict(
+    predictor: Predictor, tracker: Tracker | None, source: Source, frame: SourceFrame
+) -> Result | None:
+    try:
+        result = predictor.predict(frame.capture)
+    except InputError as error:
+        if source.is_live:  # its next frame would be no different
+            raise
+        source.report(f"{frame.source}, frame {frame.index}: {error}")
+        return None
+    if frame.no_xyz:
+        result = replace(
+            result, targets=[x if x.xyz else replace(x, no_xyz=frame.no_xyz) for x in result.targets]
+        )
+    result = replace(result, source=frame.source, frame=frame.index, timestamp=frame.timestamp)
+    return tracker.update(result, frame.capture) if tracker else result
+
+
+def _draw(predictor: Predictor, frame: SourceFrame, result: Result) -> np.ndarray:
+    picture = draw_result(frame.capture.bgr, result, predictor.card.classes)
+    predictor.job.draw(picture, result)
+    return picture
+
+
+class _Pictures:
+    def __init__(self, folder: Path | None, source: Source, outputs: Outputs) -> None:
+        self._folder, self._is_stream, self.count = folder, source.is_stream, 0
+        default = VIDEO_PICTURES if source.is_stream else source.length
+        self._most = default if outputs.pictures is None else outputs.pictures
+        length = min(source.length, outputs.max_frames or source.length)
+        self._stride = math.ceil(length / max(self._most, 1)) or _STRIDE_OF_UNKNOWN_LENGTH
+        self._next_index = 0
+
+    def next_path(self, frame: SourceFrame) -> Path | None:
+        """Where to draw this frame, if it is due."""
+        if self._folder is None or self.count == self._most or frame.index < self._next_index:
+            return None
+        self.count, self._next_index = self.count + 1, (frame.index // self._stride + 1) * self._stride
+        name = f"{frame.source}.{frame.index:06d}" if self._is_stream else frame.source
+        return self._folder / PICTURES_FOLDER / f"{name}{PICTURE_SUFFIX}"
+
+
+@contextmanager
+def _noting_signals(tally: Tally) -> Iterator[None]:
+    """The first only asks for a stop. A second interrupts a source that hangs."""
+
+    def note(number: int, _frame: object) -> None:
+        if tally.signal:
+            raise KeyboardInterrupt
+        tally.signal = number
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, note) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,70 @@
+"""A checkpoint back to a model, without trusting it."""
+
+import warnings
+from pathlib import Path
+
+from mmengine.config import ConfigDict
+from mmengine.device import get_device
+from mmengine.model import revert_sync_batchnorm
+from mmengine.registry import MODELS, DefaultScope
+from torch import nn
+
+from mmagri.card import ModelCard
+from mmagri.engine.allowed_types import check_stored_model
+from mmagri.engine.anchors import restore_anchors
+from mmagri.engine.channels import keep_channels
+from mmagri.engine.checkpoint import Checkpoint, read_checkpoint
+from mmagri.engine.config import fit_model_to_classes, read_config
+from mmagri.errors import InputError
+
+SCOPES = ("mmdet", "mmseg")
+
+
+def restore_model(path: Path, config: Path | None = None) -> tuple[ModelCard, nn.Module]:
+    """Build the stored model, or else that of a `config` which the user trusts, and load the weights."""
+    checkpoint = read_checkpoint(path)
+    card = checkpoint.card
+    if config is None:
+        scope = card.config.get("default_scope")
+        try:
+            if scope not in SCOPES or not isinstance(card.config.get("model"), dict):
+                raise InputError(f"it has no model in the scope {' or '.join(SCOPES)}.")
+            settings = check_stored_model(card.config["model"])
+        except InputError as error:
+            raise InputError(
+                f"{path} is refused: {error} If you trained it yourself, name its config with --config."
+            ) from error
+    else:
+        trusted = read_config(config)
+        fit_model_to_classes(trusted, len(card.classes))
+        restore_anchors(trusted, card, path)
+        keep_channels(trusted, card.preparation)
+        scope, settings = trusted.default_scope, trusted.model
+    # Upstream's constructors give advice on training, which is of no use to one who runs a model.
+    with DefaultScope.overwrite_default_scope(scope), warnings.catch_warnings(action="ignore"):
+        try:
+            model = revert_sync_batchnorm(MODELS.build(ConfigDict(settings)))
+        except (TypeError, ValueError, KeyError, AssertionError) as error:
+            raise InputError(f"{config or path} describes a model that cannot be built: {error}") from error
+    load_weights(model, checkpoint, path)
+    return card, model.to(get_device()).eval()
+
+
+def load_weights(model: nn.Module, checkpoint: Checkpoint, path: Path) -> None:
+    """Load every weight, or refuse."""
+    if misfits := misfit_weights(model, checkpoint) or sorted(checkpoint.weights.keys() - model.state_dict()):
+        raise InputError(
+            f"{path} does not fit the model: {len(misfits)} weights differ, {misfits[0]} first. "
+            "Use the config and options that it was trained with."
+        )
+    model.load_state_dict(checkpoint.weights)
+
+
+def misfit_weights(model: nn.Module, checkpoint: Checkpoint) -> list[str]:
+    """The model's weights that the checkpoint lacks, or has in another shape."""
+    stored = checkpoint.weights
+    return [
+        name
+        for name, own in model.state_dict().items()
+        if name not in stored or stored[name].shape != own.shape
+    ]

@@ -1,0 +1,1 @@
+"""Where to cut the stem of a truss."""

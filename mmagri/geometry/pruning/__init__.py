@@ -1,0 +1,1 @@
+"""Where to cut the laterals of a main stem."""

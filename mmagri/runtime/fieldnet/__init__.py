@@ -1,0 +1,1 @@
+"""Decoding FieldNet's dense maps into instances."""

@@ -1,0 +1,1 @@
+"""Annotated pictures and the HTML report."""
