@@ -110,26 +110,39 @@ def check_classes_are_trained(splits: Splits, problems: Problems) -> None:
                 problems.warn("untrained-class", _source(sample), f"{message} {fix}")
 
 
-def check_masks(samples: Sequence[Sample], problems: Problems, need_masks: bool) -> None:
-    """Box-only labels are an error for a mask model, and worth a warning where the others have masks."""
-    boxes = Counter(
-        _source(one) for one in samples for label in one.labels if not (label.rle or label.ignore)
-    )
-    if need_masks or any(label.rle for sample in samples for label in sample.labels):
-        report = problems.error if need_masks else problems.warn
-        for path, count in boxes.items():
-            message = f"{count} label(s) are boxes only, and a mask model needs outlines."
-            report("box-only", path, f"{message} Draw polygons, or train a box model.")
+def find_box_classes(samples: Sequence[Sample]) -> tuple[str, ...]:
+    """Return the classes in which no object has an outline. A filled rectangle counts as a box."""
+    boxed, outlined = set(), set()
+    for sample in samples:
+        for label in sample.labels:
+            if not label.ignore and label.name not in outlined:
+                (boxed if not label.rle or _fills_its_box(label) else outlined).add(label.name)
+    return tuple(sorted(boxed - outlined))
 
 
-def fills_its_box(label: Label) -> bool:
-    return bool(label.rle) and coco_mask.area(label.rle) == coco_mask.toBbox(label.rle)[2:].prod()
+def _fills_its_box(label: Label) -> bool:
+    return coco_mask.area(label.rle) == coco_mask.toBbox(label.rle)[2:].prod()
+
+
+def check_masks(
+    samples: Sequence[Sample], box_classes: Sequence[str], problems: Problems, need_masks: bool
+) -> None:
+    """Report boxes: as errors for a mask model, and as warnings where their class has outlines too."""
+    boxes: Counter[Path] = Counter()
+    for sample in samples:
+        for label in sample.labels:
+            if not (label.rle or label.ignore) and (need_masks or label.name not in box_classes):
+                boxes[_source(sample)] += 1
+    report = problems.error if need_masks else problems.warn
+    for path, count in boxes.items():
+        message = f"{count} label(s) are boxes only, and a mask model needs outlines."
+        report("box-only", path, f"{message} Draw polygons, or train a box model.")
 
 
 def check_outlines(samples: Sequence[Sample], root: Path, problems: Problems) -> None:
     """Warn a mask model's user of a set whose masks are all filled boxes, as labelme's rectangles are."""
     labels = [label for sample in samples for label in sample.labels if not label.ignore]
-    if labels and all(map(fills_its_box, labels)):
+    if labels and all(label.rle and _fills_its_box(label) for label in labels):
         message = "every mask is a filled rectangle, and a mask model will learn rectangles."
         problems.warn("box-only", root, f"{message} Draw polygons, or train a box model.")
 

@@ -1,18 +1,16 @@
 """Writing any set as COCO, in the plain form that every COCO reader takes the same way."""
 
 import io
-import json
 from collections.abc import Callable
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from pycocotools import mask as coco_mask
 
+from mmagri.data.coco_writer import CocoWriter
 from mmagri.data.depth import CHANNEL_FOLDERS, find_channel, read_beside
 from mmagri.data.images import open_image, orientation, write_image
-from mmagri.data.samples import Label, LabelledSet, Sample
+from mmagri.data.samples import LabelledSet, Sample
 from mmagri.errors import InputError
 from mmagri.files import atomic_folder, write_bytes
 
@@ -29,56 +27,16 @@ def refuse_inside(out: Path, root: Path, option: str = "--out") -> None:
 def write_coco(data: LabelledSet, out: Path, on_photo: Callable[[], object] = lambda: None) -> None:
     """Write `out/<split>/annotations.json` with the photos and their channels. `out` must be new or empty."""
     refuse_inside(out, data.root)
-    category_ids = {name: index for index, name in enumerate(data.classes, 1)}
     with atomic_folder(out) as scratch:
         for split, samples in data.splits.items():
-            images: list[dict[str, Any]] = []
-            annotations: list[dict[str, Any]] = []
+            writer = CocoWriter(data.classes, f"Converted from {data.format} by mmagri")
             taken: set[str] = set()
-            for image_id, sample in enumerate(samples, 1):
+            for sample in samples:
                 file_name = _write_photo(sample, scratch / split, taken)
                 _write_channels(sample, scratch / split, Path(file_name).stem)
-                width, height = sample.size_wh
-                images.append({"id": image_id, "file_name": file_name, "width": width, "height": height})
-                if sample.condition:
-                    images[-1]["condition"] = sample.condition
-                for label in sample.labels:
-                    # COCO has no region that is ignored for all classes, so each class gets a crowd.
-                    for name in [label.name] if label.name else data.classes:
-                        ids = {
-                            "id": len(annotations) + 1,
-                            "image_id": image_id,
-                            "category_id": category_ids[name],
-                        }
-                        annotations.append(ids | _annotation(label))
+                writer.add_sample(file_name, sample)
                 on_photo()
-            content = {
-                "info": {"description": f"Converted from {data.format} by mmagri"},
-                "licenses": [],
-                "categories": [
-                    {"id": i, "name": name, "supercategory": ""} for name, i in category_ids.items()
-                ],
-                "images": images,
-                "annotations": annotations,
-            }
-            # ASCII, because pycocotools opens the file in the system's encoding.
-            write_bytes(scratch / split / "annotations.json", json.dumps(content).encode())
-
-
-def _annotation(label: Label) -> dict[str, Any]:
-    x1, y1, x2, y2 = label.box_xyxy
-    annotation: dict[str, Any] = {
-        "bbox": [round(value, 3) for value in (x1, y1, x2 - x1, y2 - y1)],
-        "area": int(coco_mask.area(label.rle)) if label.rle else round((x2 - x1) * (y2 - y1), 3),
-        "iscrowd": int(label.ignore),
-    }
-    if label.polygons and not label.ignore:
-        annotation["segmentation"] = [polygon.ravel().tolist() for polygon in label.polygons]
-    elif label.rle:
-        annotation["segmentation"] = label.rle
-    if label.junction_xy:
-        annotation["junction"] = list(label.junction_xy)
-    return annotation
+            writer.write(scratch / split / "annotations.json")
 
 
 def _write_channels(sample: Sample, folder: Path, stem: str) -> None:

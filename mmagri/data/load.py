@@ -65,19 +65,21 @@ def inspect_data(
 
     if known_classes is None:
         checks.check_classes_are_trained(found, problems)
-    checks.check_masks(samples, problems, need_masks)
+    box_classes = checks.find_box_classes(samples)
+    checks.check_masks(samples, box_classes, problems, need_masks)
     if need_masks:
         checks.check_outlines(samples, root, problems)
     copies = checks.check_photos(samples, problems)
     checks.check_leaks(found, copies, problems)
-    return LabelledSet(root, classes, found, in_order(problems), format_name, copies)
+    return LabelledSet(root, classes, found, in_order(problems), format_name, copies, box_classes)
 
 
 def has_only_boxes(root: Path) -> bool:
     """Whether the set has labels, and no outline among them. No photo is decoded."""
     _, _, found = _read_labels(root, need_masks=True, splits=None)
-    labels = [x for samples in found.values() for sample in samples for x in sample.labels if not x.ignore]
-    return bool(labels) and all(not label.rle or checks.fills_its_box(label) for label in labels)
+    samples = list(chain.from_iterable(found.values()))
+    names = {label.name for sample in samples for label in sample.labels if not label.ignore}
+    return bool(names) and names == set(checks.find_box_classes(samples))
 
 
 def _read_labels(

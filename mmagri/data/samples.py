@@ -26,6 +26,8 @@ class Label:
     """A crowd or an ignore region: neither learnt from nor scored. An empty name covers every class."""
     junction_xy: tuple[float, float] | None = None
     """Where a lateral leaves its stem, or a stem meets its truss, if the labels state it."""
+    truss_box_xyxy: tuple[float, float, float, float] | None = None
+    """On a peduncle, the box of the truss that it carries, if the labels link the two."""
     polygons: tuple[np.ndarray, ...] = field(default=(), compare=False, repr=False)
     """The outlines, each (n, 2), that `rle` was filled from, if it was and they lie within the photo."""
 
@@ -46,6 +48,13 @@ class Sample:
     """A tag such as `sunny`, by which scores are also given."""
     label_path: Path | None = None
     """The file that the labels came from. It is `path` too where a labelme file holds the photo."""
+
+    def truss_of(self, peduncle: Label) -> Label | None:
+        """Return the label that `peduncle` is linked to, or None if it has no link or that was dropped."""
+        for label in self.labels:
+            if label is not peduncle and label.box_xyxy == peduncle.truss_box_xyxy:
+                return label
+        return None
 
     def embedded(self) -> bytes | None:
         """The photo's file, where it exists only inside the label file."""
@@ -73,3 +82,5 @@ class LabelledSet:
     format: str | None = None
     copies: tuple[tuple[str, str], ...] | None = None
     """Pairs of sample names that show the same photo. None if they were not looked for."""
+    box_classes: tuple[str, ...] = ()
+    """The classes that are labelled with boxes alone. Their masks are absent, or filled rectangles."""

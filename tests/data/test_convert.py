@@ -31,9 +31,8 @@ def test_pycocotools_reads_it_and_a_perfect_prediction_scores_one(write, tmp_pat
 
 def test_a_round_trip_keeps_everything(write, tmp_path):
     crowd = {"segmentation": [[0, 0, 9, 0, 9, 9]], "iscrowd": 1}
-    write.coco(
-        "train", [crowd, {"segmentation": [[9.3, 9.7, 50, 12, 30.5, 44]], "junction": [3, 4]}], condition="晴"
-    )
+    peduncle = {"segmentation": [[9.3, 9.7, 50, 12, 30.5, 44]], "junction": [3, 4], "truss_id": 2}
+    write.coco("train", [crowd, peduncle, {"bbox": [5, 6, 7, 8], "category_id": 1}], condition="晴")
     write.coco("val", [{"segmentation": [[9, -9, 99, 12, 30, 44]]}])
     before = load_data(write.root)
     write_coco(before, tmp_path / "out")

@@ -66,18 +66,35 @@ def _read(folder: Folder, path: Path, split: str | None) -> Iterator[Sample]:
             if sample is None:
                 continue
             check_object_count(len(annotations[key]))
-            labels = []
-            for index, annotation in enumerate(annotations[key], 1):
-                where = f"annotation {_id(annotation.get('id', index))} of {photo.name}"
-                with folder.problems.reading(path, where):
-                    name = names.get(_id(annotation["category_id"]))
-                    if name is None:
-                        raise InputError(f"category {annotation['category_id']!r} is not listed. Add it.")
-                    labels.append(
-                        _label(annotation, Shape(name, sample.size_wh, path, where, folder.problems))
-                    )
+            labels = _labels(folder, path, sample, annotations[key], names)
             condition = str(image["condition"]) if image.get("condition") else None
-            yield replace(sample, labels=tuple(filter(None, labels)), condition=condition)
+            yield replace(sample, labels=labels, condition=condition)
+
+
+def _labels(
+    folder: Folder, path: Path, sample: Sample, annotations: list[dict[str, Any]], names: dict[str, str]
+) -> tuple[Label, ...]:
+    found: list[tuple[dict[str, Any], Label]] = []
+    for index, annotation in enumerate(annotations, 1):
+        where = f"annotation {_id(annotation.get('id', index))} of {sample.path.name}"
+        with folder.problems.reading(path, where):
+            name = names.get(_id(annotation["category_id"]))
+            if name is None:
+                raise InputError(f"category {annotation['category_id']!r} is not listed. Add it.")
+            if label := _label(annotation, Shape(name, sample.size_wh, path, where, folder.problems)):
+                found.append((annotation, label))
+
+    labels = []
+    for annotation, label in found:
+        if (truss_id := annotation.get("truss_id")) is None:
+            labels.append(label)
+            continue
+        boxes = [truss.box_xyxy for other, truss in found if _id(other.get("id")) == _id(truss_id)]
+        if len(boxes) != 1:
+            message = f"the truss_id {truss_id!r} fits {len(boxes)} annotations of {sample.path.name}"
+            folder.problems.warn("broken-link", path, f"{message}, so the link is left out. Correct it.")
+        labels.append(replace(label, truss_box_xyxy=boxes[0]) if len(boxes) == 1 else label)
+    return tuple(labels)
 
 
 def _label(annotation: dict[str, Any], shape: Shape) -> Label | None:

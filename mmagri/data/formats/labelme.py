@@ -14,6 +14,7 @@ from mmagri.data.classes import class_key
 from mmagri.data.folder import Entry, Folder
 from mmagri.data.images import open_image
 from mmagri.data.parsing import class_name, number, read_json
+from mmagri.data.problems import Problems
 from mmagri.data.samples import Label, Sample
 from mmagri.data.shapes import Shape, as_points, check_object_count, join
 from mmagri.masks import Mask
@@ -45,20 +46,46 @@ def _read(folder: Folder, path: Path) -> Iterator[Sample]:
     if sample is None:
         return
 
-    check_object_count(len(content["shapes"]))
-    objects: dict[object, list[Label]] = defaultdict(list)
-    for index, drawn in enumerate(content["shapes"], 1):
-        with folder.problems.reading(path, f"shape {index}"):
-            shape = Shape(class_name(drawn["label"]), sample.size_wh, path, f"shape {index}", folder.problems)
-            if piece := read_shape(drawn, shape):
-                group = drawn.get("group_id")
-                objects[index if group is None else (class_key(shape.name), group)].append(piece)
-    labels = tuple(
-        replace(label, name="", ignore=True) if label.name == "__ignore__" else label
-        for label in map(join, objects.values())
-    )
+    labels = read_shapes(content["shapes"], sample.size_wh, path, folder.problems)
     flags = sorted(flag for flag, is_set in (content.get("flags") or {}).items() if is_set is True)
     yield replace(sample, labels=labels, condition=str(content.get("condition") or "+".join(flags)) or None)
+
+
+def read_shapes(
+    shapes: list[dict[str, Any]], size_wh: tuple[int, int], path: Path, problems: Problems
+) -> tuple[Label, ...]:
+    """Turn the `shapes` of the labelme file at `path` into labels, and record their faults in `problems`.
+
+    Within one `group_id`, the shapes of a class are one object, a point named `junction` is the junction,
+    and a rectangle is the truss that the other objects are linked to.
+    """
+    check_object_count(len(shapes))
+    objects: dict[tuple[Any, str | int], list[Label]] = defaultdict(list)
+    junctions: dict[Any, tuple[float, float]] = {}
+    rectangles: dict[Any, list[Label]] = defaultdict(list)
+    for index, drawn in enumerate(shapes, 1):
+        with problems.reading(path, f"shape {index}"):
+            name, group, kind = class_name(drawn["label"]), drawn.get("group_id"), drawn.get("shape_type")
+            if kind == "point" and class_key(name) == "junction" and group is not None:
+                [[x, y]] = as_points(drawn["points"]).tolist()
+                junctions[group] = x, y
+            elif piece := read_shape(drawn, Shape(name, size_wh, path, f"shape {index}", problems)):
+                piece = replace(piece, ignore=(drawn.get("flags") or {}).get("iscrowd") is True)
+                objects[group, index if group is None else class_key(name)].append(piece)
+                if kind == "rectangle" and group is not None:
+                    rectangles[group].append(piece)
+
+    labels = []
+    for (group, _), pieces in objects.items():
+        label = replace(join(pieces), ignore=any(piece.ignore for piece in pieces))
+        boxes = rectangles[group]
+        is_linked = len(boxes) == 1 and class_key(boxes[0].name) != class_key(label.name)
+        if is_linked:
+            label = replace(label, truss_box_xyxy=boxes[0].box_xyxy)
+        if is_linked or not boxes:
+            label = replace(label, junction_xy=junctions.get(group))
+        labels.append(replace(label, name="", ignore=True) if label.name == "__ignore__" else label)
+    return tuple(labels)
 
 
 def read_shape(drawn: dict[str, Any], shape: Shape) -> Label | None:

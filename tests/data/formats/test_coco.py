@@ -94,3 +94,30 @@ def test_repeated_ids_are_refused(write):
     write.json("train/annotations.json", content)
     with pytest.raises(InputError, match="two categories have the id 2"):
         load_data(write.root)
+
+
+def test_a_peduncle_is_linked_to_its_truss(write, found):
+    outline = [[1, 1, 9, 1, 9, 9]]
+    write.coco(
+        annotations=[
+            {"bbox": [10, 20, 30, 30], "category_id": 1},
+            {"segmentation": outline, "truss_id": "0"},
+            {"segmentation": [[20, 1, 29, 1, 29, 9]], "truss_id": 77},
+        ]
+    )
+    data = load_data(write.root)
+    (sample,) = data.splits["train"]
+    truss, linked, loose = sample.labels
+    assert linked.truss_box_xyxy == (10, 20, 40, 50)
+    assert [sample.truss_of(label) for label in sample.labels] == [None, truss, None]
+    assert loose.truss_box_xyxy is None
+    assert "truss_id 77" in found(data, "broken-link")[0]
+
+
+def test_boxes_are_a_fault_only_in_a_class_that_has_outlines(write, found):
+    mixed = [{"segmentation": [[1, 1, 9, 1, 9, 9]]}, {"bbox": [10, 20, 30, 30], "category_id": 1}]
+    write.coco(annotations=mixed)
+    data = load_data(write.root)
+    assert (data.box_classes, data.problems) == (("leaf",), ())
+    write.coco(annotations=[*mixed, {"bbox": [1, 1, 5, 5]}])
+    assert "1 label(s) are boxes only" in found(load_data(write.root), "box-only")[0]

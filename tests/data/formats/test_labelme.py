@@ -111,3 +111,16 @@ def test_a_faulty_shape_is_reported_then_skipped_or_clipped(write, found, kind, 
     (message,) = found(data, problem)
     assert "a.json: shape 2 ('stem')" in message
     assert [label.box_xyxy for label in data.splits["train"][0].labels[1:]] == ([box] if box else [])
+
+
+def test_a_group_holds_a_link_and_a_junction_and_a_flag_marks_a_crowd(write):
+    peduncle, truss, crowd = labels(
+        write,
+        {"group_id": 3},
+        {"group_id": 3, "label": "truss", "shape_type": "rectangle", "points": [[30.5, 20], [50, 40]]},
+        {"group_id": 3, "label": "junction", "shape_type": "point", "points": [[9, 13]]},
+        {"flags": {"iscrowd": True}},
+    )
+    assert (peduncle.truss_box_xyxy, peduncle.junction_xy) == ((30.5, 20, 50, 40), (9, 13))
+    assert (truss.truss_box_xyxy, truss.junction_xy) == (None, None)
+    assert (crowd.name, crowd.ignore, peduncle.ignore) == ("stem", True, False)
