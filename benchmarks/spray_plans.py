@@ -9,6 +9,7 @@ model's errors might, and `boxes` fills each label's box.
 import argparse
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -25,7 +26,6 @@ from mmagri.masks import Mask
 from mmagri.results import Instance
 from mmagri.scoring.sprays import score_sprays
 from mmagri.synth import spraying, write_scenes
-from mmagri.visualization.drawing import draw_result
 
 EDGE_PX = 3
 PICTURES = 16
@@ -59,8 +59,7 @@ def report(name: str, samples: list[Sample], forms: Sequence[str], settings: dic
     card = ModelCard(tuple(forms), "dense", unused, {}, "spraying", roles, settings)
     for sample in samples[:PICTURES] if out else ():
         result = job.plan(as_instances(sample, forms, "labels"), sample.size_wh, card)
-        picture = draw_result(sample.read(), result, forms)
-        job.draw(picture, result)
+        picture = replace(result, classes=card.classes, job=card.job).plot(sample.read())
         write_image(out / name / f"{sample.path.stem}.jpg", picture)
 
 

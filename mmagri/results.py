@@ -3,6 +3,9 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+import numpy as np
+
+from mmagri.errors import InputError
 from mmagri.masks import Mask
 
 
@@ -67,6 +70,33 @@ class Result:
     timestamp: float | None = None
     xyz_frame: Literal["camera", "robot"] | None = None
     """The camera's optical frame, or the robot's where the camera has a pose. None without depth."""
+    classes: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    """All that the model knows, so that a class has the same colour and id in every frame."""
+    job: str | None = field(default=None, compare=False, repr=False)
+    """The model's job, which adds its own marks to `plot`."""
+
+    def plot(self, bgr: np.ndarray) -> np.ndarray:
+        """Return a copy of the frame, uint8 BGR (height, width, 3), with this result drawn on it."""
+        from mmagri.jobs import job_named
+        from mmagri.visualization.drawing import draw_result
+
+        width, height = self.size
+        if not isinstance(bgr, np.ndarray) or bgr.dtype != np.uint8 or bgr.shape != (height, width, 3):
+            raise InputError(
+                f"plot() takes the frame that the model saw: uint8 BGR of shape ({height}, {width}, 3)."
+            )
+        picture = draw_result(bgr, self)
+        job_named(self.job).draw(picture, self)
+        return picture
+
+    def to_supervision(self) -> Any:
+        """Return the instances, in the same order, as `supervision.Detections`. It needs that library.
+
+        `class_id` indexes `classes`. Beside instances with masks, one without a mask gets its filled box.
+        """
+        from mmagri.visualization.detections import to_supervision
+
+        return to_supervision(self)
 
     def to_json(self) -> dict[str, Any]:
         """One line of `results.jsonl`."""

@@ -9,8 +9,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
-import numpy as np
-
 from mmagri.data.images import write_image
 from mmagri.errors import InputError
 from mmagri.results import Result
@@ -19,7 +17,6 @@ from mmagri.runtime.predictor import Predictor
 from mmagri.runtime.sources import Source, SourceFrame
 from mmagri.runtime.sources.files import PICTURE_SUFFIX
 from mmagri.runtime.tracking import Tracker
-from mmagri.visualization.drawing import draw_result
 
 RESULTS_FILE = "results.jsonl"
 PICTURES_FOLDER = "pictures"
@@ -77,7 +74,7 @@ def predict_frames(
                 lines.write(result.to_json() | pose)
                 picture_path = pictures.next_path(frame)
                 if picture_path or video:
-                    picture = _draw(predictor, frame, result)
+                    picture = result.plot(frame.capture.bgr)
                     if picture_path:
                         write_image(picture_path, picture)
                     if video:
@@ -109,12 +106,6 @@ def _predict(
         )
     result = replace(result, source=frame.source, frame=frame.index, timestamp=frame.timestamp)
     return tracker.update(result, frame.capture) if tracker else result
-
-
-def _draw(predictor: Predictor, frame: SourceFrame, result: Result) -> np.ndarray:
-    picture = draw_result(frame.capture.bgr, result, predictor.card.classes)
-    predictor.job.draw(picture, result)
-    return picture
 
 
 class _Pictures:

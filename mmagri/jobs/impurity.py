@@ -22,7 +22,7 @@ from mmagri.masks import Mask
 from mmagri.results import Instance, Result, Target
 from mmagri.scoring.areas import RATE_ROWS, score_rates
 from mmagri.scoring.tables import Table, figure_table
-from mmagri.visualization.drawing import draw_caption
+from mmagri.visualization.captions import draw_caption
 
 OUT_OF_RANGE = "outside the calibrated range"
 

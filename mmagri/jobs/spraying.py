@@ -17,7 +17,8 @@ from mmagri.scoring import sprays
 from mmagri.scoring.counts import ratio
 from mmagri.scoring.matching import instance_region
 from mmagri.scoring.tables import Table, figure_table
-from mmagri.visualization.drawing import draw_caption, draw_nozzles
+from mmagri.visualization.captions import draw_caption
+from mmagri.visualization.drawing import draw_nozzles
 
 NO_NOZZLE = "no nozzle opens for it"
 _CROWN_NAMES = ("crown", "canopy", "tree", "leaves", "leaf", "foliage", "树冠")
@@ -86,11 +87,6 @@ class Spraying(Job):
 
     def draw(self, picture: np.ndarray, result: Result) -> None:
         draw_nozzles(picture, result.summary["nozzles"])
-        for target in result.targets:
-            crown = result.instances[target.instance]
-            # A box has its caption already, and the many pieces of a canopy would drown in theirs.
-            if crown.mask and crown.mask.area > picture.size / 300:
-                draw_caption(picture, crown.label, crown.box[:2])
         draw_caption(picture, f"spray saved {result.summary['spray_saved']:.0%}", (0, len(picture)))
 
     def main_metric(self, card: ModelCard) -> str:

@@ -1,6 +1,9 @@
 """Frames in, results out. Validation, checkpoints and bundles all go through this class."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, overload
 
 import numpy as np
 
@@ -10,6 +13,7 @@ from mmagri.data.samples import Sample
 from mmagri.errors import InputError
 from mmagri.jobs import job_named
 from mmagri.results import Instance, Result
+from mmagri.runtime.arguments import Photo, capture_photo, zip_frames
 from mmagri.runtime.decoding import Frame, decode
 from mmagri.runtime.preparation import prepare, require_channels
 
@@ -33,21 +37,34 @@ class Predictor:
         if not 0 <= self.score_threshold <= 1:
             raise InputError(f"The score threshold must be between 0 and 1, not {self.score_threshold}.")
 
+    @overload
+    def __call__(self, bgr: Photo, depth: Any = None, ir: Any = None, camera: Any = None) -> Result: ...
+
+    @overload
     def __call__(
-        self,
-        bgr: np.ndarray,
-        depth: np.ndarray | None = None,
-        ir: np.ndarray | None = None,
-        camera: object | None = None,
-    ) -> Result:
-        """The instances and targets in an upright uint8 BGR frame (height, width, 3)."""
-        return self.predict(Capture.from_raw(bgr, depth, ir, camera, self.card.preparation.depth_scale))
+        self, bgr: list[Any] | tuple[Any, ...], depth: Any = None, ir: Any = None, camera: Any = None
+    ) -> list[Result]: ...
+
+    def __call__(self, bgr: Any, depth: Any = None, ir: Any = None, camera: Any = None) -> Any:
+        """Find the instances and targets in an upright uint8 BGR frame (height, width, 3), or a photo's file.
+
+        A list of frames or files gives a list of results. `depth` and `ir` are then lists as long, and
+        `camera` is one for all or a list of `Camera`. Raises InputError for an unusable frame.
+        """
+        if not isinstance(bgr, list | tuple):
+            return self._predict_photo(bgr, depth, ir, camera)
+        frames = enumerate(zip_frames(bgr, depth, ir, camera))
+        return [replace(self._predict_photo(*frame), frame=index) for index, frame in frames]
+
+    def _predict_photo(self, photo: Photo, depth: Any, ir: Any, camera: Any) -> Result:
+        result = self.predict(capture_photo(photo, depth, ir, camera, self.card.preparation))
+        return result if isinstance(photo, np.ndarray) else replace(result, source=Path(photo).name)
 
     def predict(self, capture: Capture) -> Result:
         instances = self.find_instances(capture, self.score_threshold)
         result = self.job.locate(self.job.plan(instances, capture.size_wh, self.card), capture, self.card)
         self.on_stage("geometry")
-        return result
+        return replace(result, classes=self.card.classes, job=self.card.job)
 
     def find_in_sample(self, sample: Sample) -> list[Instance]:
         """Down to the score floor, for scoring."""

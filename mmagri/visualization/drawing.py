@@ -1,5 +1,6 @@
-"""A result drawn on its frame. Line widths follow the frame's size, so that it reads at any resolution."""
+"""A result drawn on its frame."""
 
+import textwrap
 import zlib
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -9,10 +10,9 @@ import numpy as np
 
 from mmagri.masks import Mask
 from mmagri.results import Instance, Result, Target
+from mmagri.visualization.captions import BLACK, WHITE, Bgr, Captions, draw_caption, pen_width
 
-Bgr = tuple[int, int, int]
-
-# No greens, which vanish among leaves, and no red, which reports keep for errors.
+# No greens, which vanish among leaves, and no red, which is kept for refusals and mistakes.
 _PALETTE: tuple[Bgr, ...] = (
     (230, 90, 225),
     (235, 230, 60),
@@ -23,13 +23,15 @@ _PALETTE: tuple[Bgr, ...] = (
     (255, 215, 190),
     (255, 140, 60),
 )
-_WHITE, _BLACK = (255, 255, 255), (20, 20, 20)
+REFUSED = (40, 40, 200)
 _SPRAY = (255, 150, 30)
 _TINT = 0.45
+_BLADE_REACH = 13
+"""Half the length of a blade's line, in pen widths."""
 
 
 def class_colour(name: str, classes: Collection[str] = ()) -> Bgr:
-    """Chosen by the name, so the same in every frame. Up to eight `classes` are kept from sharing one."""
+    """Return a colour chosen by the name, so the same in every frame. Up to eight `classes` share none."""
     taken: list[int] = []
     for each in sorted(other for other in {*classes, name} if other <= name):
         choices = [(zlib.crc32(each.encode()) + step) % len(_PALETTE) for step in range(len(_PALETTE))]
@@ -37,49 +39,53 @@ def class_colour(name: str, classes: Collection[str] = ()) -> Bgr:
     return _PALETTE[taken[-1]]
 
 
-def draw_result(bgr: np.ndarray, result: Result, classes: Collection[str] = ()) -> np.ndarray:
-    """A copy of the frame with tinted masks, captioned boxes where there is no mask, and the targets."""
-    picture = bgr.copy()
-    pen_px = _pen_px(picture)
+def draw_result(bgr: np.ndarray, result: Result) -> np.ndarray:
+    """Return a copy of the frame with the instances, the targets and the refused targets.
+
+    Where captions crowd, those of targets and refusals come first, and then the best scores.
+    """
+    picture = draw_shapes(bgr, result)
+    captions, pen_px = Captions(picture), pen_width(picture)
+    for target in result.targets:
+        captions.reserve(target.xy, _BLADE_REACH * pen_px)
+    _caption_refusals(captions, result)
+    for target in result.targets:
+        if text := _target_text(target, result):
+            captions.place(text, _corners_round(target.xy, captions.size_wh(text), pen_px), always=True)
+    for instance in sorted(result.instances, key=lambda instance: -instance.score):
+        colour = class_colour(instance.label, result.classes)
+        captions.place(f"{instance.label} {instance.score:.2f}", _anchors(instance), colour)
+    return picture
+
+
+def draw_shapes(bgr: np.ndarray, result: Result) -> np.ndarray:
+    """Return a copy of the frame with the masks (or else the boxes) and the targets, but no text."""
+    picture, pen_px = bgr.copy(), pen_width(bgr)
     for instance in sorted(result.instances, key=lambda instance: instance.score):
-        colour = class_colour(instance.label, classes)
+        colour = class_colour(instance.label, result.classes)
         if instance.mask is None:
-            _draw_box(picture, instance, colour, pen_px)
+            x1, y1, x2, y2 = map(round, instance.box)
+            cv2.rectangle(picture, (x1, y1), (x2, y2), colour, round(1.5 * pen_px))
         else:
             _draw_mask(picture, instance.mask, colour, pen_px)
     for target in result.targets:
         _draw_target(picture, target, pen_px)
-        if text := _target_text(target, result):
-            draw_caption(picture, text, np.add(target.xy, (8 * pen_px, -8 * pen_px)).tolist())
     return picture
 
 
-def draw_caption(picture: np.ndarray, text: str, corner_xy: Sequence[float], colour: Bgr = _WHITE) -> None:
-    """Text on a plate whose lower left corner is at `corner_xy`, or as near as keeps its top in view."""
-    font = cv2.FONT_HERSHEY_SIMPLEX, 0.45 * _pen_px(picture)
-    (width, height), below = cv2.getTextSize(text, *font, 1)
-    left, baseline = round(corner_xy[0]), max(round(corner_xy[1]) - below, height)
-    cv2.rectangle(picture, (left, baseline - height), (left + width, baseline + below), colour, cv2.FILLED)
-    cv2.putText(picture, text, (left, baseline), *font, _BLACK, 1, cv2.LINE_AA)
-
-
 def draw_nozzles(picture: np.ndarray, nozzles: Sequence[Mapping[str, Any]]) -> None:
-    """A spray plan's `summary["nozzles"]`: each band's edges, and a blue box where it is open."""
-    pen_px = _pen_px(picture)
+    """Draw a spray plan's `summary["nozzles"]`: each band's edges, and a blue box where it is open."""
+    pen_px = pen_width(picture)
     for number, nozzle in enumerate(nozzles):
         top, bottom = nozzle["rows"]
         for row in (top, bottom):
-            picture[row : row + round(pen_px), :: round(4 * pen_px)] = _WHITE
+            picture[row : row + round(pen_px), :: round(4 * pen_px)] = WHITE
         for opening in nozzle["openings"]:
             left, right = opening["columns"]
             region = picture[top:bottom, left:right]
             region[:] = 0.7 * region + 0.3 * np.array(_SPRAY)
             cv2.rectangle(picture, (left, top), (right - 1, bottom - 1), _SPRAY, round(2 * pen_px))
         draw_caption(picture, str(number), (0, (top + bottom) / 2))
-
-
-def _pen_px(picture: np.ndarray) -> float:
-    return max(max(picture.shape[:2]) / 640, 1)
 
 
 def _draw_mask(picture: np.ndarray, mask: Mask, colour: Bgr, pen_px: float) -> None:
@@ -94,29 +100,67 @@ def _draw_mask(picture: np.ndarray, mask: Mask, colour: Bgr, pen_px: float) -> N
     cv2.polylines(picture, outlines, True, colour, round(pen_px), cv2.LINE_AA)
 
 
-def _draw_box(picture: np.ndarray, instance: Instance, colour: Bgr, pen_px: float) -> None:
-    x1, y1, x2, y2 = map(round, instance.box)
-    cv2.rectangle(picture, (x1, y1), (x2, y2), colour, round(2 * pen_px))
-    # OpenCV's font has ASCII only. The box's colour, and the report's legend, tell the other classes.
-    name = f"{instance.label} " if instance.label.isascii() else ""
-    draw_caption(picture, f"{name}{instance.score:.2f}", (x1, y1), colour)
+def _draw_target(picture: np.ndarray, target: Target, pen_px: float) -> None:
+    """Draw a dot, and the blade's line across the target's direction. White on black shows on any ground."""
+    centre = round(target.xy[0]), round(target.xy[1])
+    for colour, width in ((BLACK, 4), (WHITE, 2)):
+        if target.direction is not None:
+            across = _BLADE_REACH * pen_px * np.array([-target.direction[1], target.direction[0]])
+            start, end = np.rint([target.xy - across, target.xy + across]).astype(int).tolist()
+            cv2.line(picture, tuple(start), tuple(end), colour, round(width * pen_px), cv2.LINE_AA)
+        cv2.circle(picture, centre, round((3 + width / 2) * pen_px), colour, cv2.FILLED, cv2.LINE_AA)
+    cv2.circle(picture, centre, round(2 * pen_px), BLACK, cv2.FILLED, cv2.LINE_AA)
 
 
 def _target_text(target: Target, result: Result) -> str:
-    """Its id, with `?` until it is confirmed; then its depth, or its place in the robot's frame."""
+    """Return its id, with `?` until it is confirmed; then its depth, or its place in the robot's frame."""
     words = [] if target.id is None else [f"#{target.id}{'' if target.confirmed else '?'}"]
     if target.xyz:
         words += [*(f"{x:.3f}" for x in target.xyz[0 if result.xyz_frame == "robot" else 2 :]), "m"]
     return " ".join(words)
 
 
-def _draw_target(picture: np.ndarray, target: Target, pen_px: float) -> None:
-    """A dot, and the blade's line across the target's direction; white on black shows on any ground."""
-    centre = round(target.xy[0]), round(target.xy[1])
-    for colour, width in ((_BLACK, 4), (_WHITE, 2)):
-        if target.direction is not None:
-            across = 13 * pen_px * np.array([-target.direction[1], target.direction[0]])
-            start, end = np.rint([target.xy - across, target.xy + across]).astype(int).tolist()
-            cv2.line(picture, start, end, colour, round(width * pen_px), cv2.LINE_AA)
-        cv2.circle(picture, centre, round((3 + width / 2) * pen_px), colour, cv2.FILLED, cv2.LINE_AA)
-    cv2.circle(picture, centre, round(2 * pen_px), _BLACK, cv2.FILLED, cv2.LINE_AA)
+def _caption_refusals(captions: Captions, result: Result) -> None:
+    """Mark each refused instance with a code, and spell the codes out in the upper right corner."""
+    reasons = [f"no {refusal.kind}: {refusal.reason}" for refusal in result.skipped]
+    codes = {reason: f"x{number}" for number, reason in enumerate(dict.fromkeys(reasons), 1)}
+    frame_width, bottom = captions.picture.shape[1], 0
+    for reason, code in codes.items():
+        text = f"{code}  {reason}"
+        letters = max(int(0.9 * len(text) * frame_width / captions.size_wh(text)[0]), 20)
+        for line in textwrap.wrap(text, letters):
+            bottom += captions.size_wh(line)[1]
+            captions.place(line, [(frame_width, bottom)], REFUSED, always=True)
+    for refusal, reason in zip(result.skipped, reasons, strict=True):
+        width, height = captions.size_wh(codes[reason])
+        centred = np.add(_anchors(result.instances[refusal.instance]), (-width / 2, height / 2))
+        captions.place(codes[reason], centred.tolist(), REFUSED, always=True)
+
+
+def _anchors(instance: Instance) -> list[tuple[float, float]]:
+    """Return places for a caption, best first: along the mask from its middle, or round the box."""
+    mask = instance.mask
+    if mask is None or not mask.area:
+        x1, y1, x2, y2 = instance.box
+        return [(x1, y1), (x1, y2), (x1, (y1 + y2) / 2), ((x1 + x2) / 2, y1), ((x1 + x2) / 2, y2)]
+    is_tall = mask.pixels.shape[0] > mask.pixels.shape[1]
+    slices = mask.pixels if is_tall else mask.pixels.T
+    filled = np.flatnonzero(slices.any(axis=1))
+    anchors = []
+    for share in (0.5, 0.7, 0.3, 0.85, 0.15, 0.99, 0):
+        along = int(filled[int(share * len(filled))])
+        inside = np.flatnonzero(slices[along])
+        across = int(inside[len(inside) // 2])
+        anchors.append((mask.x + across, mask.y + along) if is_tall else (mask.x + along, mask.y + across))
+    return anchors
+
+
+def _corners_round(xy: Sequence[float], size_wh: tuple[int, int], pen_px: float) -> list[tuple[float, float]]:
+    """Return the lower left corners of a caption to the right of a target, to its left, above and below."""
+    (x, y), (width, height), gap = xy, size_wh, (_BLADE_REACH + 1) * pen_px
+    return [
+        (x + gap, y + height / 2),
+        (x - gap - width, y + height / 2),
+        (x - width / 2, y - gap),
+        (x - width / 2, y + gap + height),
+    ]

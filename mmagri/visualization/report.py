@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import cv2
@@ -92,7 +92,7 @@ def write_report(
 
 
 def _jpeg_base64(image: _Judged, classes: Sequence[str], draw: Callable[[np.ndarray, Result], None]) -> str:
-    picture = draw_result(image.sample.read(), image.result, classes)
+    picture = draw_result(image.sample.read(), replace(image.result, classes=tuple(classes)))
     draw(picture, image.result)
     shrink = min(_PICTURE_SIDE_PX / max(picture.shape[:2]), 1)
     small = cv2.resize(picture, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
