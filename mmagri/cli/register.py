@@ -1,4 +1,4 @@
-"""`mmagri register calibrate` and `mmagri register align`."""
+"""`mmagri register`: `calibrate` and `align` for a depth camera, and `hand-eye` for an arm."""
 
 import re
 from enum import Enum
@@ -11,9 +11,15 @@ from mmagri.data.problems import printable
 from mmagri.errors import InputError
 
 if TYPE_CHECKING:
+    from mmagri.data.registration.boards import Board
     from mmagri.data.registration.fitting import Fit
 
-app = typer.Typer(no_args_is_help=True, help="Align a depth camera's frames with the colour camera's.")
+app = typer.Typer(no_args_is_help=True, help="Calibrate a camera against a depth camera or an arm.")
+
+BoardCorners = Annotated[
+    str, typer.Option("--board", metavar="COLUMNSxROWS", help="The board's inner corners, such as 5x7.")
+]
+SquareMm = Annotated[float, typer.Option(min=1, max=1000, help="The side of one square.")]
 
 
 class Method(str, Enum):
@@ -22,15 +28,18 @@ class Method(str, Enum):
     table = "table"
 
 
+class Mount(str, Enum):
+    arm = "arm"
+    fixed = "fixed"
+
+
 @app.command()
 def calibrate(
     pairs: Annotated[
         Path, typer.Argument(help="Chessboard frames in color/, depth/ and ir/, matched by name.")
     ],
-    board: Annotated[
-        str, typer.Option(metavar="COLUMNSxROWS", help="The board's inner corners, such as 5x7.")
-    ],
-    square_mm: Annotated[float, typer.Option(min=1, max=1000, help="The side of one square.")],
+    board: BoardCorners,
+    square_mm: SquareMm,
     out: Annotated[Path, typer.Option(help="The JSON file to write. Its overlay is written beside it.")],
     depth_scale: Annotated[
         float | None,
@@ -40,24 +49,15 @@ def calibrate(
     ] = None,
 ) -> None:
     """Calibrate both cameras from chessboard pairs, and measure the error on pairs left out of the fit."""
-    from mmagri.data.convert import refuse_inside
     from mmagri.data.images import write_image
-    from mmagri.data.parsing import read_json
-    from mmagri.data.registration.boards import Board, read_frames
+    from mmagri.data.registration.boards import read_frames
     from mmagri.data.registration.fitting import calibrate_folder
     from mmagri.data.views import draw_overlay
     from mmagri.files import write_json
 
-    counts = re.fullmatch(r"(\d{1,2}) ?[x,] ?(\d{1,2})", board.lower())
-    if not counts or min(map(int, counts.groups())) < 3:
-        raise InputError(f"--board {board}: write the inner corners along each side, from 3 to 99, as 5x7.")
-    if out.suffix.lower() != ".json":
-        raise InputError(f"--out {out}: a calibration is a JSON file. End its name with .json.")
-    if out.exists() and not (isinstance(old := read_json(out), dict) and "held_out" in old):
-        raise InputError(f"{out} exists, and this command did not write it. Name another file.")
-    refuse_inside(out, pairs)
-
-    fit = calibrate_folder(pairs, Board(int(counts[1]), int(counts[2]), square_mm / 1000), depth_scale)
+    chessboard = _parse_board(board, square_mm)
+    _check_out(out, pairs, own_key="held_out")
+    fit = calibrate_folder(pairs, chessboard, depth_scale)
     # Parallax is largest on the nearest board.
     bgr, depth, ir = read_frames(pairs / fit.pairs[0].name)
     overlay = out.with_name(f"{out.stem}-overlay.png")
@@ -65,6 +65,27 @@ def calibrate(
     write_json(out, fit.to_json())
     _print_fit(fit)
     print(printable(f"Wrote {out}. Look at {overlay}"))
+
+
+def _parse_board(corners: str, square_mm: float) -> "Board":
+    from mmagri.data.registration.boards import Board
+
+    counts = re.fullmatch(r"(\d{1,2}) ?[x,] ?(\d{1,2})", corners.lower())
+    if not counts or min(map(int, counts.groups())) < 3:
+        raise InputError(f"--board {corners}: write the inner corners along each side, from 3 to 99, as 5x7.")
+    return Board(int(counts[1]), int(counts[2]), square_mm / 1000)
+
+
+def _check_out(out: Path, photos: Path, own_key: str) -> None:
+    """A command replaces only its own earlier file, which it knows by `own_key`."""
+    from mmagri.data.convert import refuse_inside
+    from mmagri.data.parsing import read_json
+
+    if out.suffix.lower() != ".json":
+        raise InputError(f"--out {out}: a calibration is a JSON file. End its name with .json.")
+    if out.exists() and not (isinstance(old := read_json(out), dict) and own_key in old):
+        raise InputError(f"{out} exists, and this command did not write it. Name another file.")
+    refuse_inside(out, photos)
 
 
 def _print_fit(fit: "Fit") -> None:
@@ -121,3 +142,38 @@ def align(
         write_image(
             overlay, draw_overlay(read_image(photo), read_channel(depth), read_channel(ir) if ir else None)
         )
+
+
+@app.command()
+def hand_eye(
+    photos: Annotated[Path, typer.Argument(help="A folder of chessboard photos, one for each arm pose.")],
+    poses: Annotated[Path, typer.Option(help="CSV of each photo's flange pose: photo,x,y,z,qx,qy,qz,qw.")],
+    camera: Annotated[Path, typer.Option(help="The camera's intrinsics, as JSON or YAML.")],
+    mount: Annotated[Mount, typer.Option(help="Whether the camera is on the arm, or fixed beside it.")],
+    board: BoardCorners,
+    square_mm: SquareMm,
+    out: Annotated[Path, typer.Option(help="The JSON file to write.")],
+) -> None:
+    """Find where the camera sits on the robot, and measure the error on photos left out of the fit."""
+    from mmagri.data.cameras import read_camera
+    from mmagri.data.poses import PoseFile
+    from mmagri.data.registration.hand_eye_fitting import calibrate_hand_eye
+    from mmagri.files import write_json
+
+    chessboard = _parse_board(board, square_mm)
+    _check_out(out, photos, own_key="residual_mm")
+    fit = calibrate_hand_eye(photos, PoseFile(poses), chessboard, read_camera(camera), mount == Mount.arm)
+    write_json(out, fit.to_json())
+    for name, reason in fit.left_out.items():
+        print(printable(f"Left out {name}: {reason}"))
+    x, y, z = 1000 * fit.hand_eye.camera_to_mount[:3, 3]
+    frame = "flange" if fit.hand_eye.on_arm else "base"
+    print(
+        f"The camera is at ({x:.1f}, {y:.1f}, {z:.1f}) mm in the frame of the {frame}, "
+        f"with a standard error of {fit.position_error_mm:.1f} mm."
+    )
+    print(
+        f"Residual on {len(fit.residuals_mm)} photos, each under a fit made without it: "
+        f"mean {fit.residuals_mm.mean():.2f} mm, worst {fit.residuals_mm.max():.2f} mm."
+    )
+    print(printable(f"Wrote {out}"))

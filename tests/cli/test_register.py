@@ -13,6 +13,7 @@ from mmagri.data.registration import load_registration
 from mmagri.data.registration.boards import Board, find_pairs, match_order
 from mmagri.data.registration.fitting import calibrate_pairs
 from mmagri.errors import InputError
+from tests.boards import draw_board
 
 BOARD = Board(5, 7, 0.04)
 LENSES = {
@@ -34,18 +35,10 @@ def write_pair(folder, name, seed):
     rotation = cv2.Rodrigues(random.uniform(-0.5, 0.5, 3))[0]
     distance = 0.6 + 0.05 * (seed % 12)
     centre = np.array([*random.uniform(-0.1, 0.1, 2), 1]) * distance
-    squares = np.pad(np.indices((8, 6)).sum(axis=0) % 2, 1, constant_values=1).repeat(20, 0).repeat(20, 1)
-    paper_to_board = np.array([[0.002, 0, -0.159], [0, 0.002, -0.199], [0, 0, 1]])
-    frames = {}
-    for channel, (matrix, size_wh, shift) in LENSES.items():
-        finer = np.array([[3, 0, 1], [0, 3, 1], [0, 0, 1]]) @ matrix
-        warp = finer @ np.c_[rotation[:, :2], centre + shift] @ paper_to_board
-        drawn = cv2.warpPerspective(
-            squares.astype(np.float32), warp, np.multiply(size_wh, 3), borderValue=0.6
-        )
-        frames[channel] = cv2.GaussianBlur(
-            cv2.resize(drawn, size_wh, interpolation=cv2.INTER_AREA), (3, 3), 0
-        )
+    frames = {
+        channel: draw_board(BOARD, np.c_[rotation, centre + shift], matrix, size_wh)
+        for channel, (matrix, size_wh, shift) in LENSES.items()
+    }
     rays = np.dstack([*np.meshgrid(np.arange(320), np.arange(240)), np.ones((240, 320))])
     depth = centre @ rotation[:, 2] / (rays @ np.linalg.inv(LENSES["ir"][0]).T @ rotation[:, 2])
     for channel, frame in {

@@ -1,5 +1,6 @@
-"""Calibrating a depth camera against a colour camera, and aligning frames and data sets."""
+"""Calibrating a colour camera against a depth camera or an arm, and aligning frames and data sets."""
 
 from mmagri.data.registration.calibration import load_registration
+from mmagri.data.registration.hand_eye import HandEye, load_hand_eye
 
-__all__ = ["load_registration"]
+__all__ = ["HandEye", "load_hand_eye", "load_registration"]

@@ -1,4 +1,4 @@
-"""Finding a chessboard's corners in pairs of colour and infrared frames."""
+"""Finding a chessboard's corners and its pose, in single frames and in pairs of colour and infrared."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from mmagri.data.depth import as_plane, depth_to_metres, find_channel, read_chan
 from mmagri.data.folder import Folder
 from mmagri.data.images import read_image
 from mmagri.errors import InputError
+from mmagri.geometry.camera import Camera
 
 _SEARCH_SIDE_PX = 1024
 _REFINING = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 0.001)
@@ -120,3 +121,19 @@ def match_order(xy: np.ndarray, reference_xy: np.ndarray, board: Board) -> np.nd
     orders = [one[::down, ::across].reshape(-1, 2) for one in grids for down in (1, -1) for across in (1, -1)]
     centred = reference_xy - reference_xy.mean(axis=0)
     return np.ascontiguousarray(max(orders, key=lambda order: float((order * centred).sum())))
+
+
+def board_pose(xy: np.ndarray, board: Board, camera: Camera) -> np.ndarray:
+    """Return the (4, 4) transform from the board to the optical frame, given its corners (N, 2) in pixels."""
+    return to_transform(*cv2.solvePnP(board.points, xy, *lens_of(camera))[1:])
+
+
+def lens_of(camera: Camera) -> tuple[np.ndarray, np.ndarray]:
+    """Return the matrix and the distortion, as OpenCV's functions take them."""
+    return camera.matrix, np.array(camera.distortion)
+
+
+def to_transform(rotation_vector: np.ndarray, translation: np.ndarray) -> np.ndarray:
+    transform = np.eye(4)
+    transform[:3, :3], transform[:3, 3] = cv2.Rodrigues(rotation_vector)[0], translation.ravel()
+    return transform

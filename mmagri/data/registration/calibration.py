@@ -11,26 +11,22 @@ from typing_extensions import Self
 from mmagri.card import check_depth_scale
 from mmagri.data.cameras import as_camera
 from mmagri.data.limits import MAX_PIXELS
-from mmagri.data.parsing import is_number, number, read_json
+from mmagri.data.registration.stored import check_version, read_stored, rigid_motion, square_matrix
 from mmagri.errors import InputError
 from mmagri.geometry.camera import Camera
 from mmagri.geometry.registration import Homography, Registration, Reprojection
 
 FORMAT_VERSION = 1
+_COMMAND = "mmagri register calibrate"
 _MAX_DEPTH_PIXELS = 2**24
 _MAX_BASELINE_M = 2.0
 
 
 def load_registration(path: str | os.PathLike[str], method: str = "depth") -> Registration:
     """Open a file of `mmagri register calibrate`. `method` is `depth` or `homography`."""
-    stored = read_json(Path(path))
-    try:
-        return Calibration.from_json(stored).registration(method)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-    except (KeyError, TypeError, ValueError, OverflowError) as error:
-        cause = f"the field {error} is missing" if isinstance(error, KeyError) else error
-        raise InputError(f"{path}: {cause}. Correct it, or run `mmagri register calibrate` again.") from error
+    return read_stored(
+        Path(path), lambda stored: Calibration.from_json(stored).registration(method), _COMMAND
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,35 +74,18 @@ class Calibration:
     @classmethod
     def from_json(cls, stored: Any) -> Self:
         """Raises KeyError, TypeError or ValueError."""
-        if not isinstance(stored, dict) or "format_version" not in stored:
-            raise InputError("not a registration. Name the file that `mmagri register calibrate` wrote.")
-        if number(stored["format_version"]) != FORMAT_VERSION:
-            raise InputError(
-                f"the calibration has format version {stored['format_version']!r:.20}, and this mmagri reads "
-                f"version {FORMAT_VERSION}. Upgrade mmagri."
-            )
-        transform = _matrix(stored, "depth_to_colour", 4)
-        rotation = transform[:3, :3]
-        is_rotation = np.allclose(rotation @ rotation.T, np.eye(3), atol=0.01) and np.linalg.det(rotation) > 0
-        if not is_rotation or transform[3].tolist() != [0, 0, 0, 1]:
-            raise ValueError("depth_to_colour must be a rotation and a translation, row by row")
+        check_version(stored, FORMAT_VERSION, "registration", _COMMAND)
+        transform = rigid_motion(stored, "depth_to_colour")
         if np.linalg.norm(transform[:3, 3]) > _MAX_BASELINE_M:
             raise ValueError(
                 f"the cameras are over {_MAX_BASELINE_M:g} m apart: depth_to_colour is in metres"
             )
-        homography = None if stored.get("homography") is None else _matrix(stored, "homography", 3)
+        homography = None if stored.get("homography") is None else square_matrix(stored, "homography", 3)
         if homography is not None and np.linalg.matrix_rank(homography) < 3:
             raise ValueError("the homography has no inverse")
         check_depth_scale(scale := stored.get("depth_scale"))
         colour = _camera(stored, "colour_camera", MAX_PIXELS)
         return cls(colour, _camera(stored, "depth_camera", _MAX_DEPTH_PIXELS), transform, homography, scale)
-
-
-def _matrix(stored: dict[str, Any], key: str, side: int) -> np.ndarray:
-    values = np.array(stored[key], object)
-    if values.shape != (side, side) or not all(map(is_number, values.ravel())):
-        raise ValueError(f"{key} must be {side} rows of {side} numbers")
-    return values.astype(float)
 
 
 def _camera(stored: dict[str, Any], key: str, max_pixels: int) -> Camera:

@@ -9,7 +9,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from mmagri.data.registration.boards import Board, Pair, find_pairs
+from mmagri.data.registration.boards import Board, Pair, board_pose, find_pairs, lens_of, to_transform
 from mmagri.data.registration.calibration import Calibration
 from mmagri.errors import InputError
 from mmagri.geometry.camera import Camera
@@ -117,7 +117,7 @@ def fit(pairs: Sequence[Pair], board: Board, depth_scale: float | None = None) -
     colour, infrared = _fit_cameras(pairs, board)
     points = [board.points] * len(pairs)
     rotation, shift = cv2.stereoCalibrate(
-        points, ir_xy, colour_xy, *_lens(infrared), *_lens(colour), pairs[0].sizes_wh[0]
+        points, ir_xy, colour_xy, *lens_of(infrared), *lens_of(colour), pairs[0].sizes_wh[0]
     )[5:7]
     # Alignment goes through the sensor's readings, bias included, so the last fit does too.
     seen = infrared.pixels_to_rays(np.vstack(ir_xy)) * np.concatenate([p.depth_m for p in pairs])[:, None]
@@ -125,12 +125,12 @@ def fit(pairs: Sequence[Pair], board: Board, depth_scale: float | None = None) -
     turn, shift = cv2.solvePnPRefineLM(
         seen[known],
         np.vstack(colour_xy)[known].astype(float),
-        *_lens(colour),
+        *lens_of(colour),
         cv2.Rodrigues(rotation)[0],
         shift,
     )
     homography = cv2.findHomography(np.vstack(ir_xy), np.vstack(colour_xy))[0]
-    return Calibration(colour, infrared, _transform(turn, shift), homography, depth_scale)
+    return Calibration(colour, infrared, to_transform(turn, shift), homography, depth_scale)
 
 
 def corner_errors(calibration: Calibration, pair: Pair) -> dict[str, np.ndarray]:
@@ -169,14 +169,14 @@ def _fit_cameras(pairs: Sequence[Pair], board: Board) -> list[Camera]:
 def _find_strays(pairs: Sequence[Pair], board: Board) -> dict[str, str]:
     """Pairs that contradict most others on how the cameras are mounted. Depth plays no part in it."""
     colour, infrared = _fit_cameras(pairs, board)
-    poses = [_board_pose(pair.ir_xy, board, infrared) for pair in pairs]
+    poses = [board_pose(pair.ir_xy, board, infrared) for pair in pairs]
     points = np.vstack([board.points @ pose[:3, :3].T + pose[:3, 3] for pose in poses])
     targets = np.vstack([pair.colour_xy for pair in pairs]).astype(float)
     limit_px = _MAX_ERROR_DEPTH_PX * _depth_pixel(colour, infrared)
     found, turn, shift, _ = cv2.solvePnPRansac(
-        points, targets, *_lens(colour), iterationsCount=1000, reprojectionError=limit_px / 2
+        points, targets, *lens_of(colour), iterationsCount=1000, reprojectionError=limit_px / 2
     )
-    mounting = _transform(turn, shift) if found else np.eye(4)
+    mounting = to_transform(turn, shift) if found else np.eye(4)
     landed = colour.points_to_pixels(points @ mounting[:3, :3].T + mounting[:3, 3])
     errors = np.linalg.norm(landed - targets, axis=1).reshape(len(pairs), -1).mean(axis=1)
     if not np.median(errors) <= limit_px:
@@ -192,7 +192,7 @@ def _find_strays(pairs: Sequence[Pair], board: Board) -> dict[str, str]:
 
 
 def _check_poses(pairs: Sequence[Pair], board: Board, infrared: Camera) -> None:
-    poses = [_board_pose(pair.ir_xy, board, infrared) for pair in pairs]
+    poses = [board_pose(pair.ir_xy, board, infrared) for pair in pairs]
     likeness = min(abs(one[:3, 2] @ other[:3, 2]) for one, other in combinations(poses, 2))
     if likeness > np.cos(np.radians(_MIN_TILT_DEGREES)):
         raise InputError(
@@ -210,15 +210,3 @@ def _check_poses(pairs: Sequence[Pair], board: Board, infrared: Camera) -> None:
 def _depth_pixel(colour: Camera, infrared: Camera) -> float:
     """Its width in colour pixels, or 1 if it is the finer."""
     return max(colour.fx / infrared.fx, 1.0)
-
-
-def _lens(camera: Camera) -> tuple[np.ndarray, np.ndarray]:
-    return camera.matrix, np.array(camera.distortion)
-
-
-def _board_pose(xy: np.ndarray, board: Board, camera: Camera) -> np.ndarray:
-    return _transform(*cv2.solvePnP(board.points, xy, *_lens(camera))[1:])
-
-
-def _transform(turn: np.ndarray, shift: np.ndarray) -> np.ndarray:
-    return np.vstack([np.column_stack([cv2.Rodrigues(turn)[0], shift.ravel()]), [0, 0, 0, 1]])
