@@ -161,7 +161,7 @@ def measure(model: Predictor | None, seeds: range, speed_px: float) -> dict[str,
         CLASSES, "full_masks", preparation, {}, "pruning", tuple(zip(CLASSES, CLASSES, strict=True))
     )
     predictor = model or Predictor(card, lambda batch: {})
-    job, card = predictor.job, predictor.card
+    job = predictor.job
     tallies = {"colour alone": Tally(), "depth and poses": Tally()}
     for seed in seeds:
         row, rng = draw_row(seed), np.random.default_rng(seed)
@@ -172,12 +172,12 @@ def measure(model: Predictor | None, seeds: range, speed_px: float) -> dict[str,
                 if model
                 else rough_labels(row, owners, rng)
             )
-            plan = job.plan(instances, SIZE_WH, card)
+            plan = job.plan(instances, SIZE_WH)
             laterals = [lateral_under(target, row, owners) for target in plan.targets]
             for tally, tracker, capture in zip(
                 tallies.values(), trackers, (Capture(posed.bgr), posed), strict=True
             ):
-                raw, began = job.locate(plan, capture, card), time.perf_counter()
+                raw, began = job.locate(plan, capture), time.perf_counter()
                 steady = tracker.update(raw, capture)
                 tally.seconds.append(time.perf_counter() - began)
                 tally.add(seed, index, raw, steady, laterals, corner)

@@ -67,7 +67,7 @@ class Sdk:
     def compare(self, bgr):
         """Ours against the SDK's instances, and the targets that mmagri's geometry finds in those."""
         job, expected = self.ours.job, self.ours(bgr)
-        actual = job.plan(job.inspect(self(bgr), Capture(bgr), self.card), expected.size, self.card)
+        actual = job.plan(job.inspect(self(bgr), Capture(bgr)), expected.size)
         return agreement(expected, actual, self.card.score_threshold)
 
     @staticmethod

@@ -54,12 +54,12 @@ def report(name: str, samples: list[Sample], forms: Sequence[str], settings: dic
         kept = [as_instances(sample, forms, change) for sample in samples]
         figures = score_sprays(samples, kept, forms, Boom(**settings))
         print(f"{name:<18}{len(samples):>6}  {change:<8}", *(f"{figures[key]:>13.1%}" for key in FIGURES))
-    job, unused = Spraying(), Preparation(1, 1, (0, 0, 0), (1, 1, 1), rgb=False)
+    unused = Preparation(1, 1, (0, 0, 0), (1, 1, 1), rgb=False)
     roles = tuple((form, "crown") for form in forms)
-    card = ModelCard(tuple(forms), "dense", unused, {}, "spraying", roles, settings)
+    job = Spraying(ModelCard(tuple(forms), "dense", unused, {}, "spraying", roles, settings))
     for sample in samples[:PICTURES] if out else ():
-        result = job.plan(as_instances(sample, forms, "labels"), sample.size_wh, card)
-        picture = replace(result, classes=card.classes, job=card.job).plot(sample.read())
+        result = job.plan(as_instances(sample, forms, "labels"), sample.size_wh)
+        picture = replace(result, classes=job.card.classes, job="spraying").plot(sample.read())
         write_image(out / name / f"{sample.path.stem}.jpg", picture)
 
 

@@ -17,7 +17,7 @@ import numpy as np
 import mmagri
 from mmagri.card import ModelCard, Preparation
 from mmagri.data.capture import Capture
-from mmagri.jobs import JOBS
+from mmagri.jobs import JOBS, build_job
 from mmagri.masks import Mask
 from mmagri.results import Instance
 from mmagri.synth import draw_scene, scene_seed
@@ -126,9 +126,9 @@ def measure(job, split="test", scenes=100, model=None):
             if job != "pruning":
                 sources["boxes"] = labelled_instances(scene, 0, ("ripe", "ripe_truss", "unripe_truss"))
         for source, instances in sources.items():
-            plan = JOBS[card.job].plan(instances, capture.size_wh, card)
+            plan = build_job(card).plan(instances, capture.size_wh)
             start = time.process_time()
-            result = JOBS[card.job].locate(plan, capture, card)
+            result = build_job(card).locate(plan, capture)
             seconds.append(time.process_time() - start)
             judged = judge_fruit(scene, result) if job == "fruit" else judge_cuts(job, scene, result)
             for kind, verdict in (*judged, *judge_approaches(scene, result)):

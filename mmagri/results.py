@@ -45,6 +45,13 @@ class Target:
     """On a stream: the same for as long as the target is followed."""
     confirmed: bool | None = None
     """On a stream: whether enough frames have shown it."""
+    score: float | None = None
+    """From 0 to 1: the calibrated chance that acting on it is right."""
+    orientation: tuple[float, float, float, float] | None = None
+    """The tool's, as a unit quaternion (x, y, z, w) in `xyz_frame`. Its z axis is the way in, and for a cut
+    its x axis is `direction_xyz`."""
+    junction_xyz: tuple[float, float, float] | None = None
+    """`junction` in metres, in `xyz_frame`."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,8 @@ class Skipped:
     kind: str
     instance: int
     reason: str
+    xy: tuple[float, float] | None = None
+    """Where it would have been, if it got as far as having a point."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +79,8 @@ class Result:
     timestamp: float | None = None
     xyz_frame: Literal["camera", "robot"] | None = None
     """The camera's optical frame, or the robot's where the camera has a pose. None without depth."""
+    no_measurement: str | None = None
+    """Why the frame says nothing new about the crop: it is blank, or it repeats the last one."""
     classes: tuple[str, ...] = field(default=(), compare=False, repr=False)
     """All that the model knows, so that a class has the same colour and id in every frame."""
     job: str | None = field(default=None, compare=False, repr=False)
@@ -77,7 +88,7 @@ class Result:
 
     def plot(self, bgr: np.ndarray) -> np.ndarray:
         """Return a copy of the frame, uint8 BGR (height, width, 3), with this result drawn on it."""
-        from mmagri.jobs import job_named
+        from mmagri.jobs import job_class
         from mmagri.visualization.drawing import draw_result
 
         width, height = self.size
@@ -86,7 +97,7 @@ class Result:
                 f"plot() takes the frame that the model saw: uint8 BGR of shape ({height}, {width}, 3)."
             )
         picture = draw_result(bgr, self)
-        job_named(self.job).draw(picture, self)
+        job_class(self.job).draw(picture, self)
         return picture
 
     def to_supervision(self) -> Any:
@@ -106,6 +117,7 @@ class Result:
             "timestamp": self.timestamp,
             "size": list(self.size),
             "xyz_frame": self.xyz_frame,
+            "no_measurement": self.no_measurement,
             "instances": [
                 {
                     "label": instance.label,

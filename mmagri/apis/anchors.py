@@ -23,7 +23,7 @@ from mmagri.engine.config import (
 from mmagri.errors import InputError
 from mmagri.files import atomic_folder
 from mmagri.geometry.anchors import METHODS, Fit, TooFewBoxes, measure_fit
-from mmagri.jobs import job_named
+from mmagri.jobs import job_class
 
 CONFIG_FILE = "anchors.py"
 PLOT_FILE = "anchors.png"
@@ -70,14 +70,14 @@ def compare_anchors(request: TrainingRequest, out: Path, distance: str, seed: in
 
 
 def _training_box_sizes(config: Config, root: Path, request: TrainingRequest) -> np.ndarray:
-    job, need_masks = job_named(job_of(config)[0]), predicts_masks(config)
+    job, need_masks = job_class(job_of(config)[0]), predicts_masks(config)
     try:
         data, *_ = load_for_job(root, request, job, need_masks)
     except InputError:
         if request.roles:
             raise
         # Roles only leave classes out, so classes that the job does not know can still be clustered.
-        data, *_ = load_for_job(root, request, job_named(None), need_masks)
+        data, *_ = load_for_job(root, request, job_class(None), need_masks)
     fit_size_to_photos(config, [sample.size_wh for sample in data.splits["train"]])
     finish(config)
     return seen_box_sizes(config, data.splits["train"])

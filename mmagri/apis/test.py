@@ -16,7 +16,7 @@ from mmagri.data.problems import brief
 from mmagri.data.samples import LabelledSet, Sample
 from mmagri.errors import InputError
 from mmagri.files import write_json
-from mmagri.jobs import job_named
+from mmagri.jobs import build_job
 from mmagri.jobs.base import Predictions
 from mmagri.runtime.predictor import Predictor
 from mmagri.visualization.report import Shown, write_report
@@ -35,7 +35,7 @@ class Evaluation:
     history: Sequence[dict[str, float]] = ()
 
     def write(self, out: Path, samples: Sequence[Sample], predictions: Predictions) -> None:
-        card, job = self.card, job_named(self.card.job)
+        card, job = self.card, build_job(self.card)
         facts = {
             "model": str(self.model),
             "job": card.job,
@@ -43,7 +43,7 @@ class Evaluation:
             "split": self.split,
             "photos": len(samples),
             "score_threshold": card.score_threshold,
-            "main_metric": job.main_metric(card),
+            "main_metric": job.main_metric(),
         }
         write_json(out / METRICS_FILE, {**facts, "metrics": self.metrics, "history": list(self.history)})
         write_report(
@@ -53,8 +53,8 @@ class Evaluation:
             metrics=self.metrics,
             history=list(self.history),
             photos=[
-                Shown(sample, result, job.judge(sample, result, card))
-                for sample, result in zip(samples, job.results(samples, predictions, card), strict=True)
+                Shown(sample, result, job.match_cuts(sample, result))
+                for sample, result in zip(samples, job.results(samples, predictions), strict=True)
             ],
             headlines=job.headlines,
             tables=job.tables(self.metrics),
@@ -80,7 +80,7 @@ def evaluate(
         card = predictor.card
         split, samples = choose_split(data, split, card, class_map or ClassMap())
         predictions = predict_samples(predictor, samples)
-        metrics = predictor.job.score(samples, predictions, card)
+        metrics = predictor.job.evaluate(samples, predictions)
     else:
         from mmagri.engine.checkpoint import read_checkpoint
         from mmagri.engine.configured_test import test_with_config

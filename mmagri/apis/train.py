@@ -45,7 +45,7 @@ from mmagri.engine.runner import AgriRunner, warnings_to_log
 from mmagri.engine.save_hook import SaveHook
 from mmagri.engine.work_folder import claim_work_folder, sole_writer
 from mmagri.errors import InputError
-from mmagri.jobs import job_named
+from mmagri.jobs import job_class
 from mmagri.jobs.base import Job
 
 SPLIT_FILE = "split.json"
@@ -86,7 +86,7 @@ def _train(config: Config, request: TrainingRequest, held: ExitStack) -> Evaluat
     root = request.data or data_root(config)
     folder = from_first(lambda: claim_work_folder(config, request.work_dir, request.resume, root))
     job_name, settings = job_of(config)
-    job = job_named(job_name)
+    job = job_class(job_name)
     if job.needs_masks and not predicts_masks(config):
         raise InputError(
             f"{config.filename} gives boxes only, and {job_name} needs a model that gives masks."
@@ -129,7 +129,7 @@ def _train(config: Config, request: TrainingRequest, held: ExitStack) -> Evaluat
             unused=class_map.unused,
             held_out=() if "val" in found.splits else tuple(sample.checksum() for sample in val_samples),
         )
-        runner.card = replace(card, job_settings=job.measure_settings(train_samples, card) | settings)
+        runner.card = replace(card, job_settings=job(card).measure_settings(train_samples) | settings)
         _warn_if_not_loadable(runner, request)
         try:
             runner.train()
@@ -194,7 +194,7 @@ def _keep_freed_memory() -> None:
 
 
 def load_for_job(
-    root: Path, request: TrainingRequest, job: Job, need_masks: bool
+    root: Path, request: TrainingRequest, job: type[Job], need_masks: bool
 ) -> tuple[LabelledSet, ClassMap, dict[str, str]]:
     """The data in the classes that the job's model learns, the mapping that gives them, and their roles."""
     class_map = request.class_map

@@ -22,13 +22,13 @@ def synth(
 ) -> None:
     """Draw labelled synthetic scenes."""
     from mmagri.console import progress_bar
-    from mmagri.jobs import job_named
+    from mmagri.jobs import job_class
     from mmagri.synth import write_scenes
 
     with progress_bar() as bar:
         task = bar.add_task("Drawing scenes", total=train + val + test)
         counts = {"train": train, "val": val, "test": test}
-        scenes = job_named(job).scenes
+        scenes = job_class(job).scenes
         write_scenes(scenes, out, seed, counts=counts, on_scene=lambda: bar.advance(task), depth=depth)
     print(f"Scenes: {out}")
 

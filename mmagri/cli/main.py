@@ -2,6 +2,8 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from importlib import import_module
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -58,8 +60,22 @@ def _program(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
+    modules: Annotated[
+        list[str] | None,
+        typer.Option("--import", metavar="MODULE", help="First import a module that registers your own job."),
+    ] = None,
 ) -> None:
     """From labelled crop photos to a robot that knows where to act."""
+    for name in modules or ():
+        _import_user_module(name)
+
+
+def _import_user_module(name: str) -> None:
+    sys.path.append(str(Path.cwd()))  # last, so that it hides no package
+    try:
+        import_module(name.removesuffix(".py"))
+    except Exception as error:  # the user's own program can fail in any way
+        raise InputError(f"--import {name}: {type(error).__name__}: {error}") from error
 
 
 def run(program: typer.Typer, arguments: Sequence[str] | None = None) -> None:

@@ -143,10 +143,10 @@ def test_config(
 
 def _summarise(evaluation: "Evaluation", out: Path) -> None:
     from mmagri.apis.test import REPORT_FILE
-    from mmagri.jobs import job_named
+    from mmagri.jobs import job_class
     from mmagri.scoring.tables import headline_cells
 
     print(f"On {evaluation.split}, at score threshold {evaluation.card.score_threshold:g}:")
-    for title, cell in headline_cells(evaluation.metrics, job_named(evaluation.card.job).headlines).items():
+    for title, cell in headline_cells(evaluation.metrics, job_class(evaluation.card.job).headlines).items():
         print(f"  {title:<32}{cell.text:>8}")
     print(f"Report: {out / REPORT_FILE}")

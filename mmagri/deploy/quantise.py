@@ -87,10 +87,9 @@ def quantise(path: Path, batches: Iterable[np.ndarray]) -> None:
 
 def measure_loss(full: Predictor, quantised: Predictor, data: Int8Data) -> dict[str, Any]:
     """Both models' main metric on `val`, at the stored threshold. Raises if int8 loses more than a point."""
-    metric = full.job.main_metric(full.card)
+    metric = full.job.main_metric()
     before, after = (
-        model.job.score(data.val, predict_samples(model, data.val), model.card)[metric]
-        for model in (full, quantised)
+        model.job.evaluate(data.val, predict_samples(model, data.val))[metric] for model in (full, quantised)
     )
     if before <= MAX_LOSS:
         raise InputError(

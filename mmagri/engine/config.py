@@ -14,7 +14,7 @@ from mmagri.card import CHANNELS, Preparation
 from mmagri.console import say
 from mmagri.data.load import has_only_boxes
 from mmagri.errors import InputError
-from mmagri.jobs import JOBS, job_named
+from mmagri.jobs import JOBS, job_class
 from mmagri.models.backbones.timm import timm_normalisation
 from mmagri.upstream.configs import config_folder
 
@@ -82,7 +82,7 @@ def job_of(config: Config) -> tuple[str | None, dict[str, Any]]:
     """The job's name and its checked settings."""
     settings = dict(config.get("job") or {})
     name = settings.pop("name", None)
-    job_named(name).check_settings(settings)
+    job_class(name).settings_class.parse(settings)
     return name, settings
 
 

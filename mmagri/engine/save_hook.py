@@ -9,7 +9,7 @@ from mmengine.hooks import Hook
 from mmengine.registry import HOOKS
 
 from mmagri.engine.checkpoint import BEST_FILE, Checkpoint, read_checkpoint, write_checkpoint
-from mmagri.jobs import job_named
+from mmagri.jobs import build_job
 from mmagri.results import Instance
 
 
@@ -38,7 +38,7 @@ class SaveHook(Hook):
     @master_only
     def after_val_epoch(self, runner: Any, metrics: dict[str, float] | None = None) -> None:
         assert metrics is not None
-        name = job_named(runner.card.job).main_metric(runner.card)
+        name = build_job(runner.card).main_metric()
         if self._best is None or metrics[name] >= self._best.get(name, 0):
             self._best, self.best_predictions = dict(metrics), runner.val_loop.predictions
             write_checkpoint(self._best_path, Checkpoint(runner.card, runner.model.state_dict(), self._best))

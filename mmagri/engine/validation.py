@@ -43,7 +43,7 @@ class _PredictorLoop(BaseLoop):
         samples, self.predictions = ([output[key] for output in found] for key in ("sample", "instances"))
         if self.stage == "val":
             choose = predictor.job.choose_threshold
-            threshold = from_first(lambda: choose(samples, self.predictions, runner.card))
+            threshold = from_first(lambda: choose(samples, self.predictions))
             runner.card = replace(runner.card, score_threshold=threshold)
         self.evaluator.dataset_meta = {**self.evaluator.dataset_meta, "card": runner.card}
         metrics = self.evaluator.evaluate(size)

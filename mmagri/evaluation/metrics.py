@@ -1,21 +1,23 @@
 """MMEngine metrics, thin over the torch-free scoring that bundles use too."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
 
 from mmengine.evaluator import BaseMetric
 from mmengine.registry import METRICS
 
-from mmagri.jobs import job_figures
-from mmagri.jobs.base import instance_figures
-from mmagri.jobs.pruning import cut_figures, merge_figures
+from mmagri.card import ModelCard
+from mmagri.data.samples import Sample
+from mmagri.jobs import build_job
+from mmagri.jobs.base import Predictions, instance_metrics
+from mmagri.jobs.pruning import Pruning
 
 
 class ScoreMetric(BaseMetric):
     """Collects `{"sample", "instances"}` for each photo. The loop puts the card in `dataset_meta["card"]`."""
 
     default_prefix = ""
-    figures: ClassVar[Callable[..., dict[str, float]]]
 
     def __init__(self) -> None:
         # "gpu" gathers through the process group, on CPUs too. "cpu" needs a folder that all machines share.
@@ -27,24 +29,33 @@ class ScoreMetric(BaseMetric):
     def compute_metrics(self, results: list[dict[str, Any]]) -> dict[str, float]:
         assert self.dataset_meta is not None
         samples, predictions = ([result[key] for result in results] for key in ("sample", "instances"))
-        return type(self).figures(samples, predictions, self.dataset_meta["card"])
+        return self.score(samples, predictions, self.dataset_meta["card"])
+
+    @abstractmethod
+    def score(
+        self, samples: Sequence[Sample], predictions: Predictions, card: ModelCard
+    ) -> dict[str, float]: ...
 
 
 @METRICS.register_module()
 class InstanceMetric(ScoreMetric):
-    figures = instance_figures
+    def score(self, samples: Sequence[Sample], predictions: Predictions, card: ModelCard) -> dict[str, float]:
+        return instance_metrics(samples, predictions, card)
 
 
 @METRICS.register_module()
 class JobMetric(ScoreMetric):
-    figures = job_figures
+    def score(self, samples: Sequence[Sample], predictions: Predictions, card: ModelCard) -> dict[str, float]:
+        return build_job(card).metrics(samples, predictions)
 
 
 @METRICS.register_module()
 class MaskMergeMetric(ScoreMetric):
-    figures = merge_figures
+    def score(self, samples: Sequence[Sample], predictions: Predictions, card: ModelCard) -> dict[str, float]:
+        return Pruning(card).merge_metrics(samples, predictions)
 
 
 @METRICS.register_module()
 class CutPointMetric(ScoreMetric):
-    figures = cut_figures
+    def score(self, samples: Sequence[Sample], predictions: Predictions, card: ModelCard) -> dict[str, float]:
+        return Pruning(card).cut_metrics(samples, predictions)

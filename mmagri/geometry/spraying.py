@@ -5,79 +5,66 @@ upright boom wets one band of image rows.
 """
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Annotated, Literal
 
 import numpy as np
+from pydantic import Field, model_validator
 from scipy import ndimage
+from typing_extensions import Self
 
-from mmagri.data.parsing import is_number
 from mmagri.masks import Mask
+from mmagri.settings import Settings, between
 
-MAX_NOZZLES = 256
-FORM_SETTINGS = ("min_coverage", "margin_m", "flow")
-_RANGES = {
-    "view_height_m": (0.01, 1000),
-    "min_coverage": (0, 1),
-    "margin_m": (0, 100),
-    "flow": (0, 10),
-    "speed_m_s": (0.01, 100),
-    "valve_delay_s": (0, 10),
-    "min_switch_s": (0, 10),
-    "camera_lead_m": (-100, 100),
-}
+Share = Annotated[float, between(0, 1)]
+Margin = Annotated[float, between(0, 100)]
+Flow = Annotated[float, between(0, 10)]
 
 
-@dataclass(frozen=True)
-class Boom:
+class FormSettings(Settings):
+    """What one form of tree has in place of the boom's own values."""
+
+    min_coverage: Share | None = None
+    margin_m: Margin | None = None
+    flow: Flow | None = None
+
+
+class Boom(Settings):
     """The sprayer, as docs/spraying.md describes it. Nozzle 0 is the lowest, or the first of `bands_m`."""
 
-    nozzles: int = 8
-    bands_m: Sequence[Sequence[float]] | None = None
+    nozzles: Annotated[int, between(1, 256)] = 8
+    bands_m: list[tuple[float, float]] | None = None
     """Each nozzle's (bottom, top) above the frame's lower edge. By default they share the frame evenly."""
-    view_height_m: float = 3.0
+    view_height_m: Annotated[float, between(0.01, 1000)] = 3.0
     """What the frame's height spans at the row."""
-    min_coverage: float = 0.05
-    margin_m: float = 0.0
-    flow: float = 1.0
-    forms: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
-    """For a form, its own values of `FORM_SETTINGS`."""
-    speed_m_s: float = 1.0
-    valve_delay_s: float = 0.05
-    min_switch_s: float = 0.05
+    min_coverage: Share = 0.05
+    margin_m: Margin = 0.0
+    flow: Flow = 1.0
+    forms: dict[str, FormSettings] = Field(default_factory=dict)
+    speed_m_s: Annotated[float, between(0.01, 100)] = 1.0
+    valve_delay_s: Annotated[float, between(0, 10)] = 0.05
+    min_switch_s: Annotated[float, between(0, 10)] = 0.05
     """The shortest time for which a valve can stay open, or shut."""
-    travel: str = "right"
+    travel: Literal["left", "right"] = "right"
     """The side of the image that the machine drives towards."""
-    camera_lead_m: float = 2.5
+    camera_lead_m: Annotated[float, between(-100, 100)] = 2.5
     """How far the camera is ahead of the nozzles."""
 
-    def __post_init__(self) -> None:
-        for name, (least, most) in _RANGES.items():
-            if not (is_number(value := getattr(self, name)) and least <= value <= most):
-                raise ValueError(f"{name} must be a number from {least} to {most}")
-        if type(self.nozzles) is not int or not 1 <= self.nozzles <= MAX_NOZZLES:
-            raise ValueError(f"nozzles must be a whole number from 1 to {MAX_NOZZLES}")
-        if self.travel not in ("left", "right"):
-            raise ValueError("travel must be left or right")
-        if self.bands_m is not None:
-            if not isinstance(self.bands_m, Sequence) or not all(
-                _is_band(band) and band[1] > 0 and band[0] < self.view_height_m for band in self.bands_m
-            ):
+    @model_validator(mode="after")
+    def _check_bands(self) -> Self:
+        if self.bands_m is None:
+            return self
+        for bottom, top in self.bands_m:
+            if not (bottom < top and top > 0 and bottom < self.view_height_m):
                 raise ValueError("each of bands_m must be [bottom, top], and reach into view_height_m")
-            if len(self.bands_m) != self.nozzles:
-                raise ValueError(f"bands_m has {len(self.bands_m)} bands, but nozzles is {self.nozzles}")
-        if not isinstance(self.forms, Mapping) or not all(
-            isinstance(own, Mapping) and set(own) <= set(FORM_SETTINGS) for own in self.forms.values()
-        ):
-            raise ValueError(f"forms must give each form's name some of {', '.join(FORM_SETTINGS)}")
-        for form in self.forms:
-            self.for_form(form)
+        if len(self.bands_m) != self.nozzles:
+            raise ValueError(f"bands_m has {len(self.bands_m)} bands, but nozzles is {self.nozzles}")
+        return self
 
-    def for_form(self, form: str) -> "Boom":
-        own: Mapping[str, Any] = self.forms.get(form, {})
-        return replace(self, forms={}, **own)
+    def for_form(self, form: str) -> Self:
+        return self.model_copy(update=self.forms.get(form, FormSettings()).model_dump(exclude_none=True))
 
     def band_rows(self, height_px: int) -> list[tuple[int, int]]:
         """Each nozzle's first image row, and the row after its last."""
@@ -153,10 +140,6 @@ def plan_spray(crowns: Sequence[tuple[str, Mask]], size_wh: tuple[int, int], boo
     narrow = gaps & ~ndimage.grey_opening(gaps, switch_px, mode="nearest")
     flow[:, gaps | ndimage.maximum_filter1d(narrow, switch_px)] = 0
     return SprayPlan(bands, ndimage.grey_opening(flow, (1, switch_px), mode="nearest"))
-
-
-def _is_band(band: Any) -> bool:
-    return isinstance(band, Sequence) and len(band) == 2 and all(map(is_number, band)) and band[0] < band[1]
 
 
 def _band_shares(mask: Mask, bands: Sequence[tuple[int, int]], width_px: int) -> np.ndarray:

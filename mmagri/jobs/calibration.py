@@ -1,7 +1,7 @@
 """From the impurity's share of the image to its share of the mass. A stored format: see docs/impurity.md."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -47,19 +47,21 @@ class Calibration:
 
     @classmethod
     def from_json(cls, stored: Any) -> Self:
-        """Raises TypeError or ValueError."""
+        """Raises ValueError."""
         if not isinstance(stored, Mapping) or "format_version" not in stored:
-            raise ValueError("calibration must be as `mmagri calibrate` writes it")
+            raise ValueError("must be as `mmagri calibrate` writes it")
         if stored["format_version"] != FORMAT_VERSION:
             raise ValueError(
-                f"the calibration has format version {stored['format_version']}, and this mmagri reads "
+                f"has format version {stored['format_version']}, and this mmagri reads "
                 f"version {FORMAT_VERSION}. Upgrade mmagri"
             )
         values = {key: value for key, value in stored.items() if key != "format_version"}
-        line = cls(**values)
-        if not all(map(is_number, values.values())) or not 0 <= line.min_area_rate < line.max_area_rate <= 1:
-            raise ValueError("the calibration is damaged. Run `mmagri calibrate` again")
-        return line
+        is_whole = set(values) == {field.name for field in fields(cls)} and all(
+            map(is_number, values.values())
+        )
+        if not is_whole or not 0 <= values["min_area_rate"] < values["max_area_rate"] <= 1:
+            raise ValueError("is damaged. Run `mmagri calibrate` again")
+        return cls(**values)
 
     def to_json(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **asdict(self)}

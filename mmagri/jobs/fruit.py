@@ -7,31 +7,32 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from mmagri.card import ModelCard
 from mmagri.data.samples import Sample
 from mmagri.geometry.depth_view import DepthView, NoDepth
 from mmagri.geometry.sphere import fit_sphere
 from mmagri.geometry.surface import find_surface
 from mmagri.jobs.base import Job, Predictions
 from mmagri.jobs.placing import as_xyz
+from mmagri.jobs.registry import register_job
 from mmagri.results import Instance, Result, Target
 from mmagri.scoring.fruit_accuracy import ACCURACY_HEADLINES, score_fruit_accuracy
 
 
+@register_job("fruit")
 class Fruit(Job):
     config = "fruit/fieldnet_mnv4-s_fruit.py"
     box_config = "fruit/fieldnet-box_mnv4-s_fruit.py"
     scenes = "fruit"
     headlines = ACCURACY_HEADLINES
 
-    def plan(self, instances: list[Instance], size_wh: tuple[int, int], card: ModelCard) -> Result:
+    def plan(self, instances: list[Instance], size_wh: tuple[int, int]) -> Result:
         targets = [
             Target("fruit", index, xy, details={"diameter_px": diameter})
             for index, (xy, diameter) in enumerate(map(_circle, instances))
         ]
         return Result(size_wh, instances, targets)
 
-    def place(self, target: Target, result: Result, view: DepthView, card: ModelCard) -> Target:
+    def place(self, target: Target, result: Result, view: DepthView) -> Target:
         """Fruit that is not round has no centre, but keeps the point of its surface."""
         fruit, details = result.instances[target.instance], dict(target.details)
         with suppress(NoDepth):
@@ -44,10 +45,8 @@ class Fruit(Job):
             target, xyz=as_xyz(sphere.centre_xyz), details=details | {"diameter_m": 2 * sphere.radius_m}
         )
 
-    def figures(
-        self, samples: Sequence[Sample], predictions: Predictions, card: ModelCard
-    ) -> dict[str, float]:
-        return score_fruit_accuracy(samples, predictions, card)
+    def metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
+        return score_fruit_accuracy(samples, predictions, self.card)
 
 
 def _circle(fruit: Instance) -> tuple[tuple[float, float], float]:

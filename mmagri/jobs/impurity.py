@@ -2,46 +2,45 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import PlainValidator, PositiveFloat, PositiveInt
 
 from mmagri.card import ModelCard
-from mmagri.data.parsing import is_number
 from mmagri.data.samples import Sample
 from mmagri.errors import InputError
 from mmagri.geometry.depth_view import DepthView
 from mmagri.geometry.pieces import central_pixel, length_and_width
 from mmagri.geometry.surface import find_surface
-from mmagri.jobs.base import Job, Predictions, Run, above_threshold
+from mmagri.jobs.base import Job, Predictions, Run
 from mmagri.jobs.calibration import Calibration
 from mmagri.jobs.placing import as_xyz
 from mmagri.jobs.rate_log import RateLog
+from mmagri.jobs.registry import register_job
 from mmagri.masks import Mask
 from mmagri.results import Instance, Result, Target
 from mmagri.scoring.areas import RATE_ROWS, score_rates
-from mmagri.scoring.tables import Table, figure_table
+from mmagri.scoring.tables import Table, metric_table
+from mmagri.settings import Settings
 from mmagri.visualization.captions import draw_caption
 
 OUT_OF_RANGE = "outside the calibrated range"
 
 
-@dataclass(frozen=True)
-class Settings:
-    smoothing_s: float = 2.0
-    smoothing_frames: int = 10
+class ImpuritySettings(Settings):
+    smoothing_s: PositiveFloat = 2.0
+    smoothing_frames: PositiveInt = 10
     """For photos, which have no timestamps."""
-    mm_per_px: float | None = None
-    calibration: Calibration | None = None
-
-    def __post_init__(self) -> None:
-        sizes = self.smoothing_s, self.smoothing_frames, 1 if self.mm_per_px is None else self.mm_per_px
-        if not all(is_number(size) and size > 0 for size in sizes):
-            raise ValueError("smoothing_s, smoothing_frames and mm_per_px must be numbers above 0")
+    mm_per_px: PositiveFloat | None = None
+    calibration: Annotated[Calibration, PlainValidator(Calibration.from_json)] | None = None
 
 
+@register_job("impurity")
 class Impurity(Job):
+    settings_class = ImpuritySettings
+    settings: ImpuritySettings
     config = "impurity/fieldnet_mnv4-s_impurity.py"
     scenes = "impurity"
     needs_masks = True
@@ -57,7 +56,8 @@ class Impurity(Job):
         "rate/error": "Mean error of the rate",
     }
 
-    def complete_roles(self, roles: dict[str, str | None]) -> dict[str, str | None]:
+    @classmethod
+    def complete_roles(cls, roles: dict[str, str | None]) -> dict[str, str | None]:
         if [role for role in roles.values() if role != "grain"] == [None]:
             return {name: role or "impurity" for name, role in roles.items()}
         if "impurity" not in roles.values():
@@ -66,18 +66,13 @@ class Impurity(Job):
             )
         return roles
 
-    def unused_classes(self, classes: Sequence[str], roles: Mapping[str, str]) -> list[str]:
-        """So the pixel figures, which take all classes as one, are those of the impurity."""
+    @classmethod
+    def unused_classes(cls, classes: Sequence[str], roles: Mapping[str, str]) -> list[str]:
+        """So the pixel metrics, which take all classes as one, are those of the impurity."""
         return [name for name in classes if roles.get(name) != "impurity"]
 
-    def read_settings(self, settings: Mapping[str, Any]) -> Settings:
-        stored = settings.get("calibration")
-        return Settings(
-            **{**settings, "calibration": None if stored is None else Calibration.from_json(stored)}
-        )
-
-    def plan(self, instances: list[Instance], size_wh: tuple[int, int], card: ModelCard) -> Result:
-        settings, names = self.read_settings(card.job_settings), _impurities(card)
+    def plan(self, instances: list[Instance], size_wh: tuple[int, int]) -> Result:
+        settings, names = self.settings, self.classes_with_role("impurity")
         pieces = {i: x.mask for i, x in enumerate(instances) if x.label in names and x.mask and x.mask.area}
         rate = Mask.union(list(pieces.values())).area / math.prod(size_wh)
         summary: dict[str, Any] = {"area_rate": rate, "pieces": len(pieces)}
@@ -90,12 +85,13 @@ class Impurity(Job):
         ]
         return Result(size_wh, instances, targets, summary=summary)
 
-    def place(self, target: Target, result: Result, view: DepthView, card: ModelCard) -> Target:
+    def place(self, target: Target, result: Result, view: DepthView) -> Target:
         """A piece lies on the grain, so the depth around it is as good as its own."""
         surface = find_surface(view, result.instances[target.instance], stands_out=False)
         return replace(target, xyz=as_xyz(view.point(target.xy, surface.middle_m)))
 
-    def draw(self, picture: np.ndarray, result: Result) -> None:
+    @staticmethod
+    def draw(picture: np.ndarray, result: Result) -> None:
         text = f"impurity {result.summary['area_rate']:.2%} of the area"
         if "mass_rate" in result.summary:
             mass = result.summary["mass_rate"]
@@ -103,25 +99,19 @@ class Impurity(Job):
         draw_caption(picture, text, (0, len(picture)))
 
     def start_run(self, card: ModelCard) -> Run:
-        settings = self.read_settings(card.job_settings)
+        settings = ImpuritySettings.parse(card.job_settings)
         return RateLog(settings.smoothing_s, settings.smoothing_frames, settings.calibration)
 
-    def main_metric(self, card: ModelCard) -> str:
+    def main_metric(self) -> str:
         return "pixel/f1"
 
-    def figures(
-        self, samples: Sequence[Sample], predictions: Predictions, card: ModelCard
-    ) -> dict[str, float]:
-        return score_rates(samples, above_threshold(predictions, card), _impurities(card))
+    def metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
+        return score_rates(samples, self.above_threshold(predictions), self.classes_with_role("impurity"))
 
     def tables(self, metrics: Mapping[str, float]) -> list[Table]:
-        return figure_table(
+        return metric_table(
             "Impurity rate, as a share of the image", metrics, RATE_ROWS, {"rate/": "All photos"}
         )
-
-
-def _impurities(card: ModelCard) -> list[str]:
-    return [name for name, role in card.roles if role == "impurity"]
 
 
 def _sizes(mask: Mask, mm_per_px: float | None) -> dict[str, float]:

@@ -58,11 +58,6 @@ def in_robot_frame(result: Result, pose: np.ndarray) -> Result:
     return replace(result, targets=targets, xyz_frame="robot")
 
 
-def check_clearance_mm(clearance_mm: float | None) -> None:
-    if clearance_mm is not None and not 0.5 <= clearance_mm <= 500:
-        raise ValueError("clearance_mm must be from 0.5 to 500 millimetres, or None")
-
-
 def pixels_per_mm(cut: Target, view: DepthView) -> float:
     """Across the line of sight, at a placed cut. So a stalk that slants away keeps a longer stub."""
     assert cut.xyz is not None

@@ -3,21 +3,25 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
-from mmagri.card import ModelCard
+from pydantic import NonNegativeFloat, PositiveFloat
+
 from mmagri.data.samples import Sample
 from mmagri.errors import InputError
 from mmagri.geometry import plan_cuts
 from mmagri.geometry.axis import stem_anchor
 from mmagri.geometry.depth_view import DepthView
-from mmagri.jobs.base import Job, Predictions, above_threshold
-from mmagri.jobs.placing import check_clearance_mm, pixels_per_mm, place_cut
+from mmagri.geometry.pruning.skeleton import HIDDEN_WIDTHS
+from mmagri.jobs.base import Predictions
+from mmagri.jobs.cutting import CuttingJob, DeleafingSettings
+from mmagri.jobs.placing import pixels_per_mm, place_cut
+from mmagri.jobs.registry import register_job
 from mmagri.results import Instance, Result, Skipped, Target
-from mmagri.scoring.cut_matches import CUT_ROWS, CutVerdicts
+from mmagri.scoring.cut_matches import CUT_ROWS, CutMatches
 from mmagri.scoring.cuts import choose_cut_threshold, judge_cuts, score_cuts
 from mmagri.scoring.merging import score_merging
-from mmagri.scoring.tables import Table, figure_table
+from mmagri.scoring.tables import Table, metric_table
 
 _MERGE_ROWS = {
     "success": "Success",
@@ -29,7 +33,20 @@ _MERGE_ROWS = {
 }
 
 
-class Pruning(Job):
+class PruningSettings(DeleafingSettings):
+    method: Literal["skeleton", "paper"] = "skeleton"
+    clearance_px: PositiveFloat | None = None
+    hidden_widths: NonNegativeFloat = HIDDEN_WIDTHS
+
+    def cut_rule(self) -> dict[str, Any]:
+        """The arguments of `plan_cuts`, which knows no depth."""
+        return self.model_dump(include={"method", "clearance_px", "hidden_widths"})
+
+
+@register_job("pruning")
+class Pruning(CuttingJob):
+    settings_class = PruningSettings
+    settings: PruningSettings
     config = "pruning/fieldnet_mnv4-s_pruning.py"
     needs_masks = True
     names_by_role = {
@@ -44,7 +61,8 @@ class Pruning(Job):
         "cut/on_main_stem": "Cuts on a main stem",
     }
 
-    def complete_roles(self, roles: dict[str, str | None]) -> dict[str, str | None]:
+    @classmethod
+    def complete_roles(cls, roles: dict[str, str | None]) -> dict[str, str | None]:
         if list(roles.values()) == [None]:
             return dict.fromkeys(roles, "branch")
         played = set(roles.values())
@@ -56,64 +74,71 @@ class Pruning(Job):
             )
         return roles
 
-    def read_settings(self, settings: Mapping[str, Any]) -> Mapping[str, Any]:
-        check_clearance_mm(settings.get("clearance_mm"))
-        plan_cuts([], [], (1, 1), own_clearances_px=None, **_in_pixels(settings))
-        return settings
-
-    def plan(self, instances: list[Instance], size_wh: tuple[int, int], card: ModelCard) -> Result:
-        targets, skipped = find_targets(instances, dict(card.roles), size_wh, **_in_pixels(card.job_settings))
+    def plan(self, instances: list[Instance], size_wh: tuple[int, int]) -> Result:
+        targets, skipped = find_targets(instances, self.roles, size_wh, **self.settings.cut_rule())
         return Result(size_wh, instances, targets, skipped)
 
-    def place(self, target: Target, result: Result, view: DepthView, card: ModelCard) -> Target:
+    def place(self, target: Target, result: Result, view: DepthView) -> Target:
         """A lateral's depth must suit that of its main stem, which a sensor misses far less often."""
-        roles, junction = dict(card.roles), target.junction or target.xy
+        junction = target.junction or target.xy
         stems = [
             x.mask
             for index, x in enumerate(result.instances)
-            if x.mask and index != target.instance and roles.get(x.label) in ("main_stem", "branch")
+            if x.mask and index != target.instance and self.roles.get(x.label) in ("main_stem", "branch")
         ]
         cut = place_cut(target, result, view, stem_anchor(view, stems, junction, target.xy))
         stub_mm = math.dist(cut.xy, junction) / pixels_per_mm(cut, view)
         return replace(cut, details=cut.details | {"clearance_mm": stub_mm})
 
-    def replan(self, placed: Result, view: DepthView, card: ModelCard) -> Result:
+    def replan(self, placed: Result, view: DepthView) -> Result:
+        assert self.settings.clearance_mm is not None
         own_px: dict[int, float] = {}
         for cut in (cut for cut in placed.targets if cut.xyz):
-            clearance_px = card.job_settings["clearance_mm"] * pixels_per_mm(cut, view)
+            clearance_px = self.settings.clearance_mm * pixels_per_mm(cut, view)
             own_px[cut.instance] = max(clearance_px, own_px.get(cut.instance, 0))
-        settings = _in_pixels(card.job_settings)
-        targets, skipped = find_targets(placed.instances, dict(card.roles), placed.size, own_px, **settings)
+        settings = self.settings.cut_rule()
+        targets, skipped = find_targets(placed.instances, self.roles, placed.size, own_px, **settings)
         return replace(placed, targets=targets, skipped=skipped)
 
-    def main_metric(self, card: ModelCard) -> str:
+    def main_metric(self) -> str:
         return "cut/f1"
 
-    def choose_threshold(self, samples: Sequence[Sample], predictions: Predictions, card: ModelCard) -> float:
+    def choose_threshold(self, samples: Sequence[Sample], predictions: Predictions) -> float:
         return choose_cut_threshold(
-            samples, predictions, dict(card.roles), lambda found, size: self.plan(found, size, card).targets
+            samples, predictions, self.roles, lambda found, size: self.plan(found, size).targets
         )
 
-    def figures(
-        self, samples: Sequence[Sample], predictions: Predictions, card: ModelCard
-    ) -> dict[str, float]:
-        return merge_figures(samples, predictions, card) | cut_figures(samples, predictions, card)
+    def metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
+        return self.merge_metrics(samples, predictions) | self.cut_metrics(samples, predictions)
+
+    def merge_metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
+        """Merging by the model's own rule (`merge/`), and by the published one (`paper_merge/`)."""
+        kept = self.above_threshold(predictions)
+        own = score_merging(samples, kept, self.roles, self.settings.method, prefix="merge")
+        return own | score_merging(samples, kept, self.roles, "paper", prefix="paper_merge")
+
+    def cut_metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
+        """Cut points by the model's own rule (`cut/`), and by the published one (`paper_rule/`)."""
+        kept = self.above_threshold(predictions)
+        metrics: dict[str, float] = {}
+        for prefix, rule in (("cut", self.settings.cut_rule()), ("paper_rule", {"method": "paper"})):
+            targets = [
+                find_targets(found, self.roles, sample.size_wh, **rule)[0]
+                for sample, found in zip(samples, kept, strict=True)
+            ]
+            metrics |= score_cuts(samples, targets, self.roles, prefix=prefix)
+        return metrics
 
     def tables(self, metrics: Mapping[str, float]) -> list[Table]:
         own, published = "This model's rule", "Published rule"
         merges = {"merge/": own, "paper_merge/": published}
         return [
-            *figure_table("Cut points", metrics, CUT_ROWS, {"cut/": own, "paper_rule/": published}),
-            *figure_table("Merging the pieces of a branch", metrics, _MERGE_ROWS, merges),
+            *metric_table("Cut points", metrics, CUT_ROWS, {"cut/": own, "paper_rule/": published}),
+            *metric_table("Merging the pieces of a branch", metrics, _MERGE_ROWS, merges),
         ]
 
-    def judge(self, sample: Sample, result: Result, card: ModelCard) -> CutVerdicts:
-        return judge_cuts(sample, result.targets, dict(card.roles))
-
-
-def _in_pixels(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings of the cut rule, which knows no depth."""
-    return {name: value for name, value in settings.items() if name != "clearance_mm"}
+    def match_cuts(self, sample: Sample, result: Result) -> CutMatches:
+        return judge_cuts(sample, result.targets, self.roles)
 
 
 def find_targets(
@@ -139,23 +164,3 @@ def find_targets(
         [replace(target, instance=indices[target.instance]) for target in targets],
         [replace(refusal, instance=indices[refusal.instance]) for refusal in skipped],
     )
-
-
-def merge_figures(samples: Sequence[Sample], predictions: Predictions, card: ModelCard) -> dict[str, float]:
-    """Merging by the model's own rule (`merge/`), and by the published one (`paper_merge/`)."""
-    kept, roles = above_threshold(predictions, card), dict(card.roles)
-    own = score_merging(samples, kept, roles, card.job_settings.get("method", "skeleton"), prefix="merge")
-    return own | score_merging(samples, kept, roles, "paper", prefix="paper_merge")
-
-
-def cut_figures(samples: Sequence[Sample], predictions: Predictions, card: ModelCard) -> dict[str, float]:
-    """Cut points by the model's own rule (`cut/`), and by the published one (`paper_rule/`)."""
-    kept, roles = above_threshold(predictions, card), dict(card.roles)
-    figures: dict[str, float] = {}
-    for prefix, settings in (("cut", _in_pixels(card.job_settings)), ("paper_rule", {"method": "paper"})):
-        targets = [
-            find_targets(found, roles, sample.size_wh, **settings)[0]
-            for sample, found in zip(samples, kept, strict=True)
-        ]
-        figures |= score_cuts(samples, targets, roles, prefix=prefix)
-    return figures

@@ -26,6 +26,8 @@ _FORMULA_STARTS = tuple("=+-@\t\r")
 class RateLog(Run):
     """The smoothed rate is the mean of the last `seconds`, or of the last `frames` without timestamps."""
 
+    files = (TABLE_FILE, PLOT_FILE)
+
     def __init__(self, seconds: float, frames: int, calibration: Calibration | None) -> None:
         self.seconds, self.frames, self.calibration = seconds, frames, calibration
         self._keys = ["area_rate", "smoothed_area_rate"]

@@ -10,13 +10,14 @@ from mmagri.data.samples import Sample
 from mmagri.errors import InputError
 from mmagri.geometry.pieces import centroid
 from mmagri.geometry.spraying import Boom, SprayPlan, plan_spray
-from mmagri.jobs.base import Job, Predictions, above_threshold
+from mmagri.jobs.base import Job, Predictions
+from mmagri.jobs.registry import register_job
 from mmagri.masks import Mask
 from mmagri.results import Instance, Result, Skipped, Target
 from mmagri.scoring import sprays
 from mmagri.scoring.counts import ratio
 from mmagri.scoring.matching import instance_region
-from mmagri.scoring.tables import Table, figure_table
+from mmagri.scoring.tables import Table, metric_table
 from mmagri.visualization.captions import draw_caption
 from mmagri.visualization.drawing import draw_nozzles
 
@@ -26,7 +27,10 @@ _FORM_NAMES = ("dwarf_dense", "small_crown_layered", "open_heart", "round_head",
 _CHINESE_FORM_NAMES = ("矮化密植", "小冠疏层形", "开心形", "自然圆头形", "y形")
 
 
+@register_job("spraying")
 class Spraying(Job):
+    settings_class = Boom
+    settings: Boom
     config = "spraying/fieldnet_mnv4-s_spraying.py"
     scenes = "spraying"
     tracks_targets = False  # a window is the part of a crown in view, and nozzles open by each frame's plan
@@ -40,7 +44,17 @@ class Spraying(Job):
         "mask/ap50": "Mask AP50",
     }
 
-    def complete_roles(self, roles: dict[str, str | None]) -> dict[str, str | None]:
+    def __init__(self, card: ModelCard) -> None:
+        super().__init__(card)
+        self.forms = self.classes_with_role("crown")
+        if unknown := [form for form in self.settings.forms if form not in self.forms]:
+            raise InputError(
+                f"The setting `forms` names {', '.join(unknown)}. This model's forms are "
+                f"{', '.join(map(repr, self.forms))}."
+            )
+
+    @classmethod
+    def complete_roles(cls, roles: dict[str, str | None]) -> dict[str, str | None]:
         if list(roles.values()) == [None]:
             return dict.fromkeys(roles, "crown")
         if "crown" not in roles.values():
@@ -50,18 +64,12 @@ class Spraying(Job):
             )
         return roles
 
-    def unused_classes(self, classes: Sequence[str], roles: Mapping[str, str]) -> list[str]:
+    @classmethod
+    def unused_classes(cls, classes: Sequence[str], roles: Mapping[str, str]) -> list[str]:
         return [name for name in classes if name not in roles]
 
-    def read_settings(self, settings: Mapping[str, Any]) -> Boom:
-        return Boom(**settings)
-
-    def measure_settings(self, samples: Sequence[Sample], card: ModelCard) -> dict[str, Any]:
-        _boom(card)  # a misspelt form is refused before the training, and not at its first validation
-        return {}
-
-    def plan(self, instances: list[Instance], size_wh: tuple[int, int], card: ModelCard) -> Result:
-        boom, forms = _boom(card), _forms(card)
+    def plan(self, instances: list[Instance], size_wh: tuple[int, int]) -> Result:
+        boom, forms = self.settings, self.forms
         crowns = {i: (x.label, instance_region(x)) for i, x in enumerate(instances) if x.label in forms}
         plan = plan_spray(list(crowns.values()), size_wh, boom)
         canopy = Mask.union([mask for _, mask in crowns.values()])
@@ -85,47 +93,32 @@ class Spraying(Job):
                 result.skipped.append(Skipped("spray", index, NO_NOZZLE))
         return result
 
-    def draw(self, picture: np.ndarray, result: Result) -> None:
+    @staticmethod
+    def draw(picture: np.ndarray, result: Result) -> None:
         draw_nozzles(picture, result.summary["nozzles"])
         draw_caption(picture, f"spray saved {result.summary['spray_saved']:.0%}", (0, len(picture)))
 
-    def main_metric(self, card: ModelCard) -> str:
+    def main_metric(self) -> str:
         """The plan's score is blind to forms, so AP leads where a model has some to tell apart."""
-        has_forms = len(_forms(card)) > 1 and card.output != "semantic"
-        return super().main_metric(card) if has_forms else "spray/score"
+        has_forms = len(self.forms) > 1 and self.card.output != "semantic"
+        return super().main_metric() if has_forms else "spray/score"
 
-    def choose_threshold(self, samples: Sequence[Sample], predictions: Predictions, card: ModelCard) -> float:
-        return sprays.choose_spray_threshold(samples, predictions, _forms(card), _boom(card))
+    def choose_threshold(self, samples: Sequence[Sample], predictions: Predictions) -> float:
+        return sprays.choose_spray_threshold(samples, predictions, self.forms, self.settings)
 
-    def figures(
-        self, samples: Sequence[Sample], predictions: Predictions, card: ModelCard
-    ) -> dict[str, float]:
-        kept, forms, masks = above_threshold(predictions, card), _forms(card), card.output != "boxes"
-        figures = sprays.score_sprays(samples, kept, forms, _boom(card))
+    def metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
+        kept, forms, masks = self.above_threshold(predictions), self.forms, self.card.output != "boxes"
+        metrics = sprays.score_sprays(samples, kept, forms, self.settings)
         if len(forms) > 1:
-            figures |= sprays.score_forms(samples, kept, forms, masks)
-        return figures | sprays.ap_by_condition(samples, predictions, card.classes, masks)
+            metrics |= sprays.score_forms(samples, kept, forms, masks)
+        return metrics | sprays.ap_by_condition(samples, predictions, self.card.classes, masks)
 
     def tables(self, metrics: Mapping[str, float]) -> list[Table]:
         return [
-            *figure_table("The spray plan", metrics, sprays.SPRAY_ROWS, {"spray/": "All photos"}),
-            *figure_table("Crown against background", metrics, sprays.CROWN_ROWS, {"crown/": "All photos"}),
+            *metric_table("The spray plan", metrics, sprays.SPRAY_ROWS, {"spray/": "All photos"}),
+            *metric_table("Crown against background", metrics, sprays.CROWN_ROWS, {"crown/": "All photos"}),
             *sprays.confusion_table(metrics),
         ]
-
-
-def _forms(card: ModelCard) -> list[str]:
-    return [name for name, role in card.roles if role == "crown"]
-
-
-def _boom(card: ModelCard) -> Boom:
-    boom = Boom(**card.job_settings)
-    if unknown := [str(form) for form in boom.forms if form not in _forms(card)]:
-        raise InputError(
-            f"The setting `forms` names {', '.join(unknown)}. This model's forms are "
-            f"{', '.join(map(repr, _forms(card)))}."
-        )
-    return boom
 
 
 def _nozzle(plan: SprayPlan, nozzle: int, size_wh: tuple[int, int], boom: Boom) -> dict[str, Any]:

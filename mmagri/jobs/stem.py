@@ -5,30 +5,43 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from pydantic import model_validator
+from typing_extensions import Self
 
-from mmagri.card import ModelCard, fitted_size
+from mmagri.card import fitted_size
 from mmagri.data.samples import Sample
 from mmagri.errors import InputError
 from mmagri.geometry.depth_view import DepthView
 from mmagri.geometry.outline import Outline
 from mmagri.geometry.picking.cut_points import Cut, close_up_cut, hough_cut
 from mmagri.jobs.base import Predictions
-from mmagri.jobs.picking import PickingPart, Settings, labels_with_roles
+from mmagri.jobs.picking import PickingPart, PickingSettings
 from mmagri.jobs.placing import place_cut
+from mmagri.jobs.registry import register_job
 from mmagri.masks import Mask
 from mmagri.results import Instance, Result, Skipped, Target
 from mmagri.scoring.counts import overall_and_by_condition
-from mmagri.scoring.cut_matches import CUT_ROWS, CutVerdicts, summarise_verdicts
+from mmagri.scoring.cut_matches import CUT_ROWS, CutMatches, summarise_matches
 from mmagri.scoring.matching import label_region
-from mmagri.scoring.picks import judge_close_up
-from mmagri.scoring.tables import Table, figure_table
+from mmagri.scoring.picks import match_close_up
+from mmagri.scoring.tables import Table, metric_table
 
 NOT_IN_FRONT = "another stem is nearer to the middle of the view"
 _MEASURED_STEMS = 200
 _SPECK_SHARE = 0.1
 
 
+class StemSettings(PickingSettings):
+    @model_validator(mode="after")
+    def _check_no_clearance(self) -> Self:
+        if self.clearance_mm is not None:
+            raise ValueError("clearance_mm is kept from a truss, so set it for the truss model")
+        return self
+
+
+@register_job("stem")
 class Stem(PickingPart):
+    settings_class = StemSettings
     config = "picking/fieldnet-class_mnv4-s_stem.py"
     needs_masks = True
     headlines = {
@@ -38,7 +51,8 @@ class Stem(PickingPart):
         "cut/precision": "Point precision",
     }
 
-    def complete_roles(self, roles: dict[str, str | None]) -> dict[str, str | None]:
+    @classmethod
+    def complete_roles(cls, roles: dict[str, str | None]) -> dict[str, str | None]:
         if list(roles.values()) == [None]:
             return dict.fromkeys(roles, "stem")
         if "stem" not in roles.values():
@@ -47,19 +61,13 @@ class Stem(PickingPart):
             )
         return roles
 
-    def unused_classes(self, classes: Sequence[str], roles: Mapping[str, str]) -> list[str]:
+    @classmethod
+    def unused_classes(cls, classes: Sequence[str], roles: Mapping[str, str]) -> list[str]:
         return [name for name in classes if roles.get(name) != "stem"]
 
-    def read_settings(self, settings: Mapping[str, Any]) -> Settings:
-        if settings.get("clearance_mm") is not None:
-            raise ValueError("a clearance is kept from a truss, so set it for the truss model")
-        return super().read_settings(settings)
-
-    def measure_settings(self, samples: Sequence[Sample], card: ModelCard) -> dict[str, Any]:
-        sides = card.preparation.long_side, card.preparation.short_side
-        stems = [
-            (sample, label) for sample in samples for label in labels_with_roles(sample, card, ("stem",))
-        ]
+    def measure_settings(self, samples: Sequence[Sample]) -> dict[str, Any]:
+        sides = self.card.preparation.long_side, self.card.preparation.short_side
+        stems = [(sample, label) for sample in samples for label in self.labels_with_roles(sample, ("stem",))]
         widths = [
             Outline(mask).width * fitted_size(sample.size_wh, *sides)[0] / sample.size_wh[0]
             for sample, label in stems[:: len(stems) // _MEASURED_STEMS + 1]
@@ -67,7 +75,7 @@ class Stem(PickingPart):
         ]
         return {"stem_width_px": round(float(np.median(widths)), 2)} if widths else {}
 
-    def plan(self, instances: list[Instance], size_wh: tuple[int, int], card: ModelCard) -> Result:
+    def plan(self, instances: list[Instance], size_wh: tuple[int, int]) -> Result:
         """The robot stands before one truss, so only the stem nearest to the middle of the view is cut."""
         result = Result(size_wh, instances)
         masks = {index: mask for index, instance in enumerate(instances) if (mask := instance.mask)}
@@ -75,7 +83,7 @@ class Stem(PickingPart):
         for index in sorted(masks, key=lambda index: _distance_from_middle(masks[index], size_wh)):
             if is_settled:
                 cut: Cut | str = NOT_IN_FRONT
-            elif Settings(**card.job_settings).method == "hough":
+            elif self.settings.method == "hough":
                 x1, _, x2, y2 = masks[index].box_xyxy
                 cut = hough_cut(masks[index], (x1, y2, x2, size_wh[1] + y2))
             else:
@@ -88,24 +96,22 @@ class Stem(PickingPart):
             is_settled |= bool(result.targets) or masks[index].area >= speck_area
         return result
 
-    def place(self, target: Target, result: Result, view: DepthView, card: ModelCard) -> Target:
+    def place(self, target: Target, result: Result, view: DepthView) -> Target:
         return place_cut(target, result, view)
 
-    def main_metric(self, card: ModelCard) -> str:
+    def main_metric(self) -> str:
         return "pixel/iou"
 
-    def judge(self, sample: Sample, result: Result, card: ModelCard) -> CutVerdicts:
-        return judge_close_up(labels_with_roles(sample, card, ("stem",)), result)
+    def match_cuts(self, sample: Sample, result: Result) -> CutMatches:
+        return match_close_up(self.labels_with_roles(sample, ("stem",)), result)
 
-    def figures(
-        self, samples: Sequence[Sample], predictions: Predictions, card: ModelCard
-    ) -> dict[str, float]:
-        results = self.results(samples, predictions, card)
-        verdicts = [self.judge(sample, result, card) for sample, result in zip(samples, results, strict=True)]
-        return overall_and_by_condition("cut", samples, verdicts, summarise_verdicts)
+    def metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
+        results = self.results(samples, predictions)
+        matches = [self.match_cuts(sample, result) for sample, result in zip(samples, results, strict=True)]
+        return overall_and_by_condition("cut", samples, matches, summarise_matches)
 
     def tables(self, metrics: Mapping[str, float]) -> list[Table]:
-        return figure_table("One cut for each photo", metrics, CUT_ROWS, {"cut/": "This model's rule"})
+        return metric_table("One cut for each photo", metrics, CUT_ROWS, {"cut/": "This model's rule"})
 
 
 def _distance_from_middle(mask: Mask, size_wh: tuple[int, int]) -> float:

@@ -11,7 +11,7 @@ from mmagri.card import ModelCard
 from mmagri.data.capture import Capture
 from mmagri.data.samples import Sample
 from mmagri.errors import InputError
-from mmagri.jobs import job_named
+from mmagri.jobs import build_job
 from mmagri.results import Instance, Result
 from mmagri.runtime.arguments import Photo, capture_photo, zip_frames
 from mmagri.runtime.decoding import Frame, decode
@@ -31,8 +31,7 @@ class Predictor:
         """Differs from `card` where a second network follows this one."""
         self.on_stage: Callable[[str], object] = lambda stage: None
         """Called with each stage's name as it ends."""
-        self.job = job_named(card.job)
-        self.job.check_settings(card.job_settings)
+        self.job = build_job(card)
         self.score_threshold = card.score_threshold if score_threshold is None else score_threshold
         if not 0 <= self.score_threshold <= 1:
             raise InputError(f"The score threshold must be between 0 and 1, not {self.score_threshold}.")
@@ -62,7 +61,7 @@ class Predictor:
 
     def predict(self, capture: Capture) -> Result:
         instances = self.find_instances(capture, self.score_threshold)
-        result = self.job.locate(self.job.plan(instances, capture.size_wh, self.card), capture, self.card)
+        result = self.job.locate(self.job.plan(instances, capture.size_wh), capture)
         self.on_stage("geometry")
         return replace(result, classes=self.card.classes, job=self.card.job)
 
@@ -78,7 +77,7 @@ class Predictor:
             return []
         # The job sees all that the stored threshold keeps, or a higher one would hide a truss's green fruit.
         found = self._run(self.network_card, self.network, capture, min(threshold, self.card.score_threshold))
-        return [x for x in self.job.inspect(found, capture, self.card) if x.score >= threshold]
+        return [x for x in self.job.inspect(found, capture) if x.score >= threshold]
 
     def _run(self, card: ModelCard, network: Network, capture: Capture, threshold: float) -> list[Instance]:
         batch, input_wh = prepare(capture, card.preparation)

@@ -9,7 +9,7 @@ from mmagri.card import CHANNELS, ModelCard, Preparation
 from mmagri.data.capture import Capture
 from mmagri.errors import InputError
 from mmagri.geometry.picking.cut_points import stem_region, truss_width
-from mmagri.jobs.picking import Settings, is_to_pick
+from mmagri.jobs.picking import Picking
 from mmagri.masks import Mask
 from mmagri.results import Instance
 from mmagri.runtime.predictor import SCORE_FLOOR, Network, Opened, Predictor
@@ -54,6 +54,8 @@ def _joint_input(truss: Preparation, stem: Preparation) -> Preparation:
 
 
 class TrussAndStem(Predictor):
+    job: Picking
+
     def __init__(
         self,
         truss: tuple[ModelCard, Network],
@@ -69,7 +71,7 @@ class TrussAndStem(Predictor):
             stem
             for truss in found
             if truss.score >= self.score_threshold
-            and is_to_pick(truss.label, truss.details.get("red_share", 0), self.card)
+            and self.job.is_to_pick(truss.label, truss.details.get("red_share", 0))
             for stem in self._stems_near(truss, capture)
         ]
         return found + [stem for stem in _joined(stems) if stem.score >= threshold]
@@ -79,7 +81,7 @@ class TrussAndStem(Predictor):
         x1, y1, x2, y2 = stem_region(truss.box, capture.size_wh)
         if x1 == x2 or y1 == y2:
             return []
-        settings, trained = Settings(**self.card.job_settings), self.stem_card.preparation
+        settings, trained = self.job.settings, self.stem_card.preparation
         zoom = settings.stem_width_px / (settings.stem_to_truss * truss_width(truss.box))
         side = min(max(round(zoom * max(x2 - x1, y2 - y1)), MIN_REGION_SIDE_PX), 2 * trained.long_side)
         card = replace(self.stem_card, preparation=replace(trained, long_side=side, short_side=side))

@@ -1,4 +1,4 @@
-"""Figures for jobs that act on an area rather than at a point: what is scored, and the impurity rate."""
+"""Metrics for jobs that act on an area rather than at a point: what is scored, and the impurity rate."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -51,7 +51,7 @@ def united(regions: Regions) -> Mask:
 def score_rates(
     samples: Sequence[Sample], kept: Sequence[Sequence[Instance]], names: Collection[str]
 ) -> dict[str, float]:
-    """The figures of `RATE_ROWS`, under `rate/`. Each photo counts alike."""
+    """The metrics of `RATE_ROWS`, under `rate/`. Each photo counts alike."""
     rates = []
     for sample, instances in zip(samples, kept, strict=True):
         truth = LabelledArea(sample, names)

@@ -21,8 +21,8 @@ def precision_recall_f1(hits: float, predicted: float, actual: float) -> dict[st
     }
 
 
-def prefixed(prefix: str, figures: Mapping[str, float]) -> dict[str, float]:
-    return {f"{prefix}/{name}": value for name, value in figures.items()}
+def prefixed(prefix: str, metrics: Mapping[str, float]) -> dict[str, float]:
+    return {f"{prefix}/{name}": value for name, value in metrics.items()}
 
 
 def overall_and_by_condition(
@@ -32,10 +32,10 @@ def overall_and_by_condition(
     summarise: Callable[[Sequence[T]], dict[str, float]],
 ) -> dict[str, float]:
     """`<prefix>/...` for all images, and `<prefix>/condition/<tag>/...` for those with each tag."""
-    figures = prefixed(prefix, summarise(per_image))
+    metrics = prefixed(prefix, summarise(per_image))
     for tag, indices in indices_by_condition(samples).items():
-        figures |= prefixed(f"{prefix}/condition/{tag}", summarise([per_image[index] for index in indices]))
-    return figures
+        metrics |= prefixed(f"{prefix}/condition/{tag}", summarise([per_image[index] for index in indices]))
+    return metrics
 
 
 def indices_by_condition(samples: Sequence[Sample]) -> dict[str, list[int]]:

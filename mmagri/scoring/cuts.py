@@ -9,15 +9,15 @@ from mmagri.data.samples import Sample
 from mmagri.geometry.pruning.branch import image_scale
 from mmagri.results import Instance, Target
 from mmagri.scoring.counts import overall_and_by_condition
-from mmagri.scoring.cut_matches import CutVerdicts, Judge, choose_judged_threshold, summarise_verdicts
+from mmagri.scoring.cut_matches import CutMatcher, CutMatches, choose_matched_threshold, summarise_matches
 from mmagri.scoring.plants import ActualPoint, LabelledPlant, read_plant
 
 STEM_REACH_PX = 95
 
 
-def judge_cuts(sample: Sample, targets: Sequence[Target], roles: Mapping[str, str]) -> CutVerdicts:
+def judge_cuts(sample: Sample, targets: Sequence[Target], roles: Mapping[str, str]) -> CutMatches:
     """`roles` maps a class to "main_stem", "lateral", "keep_out" or "branch"."""
-    return _judge(read_plant(sample, roles), targets)
+    return _match_cuts(read_plant(sample, roles), targets)
 
 
 def score_cuts(
@@ -26,11 +26,11 @@ def score_cuts(
     roles: Mapping[str, str],
     prefix: str = "cut",
 ) -> dict[str, float]:
-    """The cut figures of docs/scoring.md, overall and under `<prefix>/condition/<tag>/`."""
-    verdicts = [
+    """The cut metrics of docs/scoring.md, overall and under `<prefix>/condition/<tag>/`."""
+    matches = [
         judge_cuts(sample, found, roles) for sample, found in zip(samples, targets_per_image, strict=True)
     ]
-    return overall_and_by_condition(prefix, samples, verdicts, _summarise)
+    return overall_and_by_condition(prefix, samples, matches, _summarise)
 
 
 def choose_cut_threshold(
@@ -39,34 +39,34 @@ def choose_cut_threshold(
     roles: Mapping[str, str],
     find_targets: Callable[[list[Instance], tuple[int, int]], Sequence[Target]],
 ) -> float:
-    def judge_of(sample: Sample) -> Judge:
+    def matcher_of(sample: Sample) -> CutMatcher:
         plant = read_plant(sample, roles)
-        return lambda kept: _judge(plant, find_targets(kept, sample.size_wh))
+        return lambda kept: _match_cuts(plant, find_targets(kept, sample.size_wh))
 
-    return choose_judged_threshold(map(judge_of, samples), predictions)
+    return choose_matched_threshold(map(matcher_of, samples), predictions)
 
 
-def _judge(plant: LabelledPlant, targets: Sequence[Target]) -> CutVerdicts:
-    verdicts = CutVerdicts()
+def _match_cuts(plant: LabelledPlant, targets: Sequence[Target]) -> CutMatches:
+    matches = CutMatches()
     claims: list[list[Target]] = [[] for _ in plant.points]
     for cut in (target for target in targets if target.kind == "cut"):
         if any(stem.contains(cut.xy) for stem in plant.stems):
-            verdicts.on_main_stem.append(cut)
+            matches.on_main_stem.append(cut)
         elif any(mask.contains(cut.xy) for mask in plant.keep_out):
-            verdicts.on_keep_out.append(cut)
+            matches.on_keep_out.append(cut)
         elif (claimed := _claimed_point(plant, cut.xy)) is not None:
             claims[claimed].append(cut)
         elif not any(mask.contains(cut.xy) for mask in plant.ignored):
-            verdicts.false.append(cut)
+            matches.false.append(cut)
     for point, cuts in zip(plant.points, claims, strict=True):
         if not cuts:
-            verdicts.missed.append(point.xy)
+            matches.missed.append(point.xy)
             continue
         nearest, *surplus = sorted(cuts, key=lambda cut: math.dist(cut.xy, point.xy))
-        verdicts.right.append(nearest)
-        verdicts.distances.append(math.dist(nearest.xy, point.xy))
-        verdicts.false.extend(surplus)
-    return verdicts
+        matches.right.append(nearest)
+        matches.distances.append(math.dist(nearest.xy, point.xy))
+        matches.false.extend(surplus)
+    return matches
 
 
 def _claimed_point(plant: LabelledPlant, xy: tuple[float, float]) -> int | None:
@@ -86,9 +86,9 @@ def _sideways_distance(point: ActualPoint, xy: tuple[float, float]) -> float:
     return float(np.abs(np.flatnonzero(point.stem.pixels[row]) + point.stem.x - xy[0]).min())
 
 
-def _summarise(verdicts: Sequence[CutVerdicts]) -> dict[str, float]:
-    distances = [distance for image in verdicts for distance in image.distances]
-    return summarise_verdicts(verdicts) | {
+def _summarise(matches: Sequence[CutMatches]) -> dict[str, float]:
+    distances = [distance for image in matches for distance in image.distances]
+    return summarise_matches(matches) | {
         "junction_distance_px": float(np.median(distances)) if distances else 0.0,
-        "on_main_stem": sum(len(image.on_main_stem) for image in verdicts),
+        "on_main_stem": sum(len(image.on_main_stem) for image in matches),
     }

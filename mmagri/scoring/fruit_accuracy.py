@@ -1,4 +1,4 @@
-"""The fruit paper's two figures: accuracy of detection, and IoU of each photo's fruit taken together."""
+"""The fruit paper's two metrics: accuracy of detection, and IoU of each photo's fruit taken together."""
 
 from collections.abc import Sequence
 from dataclasses import replace

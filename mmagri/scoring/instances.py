@@ -1,7 +1,7 @@
 """How well instances were found: AP, one-to-one precision and recall, and pixel overlap."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -11,9 +11,9 @@ from mmagri.results import Instance
 from mmagri.scoring.average_precision import average_precision
 from mmagri.scoring.counts import overall_and_by_condition, precision_recall_f1, prefixed, ratio
 from mmagri.scoring.matching import Matches, ignores, instance_region, label_region, match_instances
+from mmagri.scoring.thresholds import DEFAULT_THRESHOLD, FINE_THRESHOLDS, sweep_thresholds
 
 PAPER_THRESHOLD = 0.5
-PIXEL_THRESHOLDS = tuple(step / 20 for step in range(1, 19))
 
 
 def score_instances(
@@ -23,31 +23,31 @@ def score_instances(
     threshold: float,
     masks: bool = True,
 ) -> dict[str, float]:
-    """The figures of docs/scoring.md, overall and again under `class/<name>/`. Only AP uses low scores.
+    """The metrics of docs/scoring.md, overall and again under `class/<name>/`. Only AP uses low scores.
 
     With `masks` false, boxes stand in for masks and the `mask/` keys are left out.
     """
     pairs = list(zip(samples, predictions, strict=True))
     matches = [match_instances(sample, instances, masks) for sample, instances in pairs]
-    figures: dict[str, float] = {}
+    metrics: dict[str, float] = {}
     for kind in ("mask", "box") if masks else ("box",):
         by_class = average_precision(samples, predictions, classes, masks=kind == "mask")
         for key in ("ap", "ap50"):
-            figures[f"{kind}/{key}"] = ratio(sum(ap[key] for ap in by_class.values()), len(by_class))
+            metrics[f"{kind}/{key}"] = ratio(sum(ap[key] for ap in by_class.values()), len(by_class))
             for name in classes:
-                figures[f"class/{name}/{kind}/{key}"] = by_class.get(name, {}).get(key, 0.0)
-    figures |= overall_and_by_condition(
+                metrics[f"class/{name}/{kind}/{key}"] = by_class.get(name, {}).get(key, 0.0)
+    metrics |= overall_and_by_condition(
         "instance", samples, matches, lambda some: _count(some, classes, threshold)
     )
     pixels = np.zeros((1 + len(classes), 3), np.int64)
     for sample, instances in pairs:
         kept = [one for one in instances if one.score >= threshold]
         pixels += _count_pixels(_regions(sample, masks), kept, classes, masks)
-    figures |= _pixel_figures(*pixels[0]) | _mean_pixel_figures(pixels, sum(map(_scored_pixels, samples)))
+    metrics |= _pixel_metrics(*pixels[0]) | _mean_pixel_metrics(pixels, sum(map(_scored_pixels, samples)))
     for name, counts in zip(classes, pixels[1:], strict=True):
-        own = prefixed("instance", _count(matches, [name], threshold)) | _pixel_figures(*counts)
-        figures |= prefixed(f"class/{name}", own)
-    return figures
+        own = prefixed("instance", _count(matches, [name], threshold)) | _pixel_metrics(*counts)
+        metrics |= prefixed(f"class/{name}", own)
+    return metrics
 
 
 def choose_instance_threshold(
@@ -59,7 +59,7 @@ def choose_instance_threshold(
     ]
     scores, precision, recall = precision_recall_curve(matches)
     if not recall.any():
-        return PAPER_THRESHOLD
+        return DEFAULT_THRESHOLD
     best = int(np.argmax(precision * recall / np.maximum(precision + recall, 1e-12)))
     return float(scores[best] + np.append(scores, 0)[best + 1]) / 2
 
@@ -67,21 +67,16 @@ def choose_instance_threshold(
 def choose_pixel_threshold(
     samples: Sequence[Sample], predictions: Sequence[Sequence[Instance]], classes: Sequence[str], masks: bool
 ) -> float:
-    """The one of `PIXEL_THRESHOLDS` with the best pixel F1, the middle one of ties; 0.5 if nothing fits."""
-    counts = np.zeros((len(PIXEL_THRESHOLDS), 3), np.int64)
-    for sample, instances in zip(samples, predictions, strict=True):
+    """Return the threshold with the best pixel F1, of all classes as one."""
+
+    def counter_of(sample: Sample) -> Callable[[list[Instance]], np.ndarray]:
         regions = _regions(sample, masks)
-        by_count: dict[int, np.ndarray] = {}
-        for index, threshold in enumerate(PIXEL_THRESHOLDS):
-            kept = [one for one in instances if one.score >= threshold]
-            if len(kept) not in by_count:
-                by_count[len(kept)] = _count_pixels(regions, kept, classes, masks)[0]
-            counts[index] += by_count[len(kept)]
-    if not counts[:, 0].any():
-        return PAPER_THRESHOLD
-    merit = counts[:, 0] / counts[:, 1:].sum(axis=1)
-    best = np.flatnonzero(merit == merit.max())
-    return PIXEL_THRESHOLDS[best[len(best) // 2]]
+        return lambda kept: _count_pixels(regions, kept, classes, masks)[0]
+
+    def pixel_f1(counts: Sequence[np.ndarray]) -> float:
+        return precision_recall_f1(*sum(counts, np.zeros(3)))["f1"]
+
+    return sweep_thresholds(FINE_THRESHOLDS, predictions, map(counter_of, samples), pixel_f1)
 
 
 def precision_recall_curve(matches: Sequence[Matches]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -95,7 +90,7 @@ def precision_recall_curve(matches: Sequence[Matches]) -> tuple[np.ndarray, np.n
 
 def _count(matches: Sequence[Matches], classes: Sequence[str], threshold: float) -> dict[str, float]:
     actual = sum(label.name in classes for image in matches for label in image.labels)
-    figures: dict[str, float] = {"labels": actual}
+    metrics: dict[str, float] = {"labels": actual}
     for suffix, lowest in (("", threshold), (f"_at_{PAPER_THRESHOLD}", PAPER_THRESHOLD)):
         hits = [
             partner is not None
@@ -103,10 +98,10 @@ def _count(matches: Sequence[Matches], classes: Sequence[str], threshold: float)
             for instance, partner in zip(image.instances, image.partners, strict=True)
             if instance.score >= lowest and instance.label in classes
         ]
-        figures |= {
+        metrics |= {
             key + suffix: value for key, value in precision_recall_f1(sum(hits), len(hits), actual).items()
         }
-    return figures
+    return metrics
 
 
 def _regions(sample: Sample, masks: bool) -> list[tuple[Label, Mask]]:
@@ -141,18 +136,18 @@ def _count_pixels(
     )
 
 
-def _pixel_figures(shared: int, predicted: int, actual: int) -> dict[str, float]:
+def _pixel_metrics(shared: int, predicted: int, actual: int) -> dict[str, float]:
     iou = ratio(shared, predicted + actual - shared)
     return prefixed("pixel", precision_recall_f1(shared, predicted, actual) | {"iou": iou})
 
 
-def _mean_pixel_figures(pixels: np.ndarray, total: int) -> dict[str, float]:
+def _mean_pixel_metrics(pixels: np.ndarray, total: int) -> dict[str, float]:
     """From `_count_pixels`. The means are over the labelled classes and the background."""
     shared, predicted, actual = pixels[0]
     background = (total - predicted - actual + shared, total - predicted, total - actual)
     present = [counts for counts in (background, *pixels[1:]) if counts[2]]
     return {
-        "pixel/miou": ratio(sum(_pixel_figures(*counts)["pixel/iou"] for counts in present), len(present)),
+        "pixel/miou": ratio(sum(_pixel_metrics(*counts)["pixel/iou"] for counts in present), len(present)),
         "pixel/mpa": ratio(sum(counts[0] / counts[2] for counts in present), len(present)),
         "pixel/accuracy": ratio(background[0] + shared, total),
     }

@@ -20,7 +20,7 @@ def score_merging(
     method: str,
     prefix: str = "merge",
 ) -> dict[str, float]:
-    """The merge figures of docs/scoring.md, for predictions that are already thresholded."""
+    """The merge metrics of docs/scoring.md, for predictions that are already thresholded."""
     counts = [
         _count(sample, found, roles, method) for sample, found in zip(samples, predictions, strict=True)
     ]
@@ -65,5 +65,5 @@ def _summarise(counts: Sequence[Counter[str]]) -> dict[str, float]:
         merged, split = (sum(total[f"{kind} {role}"] for role in roles) for kind in ("merged", "split"))
         return {"success": ratio(merged, split), "split_branches": split, "merged": merged}
 
-    figures = of(MAIN_STEM, LATERAL) | {"wrong_joins": total["wrong_joins"]}
-    return figures | prefixed(MAIN_STEM, of(MAIN_STEM)) | prefixed(LATERAL, of(LATERAL))
+    metrics = of(MAIN_STEM, LATERAL) | {"wrong_joins": total["wrong_joins"]}
+    return metrics | prefixed(MAIN_STEM, of(MAIN_STEM)) | prefixed(LATERAL, of(LATERAL))

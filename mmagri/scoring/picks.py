@@ -11,7 +11,7 @@ from mmagri.data.samples import Label
 from mmagri.geometry.picking.cut_points import REACH, Box, truss_top, truss_width
 from mmagri.masks import Mask
 from mmagri.results import Result
-from mmagri.scoring.cut_matches import CutVerdicts
+from mmagri.scoring.cut_matches import CutMatches
 from mmagri.scoring.matching import MATCH_IOU, box_xywh, label_region
 
 MIN_VISIBLE_SPAN = 0.25
@@ -59,9 +59,9 @@ def link_stems(trusses: Sequence[Label], ripe: Sequence[bool], stems: Sequence[L
     ]
 
 
-def judge_picks(trusses: Sequence[LabelledTruss], keep_out: Sequence[Mask], result: Result) -> CutVerdicts:
+def match_picks(trusses: Sequence[LabelledTruss], keep_out: Sequence[Mask], result: Result) -> CutMatches:
     """A cut is right on the stem of the ripe truss that it was planned for, once for each truss."""
-    verdicts = CutVerdicts()
+    matches = CutMatches()
     waiting = [truss for truss in trusses if truss.is_ripe]
     for cut in (target for target in result.targets if target.kind == "cut"):
         planned = box_xywh(result.instances[cut.details["truss"]].box)
@@ -73,24 +73,24 @@ def judge_picks(trusses: Sequence[LabelledTruss], keep_out: Sequence[Mask], resu
         ]
         spared = [*keep_out, *(truss.stem for truss in trusses if not truss.is_ripe)]
         if any(mask.contains(cut.xy) for mask in spared):
-            verdicts.on_keep_out.append(cut)
+            matches.on_keep_out.append(cut)
         elif served:
             waiting.remove(served[0])
             if served[0].has_visible_stem:  # else no cut was asked for, and none is credited
-                verdicts.right.append(cut)
+                matches.right.append(cut)
         else:
-            verdicts.false.append(cut)
+            matches.false.append(cut)
     tops = (truss_top(truss.box) for truss in waiting if truss.has_visible_stem)
-    verdicts.missed.extend((top.real, top.imag) for top in tops)
-    return verdicts
+    matches.missed.extend((top.real, top.imag) for top in tops)
+    return matches
 
 
-def judge_close_up(stems: Sequence[Label], result: Result) -> CutVerdicts:
+def match_close_up(stems: Sequence[Label], result: Result) -> CutMatches:
     """A photo that shows a stem wants one cut, on any labelled stem."""
-    verdicts, masks = CutVerdicts(), [label_region(stem) for stem in stems]
+    matches, masks = CutMatches(), [label_region(stem) for stem in stems]
     for cut in result.targets:
-        (verdicts.right if any(mask.contains(cut.xy) for mask in masks) else verdicts.false).append(cut)
-    if masks and not verdicts.right:
+        (matches.right if any(mask.contains(cut.xy) for mask in masks) else matches.false).append(cut)
+    if masks and not matches.right:
         x1, y1, x2, y2 = max(masks, key=lambda mask: mask.area).box_xyxy
-        verdicts.missed.append(((x1 + x2) / 2, (y1 + y2) / 2))
-    return verdicts
+        matches.missed.append(((x1 + x2) / 2, (y1 + y2) / 2))
+    return matches

@@ -4,18 +4,15 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from mmagri.data.samples import Sample
 from mmagri.geometry.spraying import Boom, plan_spray
 from mmagri.results import Instance
 from mmagri.scoring.areas import LabelledArea, united
 from mmagri.scoring.average_precision import average_precision
 from mmagri.scoring.counts import indices_by_condition, overall_and_by_condition, ratio
-from mmagri.scoring.cut_matches import NEAR_TIE
-from mmagri.scoring.instances import PAPER_THRESHOLD, PIXEL_THRESHOLDS
 from mmagri.scoring.matching import match_instances
-from mmagri.scoring.tables import Table, figure_table, names_between
+from mmagri.scoring.tables import Table, metric_table, names_between
+from mmagri.scoring.thresholds import FINE_THRESHOLDS, sweep_thresholds
 
 MISSED_CANOPY_WEIGHT = 4
 """An unsprayed point of canopy shelters pests, so it costs as much as this many points of the saving."""
@@ -34,7 +31,7 @@ Kept = Sequence[Sequence[Instance]]
 Counts = Mapping[str, float]
 
 
-class _Judge:
+class _SprayCounter:
     """Counts for one photo, which add up over many."""
 
     def __init__(self, sample: Sample, names: Collection[str], boom: Boom) -> None:
@@ -61,30 +58,20 @@ class _Judge:
 def score_sprays(
     samples: Sequence[Sample], kept: Kept, names: Collection[str], boom: Boom
 ) -> dict[str, float]:
-    """The figures of `SPRAY_ROWS` under `spray/`, and those of `CROWN_ROWS` under `crown/`."""
-    counts = [_Judge(sample, names, boom)(found) for sample, found in zip(samples, kept, strict=True)]
-    figures = overall_and_by_condition("spray", samples, counts, _summarise_plans)
-    return figures | overall_and_by_condition("crown", samples, counts, _summarise_pixels)
+    """The metrics of `SPRAY_ROWS` under `spray/`, and those of `CROWN_ROWS` under `crown/`."""
+    counts = [_SprayCounter(sample, names, boom)(found) for sample, found in zip(samples, kept, strict=True)]
+    metrics = overall_and_by_condition("spray", samples, counts, _summarise_plans)
+    return metrics | overall_and_by_condition("crown", samples, counts, _summarise_pixels)
 
 
 def choose_spray_threshold(
     samples: Sequence[Sample], predictions: Kept, names: Collection[str], boom: Boom
 ) -> float:
-    """The one of `PIXEL_THRESHOLDS` with the best `spray/score`; 0.5 if no canopy is covered."""
-    counts: list[list[Counts]] = [[] for _ in PIXEL_THRESHOLDS]
-    for sample, instances in zip(samples, predictions, strict=True):
-        judge = _Judge(sample, names, boom)
-        by_count: dict[int, Counts] = {}
-        for threshold, photos in zip(PIXEL_THRESHOLDS, counts, strict=True):
-            kept = [instance for instance in instances if instance.score >= threshold]
-            if len(kept) not in by_count:
-                by_count[len(kept)] = judge(kept)
-            photos.append(by_count[len(kept)])
-    merit = np.array([_summarise_plans(photos)["score"] for photos in counts])
-    if not merit.any():
-        return PAPER_THRESHOLD
-    tied = np.flatnonzero(merit >= (1 - NEAR_TIE) * merit.max())
-    return PIXEL_THRESHOLDS[tied[len(tied) // 2]]
+    """Return the threshold with the best `spray/score`."""
+    counters = (_SprayCounter(sample, names, boom) for sample in samples)
+    return sweep_thresholds(
+        FINE_THRESHOLDS, predictions, counters, lambda counts: _summarise_plans(counts)["score"]
+    )
 
 
 def score_forms(samples: Sequence[Sample], kept: Kept, forms: Sequence[str], masks: bool) -> dict[str, float]:
@@ -108,15 +95,15 @@ def ap_by_condition(
     samples: Sequence[Sample], predictions: Kept, classes: Sequence[str], masks: bool
 ) -> dict[str, float]:
     """`mask/condition/<tag>/ap50` and `ap`, or `box/...` without masks."""
-    figures = {}
+    metrics = {}
     for tag, indices in indices_by_condition(samples).items():
         by_class = average_precision(
             [samples[index] for index in indices], [predictions[index] for index in indices], classes, masks
         )
         for key in ("ap", "ap50"):
             mean = ratio(sum(ap[key] for ap in by_class.values()), len(by_class))
-            figures[f"{'mask' if masks else 'box'}/condition/{tag}/{key}"] = mean
-    return figures
+            metrics[f"{'mask' if masks else 'box'}/condition/{tag}/{key}"] = mean
+    return metrics
 
 
 def confusion_table(metrics: Mapping[str, float]) -> list[Table]:
@@ -124,7 +111,7 @@ def confusion_table(metrics: Mapping[str, float]) -> list[Table]:
     rows = {form: form for form in forms} | {NO_CROWN: "No labelled crown"}
     columns = {f"form/found/{form}/labelled/": form for form in forms}
     columns[f"form/found/{NO_CROWN}/labelled/"] = "Missed"
-    return figure_table("Forms: labelled (rows) and found (columns)", metrics, rows, columns)
+    return metric_table("Forms: labelled (rows) and found (columns)", metrics, rows, columns)
 
 
 def _form_pairs(

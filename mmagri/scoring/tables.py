@@ -1,4 +1,4 @@
-"""Figures as the report's tables. An int is a count, a key that ends in `_px` a length, the rest shares."""
+"""Metrics as the report's tables. An int is a count, a key that ends in `_px` a length, the rest shares."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -56,10 +56,10 @@ def headline_cells(metrics: Metrics, own: Mapping[str, str]) -> dict[str, Cell]:
     return {titles[key]: _cell(metrics, key) for key in [key for key in titles if key in metrics][:6]}
 
 
-def figure_table(
+def metric_table(
     title: str, metrics: Metrics, rows: Mapping[str, str], columns: Mapping[str, str]
 ) -> list[Table]:
-    """One table, or none if no figure is there. `columns` maps a key's start to a title, `rows` its end."""
+    """One table, or none if no metric is there. `columns` maps a key's start to a title, `rows` its end."""
     keys = [(name, {column: start + end for start, column in columns.items()}) for end, name in rows.items()]
     return _table(title, metrics, keys)
 
@@ -90,7 +90,7 @@ def names_between(metrics: Metrics, start: str, end: str) -> list[str]:
 
 
 def _table(title: str, metrics: Metrics, keys: list[tuple[str, dict[str, str]]]) -> list[Table]:
-    """One table from each row's name and its key in each column, or none if no figure is there."""
+    """One table from each row's name and its key in each column, or none if no metric is there."""
     columns = list(dict.fromkeys(column for _, row in keys for column, key in row.items() if key in metrics))
     rows = [
         (name, [_cell(metrics, row[column]) for column in columns])
@@ -101,13 +101,13 @@ def _table(title: str, metrics: Metrics, keys: list[tuple[str, dict[str, str]]])
 
 
 def _cell(metrics: Metrics, key: str) -> Cell:
-    group, _, figure = key.rpartition("/")
+    group, _, name = key.rpartition("/")
     # A share or a median of nothing is stored as 0, which would read as a result.
-    if key not in metrics or metrics.get(f"{group}/{_RESTS_ON.get(figure)}") == 0:
+    if key not in metrics or metrics.get(f"{group}/{_RESTS_ON.get(name)}") == 0:
         return Cell("\N{EN DASH}")
     value = metrics[key]
     if isinstance(value, int):
-        return Cell(f"{value:,.0f}", alarming=figure in _HARMFUL and value > 0)
+        return Cell(f"{value:,.0f}", alarming=name in _HARMFUL and value > 0)
     if key.startswith("rate/"):  # impurity rates are a few percent, and their errors far less
         return Cell(f"{value:.2%}")
-    return Cell(f"{value:.1f} px" if figure.endswith("_px") else f"{value:.1%}")
+    return Cell(f"{value:.1f} px" if name.endswith("_px") else f"{value:.1%}")

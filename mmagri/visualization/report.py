@@ -12,7 +12,7 @@ import numpy as np
 from mmagri.data.samples import Sample
 from mmagri.files import write_bytes
 from mmagri.results import Result
-from mmagri.scoring.cut_matches import HARMFUL_CUT_WEIGHT, CutVerdicts
+from mmagri.scoring.cut_matches import HARMFUL_CUT_WEIGHT, CutMatches
 from mmagri.scoring.matching import Matches, match_instances
 from mmagri.scoring.tables import Table, breakdown_tables, headline_cells
 from mmagri.visualization.charts import precision_recall_charts, training_charts
@@ -28,7 +28,7 @@ class Shown:
 
     sample: Sample
     result: Result
-    cuts: CutVerdicts | None = None
+    cuts: CutMatches | None = None
     """Where there are verdicts, they rank and mark the picture in place of the instances."""
 
 

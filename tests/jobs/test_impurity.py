@@ -16,7 +16,6 @@ from mmagri.results import Instance, Result
 
 SIZE_WH = (100, 100)
 LINE = Calibration(0.5, 0.001, 0.02, 0.1, 6, 0.002).to_json()
-job = Impurity()
 
 
 def card(**settings):
@@ -42,18 +41,18 @@ def sample(*bars, condition=None):
     ],
 )
 def test_grain_is_not_learnt(classes, given, unused):
-    assert job.unused_classes(classes, job.assign_roles(classes, given)) == unused
+    assert Impurity.unused_classes(classes, Impurity.assign_roles(classes, given)) == unused
 
 
 @pytest.mark.parametrize("classes", [["grain"], ["1", "2"]])
 def test_classes_that_name_no_impurity_are_refused(classes):
     with pytest.raises(InputError, match="--role NAME=impurity"):
-        job.assign_roles(classes, {})
+        Impurity.assign_roles(classes, {})
 
 
 def test_overlaps_count_once_and_grain_not_at_all():
     found = [bar(0, 0, 100, 100, "grain"), bar(10, 40, 71, 45), bar(30, 10, 34, 90)]
-    result = job.plan(found, SIZE_WH, card(mm_per_px=0.5))
+    result = Impurity(card(mm_per_px=0.5)).plan(found, SIZE_WH)
     assert result.summary == {"area_rate": (305 + 320 - 20) / 10000, "pieces": 2}
     assert [target.instance for target in result.targets] == [1, 2]
     assert (result.targets[0].xy, result.targets[0].details) == (
@@ -66,14 +65,14 @@ def test_overlaps_count_once_and_grain_not_at_all():
     ("rows", "mass", "note"), [(4, 0.021, None), (1, None, OUT_OF_RANGE), (11, None, OUT_OF_RANGE)]
 )
 def test_a_mass_rate_is_never_extrapolated(rows, mass, note):
-    summary = job.plan([bar(0, 0, 100, rows)], SIZE_WH, card(calibration=LINE)).summary
+    summary = Impurity(card(calibration=LINE)).plan([bar(0, 0, 100, rows)], SIZE_WH).summary
     assert (summary["mass_rate"], summary["mass_note"]) == (pytest.approx(mass), note)
 
 
 @pytest.mark.parametrize(
     ("settings", "named"),
     [
-        ({"smoothing_s": 0}, "above 0"),
+        ({"smoothing_s": 0}, "smoothing_s must be greater than 0"),
         ({"calibration": "line.json"}, "mmagri calibrate"),
         ({"calibration": LINE | {"format_version": 2}}, "Upgrade"),
         ({"calibration": LINE | {"slope": "0.5"}}, "damaged"),
@@ -81,7 +80,7 @@ def test_a_mass_rate_is_never_extrapolated(rows, mass, note):
 )
 def test_bad_settings_are_named(settings, named):
     with pytest.raises(InputError, match=named):
-        job.check_settings(settings)
+        Impurity(card(**settings))
 
 
 def test_the_held_out_error_is_that_of_fitting_without_each_sample():
@@ -116,7 +115,8 @@ def test_the_error_of_the_rate():
         sample(bar(0, 0, 100, 4), condition="dim"),
         sample(bar(0, 0, 100, 1), bar(0, 50, 100, 100, "")),
     ]
-    figures = job.score(samples, [[bar(0, 0, 100, 1)], [bar(0, 0, 100, 2), bar(0, 60, 100, 70)]], card())
+    job = Impurity(card())
+    metrics = job.evaluate(samples, [[bar(0, 0, 100, 1)], [bar(0, 0, 100, 2), bar(0, 60, 100, 70)]])
     expected = {
         "error": 0.025,
         "bias": -0.005,
@@ -124,9 +124,9 @@ def test_the_error_of_the_rate():
         "relative_error": 5 / 6,
         "labelled": 0.03,
     }
-    assert {key: figures[f"rate/{key}"] for key in expected} == pytest.approx(expected)
-    assert (figures["rate/condition/dim/bias"], figures["pixel/f1"]) == pytest.approx((-0.03, 0.5))
-    assert job.tables(figures)[0].rows[0][1][0].text == "2.50%"
+    assert {key: metrics[f"rate/{key}"] for key in expected} == pytest.approx(expected)
+    assert (metrics["rate/condition/dim/bias"], metrics["pixel/f1"]) == pytest.approx((-0.03, 0.5))
+    assert job.tables(metrics)[0].rows[0][1][0].text == "2.50%"
 
 
 @pytest.mark.parametrize(
@@ -136,9 +136,10 @@ def test_the_error_of_the_rate():
 )
 def test_a_run_smooths_and_writes_a_table_and_a_plot(tmp_path, times, smoothed):
     model = card(smoothing_s=1, smoothing_frames=2, calibration=LINE)
+    job = Impurity(model)
     run = job.start_run(model)
     for frame, (percent, seconds) in enumerate(zip([2, 4, 6, 12], times, strict=True)):
-        result = job.plan([bar(0, 0, 100, percent)], SIZE_WH, model)
+        result = job.plan([bar(0, 0, 100, percent)], SIZE_WH)
         result = run.add(replace(result, source="=稻,1.jpg", frame=frame, timestamp=seconds))
         assert result.summary["smoothed_area_rate"] == pytest.approx(smoothed[frame] / 100)
     table, plot = run.write(tmp_path)
@@ -151,7 +152,7 @@ def test_a_run_smooths_and_writes_a_table_and_a_plot(tmp_path, times, smoothed):
 
 def test_a_long_run_keeps_every_row_and_few_points(tmp_path, monkeypatch):
     monkeypatch.setattr(rate_log, "_MOST_POINTS", 20)
-    run = job.start_run(card())
+    run = Impurity(card()).start_run(card())
     for frame in range(500):
         run.add(Result(SIZE_WH, summary={"area_rate": 0.01}, frame=frame))
     assert [point[0] for point in run._points] == list(range(0, 500, 32))

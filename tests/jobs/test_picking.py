@@ -7,7 +7,7 @@ from mmagri.card import ModelCard, Preparation
 from mmagri.data.capture import Capture
 from mmagri.data.samples import Label, Sample
 from mmagri.errors import InputError
-from mmagri.jobs import JOBS
+from mmagri.jobs import JOBS, build_job
 from mmagri.masks import Mask
 from mmagri.results import Instance, Result, Target
 from mmagri.runtime.predictor import Predictor
@@ -67,11 +67,11 @@ def test_classes_that_cannot_do_the_job_are_refused(job, classes):
 @pytest.mark.parametrize("settings", [{"method": "x"}, {"clearance": 0}, {"min_red_share": 60}, {"typo": 1}])
 def test_bad_settings_are_refused(settings):
     with pytest.raises(InputError, match=next(iter(settings))):
-        JOBS["picking"].check_settings(settings)
+        build_job(card_for("picking", CLASSES, **settings))
 
 
 def test_only_the_ripe_truss_is_approached_and_cut():
-    result = JOBS["picking"].plan(PLANT, SIZE, card_for("picking", CLASSES))
+    result = build_job(card_for("picking", CLASSES)).plan(PLANT, SIZE)
     approach, cut = result.targets
     assert (approach.kind, approach.instance, approach.xy) == ("approach", 0, (99.5, 269.5))
     assert (cut.kind, cut.instance, cut.details) == ("cut", 2, {"truss": 0})
@@ -79,7 +79,7 @@ def test_only_the_ripe_truss_is_approached_and_cut():
 
 
 def test_no_stem_no_cut():
-    result = JOBS["picking"].plan(PLANT[:1], SIZE, card_for("picking", CLASSES))
+    result = build_job(card_for("picking", CLASSES)).plan(PLANT[:1], SIZE)
     assert [target.kind for target in result.targets] == ["approach"]
     assert [(refusal.kind, refusal.instance) for refusal in result.skipped] == [("cut", 0)]
 
@@ -87,10 +87,10 @@ def test_no_stem_no_cut():
 def test_without_a_ripeness_class_the_red_truss_is_picked():
     photo = np.full((400, 400, 3), (40, 160, 40), np.uint8)
     photo[:, 200:] = (30, 30, 200)
-    card, job = card_for("truss", ["truss"]), JOBS["truss"]
-    found = job.inspect([bar("truss", *x.box) for x in PLANT[:2]], Capture(photo), card)
+    job = build_job(card_for("truss", ["truss"]))
+    found = job.inspect([bar("truss", *x.box) for x in PLANT[:2]], Capture(photo))
     assert [x.details["red_share"] for x in found] == [0, 1]
-    assert [target.instance for target in job.plan(found, SIZE, card).targets] == [1]
+    assert [target.instance for target in job.plan(found, SIZE).targets] == [1]
 
 
 @pytest.mark.parametrize(
@@ -105,18 +105,18 @@ def test_without_a_ripeness_class_the_red_truss_is_picked():
 )
 def test_a_cut_is_right_only_on_its_own_ripe_stem(cuts, counts):
     result = Result(SIZE, PLANT, [Target("cut", 2, xy, details={"truss": truss}) for xy, truss in cuts])
-    verdicts = JOBS["picking"].judge(labelled(PLANT), result, card_for("picking", CLASSES))
-    assert (len(verdicts.right), len(verdicts.false), verdicts.harmful, len(verdicts.missed)) == counts
+    matches = build_job(card_for("picking", CLASSES)).match_cuts(labelled(PLANT), result)
+    assert (len(matches.right), len(matches.false), matches.harmful, len(matches.missed)) == counts
 
 
 def test_a_truss_whose_stem_is_hidden_is_not_missed():
     sample = labelled([PLANT[0], bar("stem", 97, 190, 104, 200)])
-    assert JOBS["picking"].judge(sample, Result(SIZE), card_for("picking", CLASSES)).actual == 0
+    assert build_job(card_for("picking", CLASSES)).match_cuts(sample, Result(SIZE)).actual == 0
 
 
 def test_the_close_up_cuts_only_the_stem_in_the_middle():
     found = [bar("stem", 20, 100, 27, 300), bar("stem", 197, 100, 204, 300)]
-    result = JOBS["stem"].plan(found, SIZE, card_for("stem", ["stem"]))
+    result = build_job(card_for("stem", ["stem"])).plan(found, SIZE)
     assert [(cut.instance, cut.xy) for cut in result.targets] == [(1, pytest.approx((200, 200), abs=4))]
     assert [refusal.instance for refusal in result.skipped] == [0]
 
@@ -125,23 +125,23 @@ def test_the_stem_model_records_its_stems_width_as_it_sees_them():
     sample = labelled([bar("stem", 100, 0, 110, 400)])
     card = card_for("stem", ["stem"])
     halved = ModelCard(**{**vars(card), "preparation": Preparation(200, 200, (0, 0, 0), (1, 1, 1), True)})
-    assert JOBS["stem"].measure_settings([sample], halved) == {"stem_width_px": 5}
+    assert build_job(halved).measure_settings([sample]) == {"stem_width_px": 5}
 
 
 def test_labelled_scenes_are_picked_without_a_wrong_cut():
     scenes = [draw_scene((1, seed)) for seed in range(20)]
     samples = [Sample("a", None, (640, 480), scene.labels, scene.condition) for scene in scenes]
     found = [[Instance(x.name, 1, x.box_xyxy, x.mask()) for x in scene.labels] for scene in scenes]
-    figures = JOBS["picking"].score(samples, found, card_for("picking", CLASSES))
-    assert figures["cut/actual"] > 15 and figures["cut/success"] > 0.85 and figures["cut/precision"] == 1
+    metrics = build_job(card_for("picking", CLASSES)).evaluate(samples, found)
+    assert metrics["cut/actual"] > 15 and metrics["cut/success"] > 0.85 and metrics["cut/precision"] == 1
     assert np.array_equal(draw_scene((1, 0)).image, scenes[0].image)
     assert draw_scene(0, (200, 333)).image.shape == (333, 200, 3)
 
 
 def test_the_close_up_passes_over_a_speck_but_not_over_a_stem_that_it_cannot_cut():
     other, card = bar("stem", 20, 100, 27, 300), card_for("stem", ["stem"])
-    assert len(JOBS["stem"].plan([other, bar("stem", 199, 199, 201, 201)], SIZE, card).targets) == 1
-    assert not JOBS["stem"].plan([other, bar("stem", 185, 185, 215, 215)], SIZE, card).targets
+    assert len(build_job(card).plan([other, bar("stem", 199, 199, 201, 201)], SIZE).targets) == 1
+    assert not build_job(card).plan([other, bar("stem", 185, 185, 215, 215)], SIZE).targets
 
 
 def test_a_high_threshold_does_not_hide_green_fruit_from_the_ripeness():
@@ -187,5 +187,5 @@ def test_the_pair_asks_a_frame_for_what_either_model_reads():
     ids=["0.65 widths above", "0.9 widths above", "a second truss as near"],
 )
 def test_a_stem_whose_lower_part_is_hidden_is_cut_only_where_it_is_clearly_the_trusss(others, cuts):
-    result = JOBS["picking"].plan([PLANT[0], *others], SIZE, card_for("picking", CLASSES))
+    result = build_job(card_for("picking", CLASSES)).plan([PLANT[0], *others], SIZE)
     assert sum(target.kind == "cut" for target in result.targets) == cuts

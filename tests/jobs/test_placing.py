@@ -196,7 +196,7 @@ def test_without_depth_a_clearance_in_millimetres_refuses_the_cut(job, scene, ow
         assert "cut" not in [target.kind for target in result.targets]
         assert [(x.instance, x.reason.startswith(NEEDS_DEPTH)) for x in result.skipped] == [(owner, True)]
     with pytest.raises(InputError, match="clearance_mm must be"):
-        JOBS[job].check_settings({"clearance_mm": 0.01})
+        JOBS[job].settings_class.parse({"clearance_mm": 0.01})
 
 
 def test_a_model_takes_millimetres_and_a_mapping_and_its_picture_shows_the_depth():

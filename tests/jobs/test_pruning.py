@@ -20,14 +20,14 @@ from mmagri.results import Instance
     ],
 )
 def test_roles_come_from_the_user_or_the_names(classes, given, roles):
-    assigned = Pruning().assign_roles(classes, given)
+    assigned = Pruning.assign_roles(classes, given)
     assert [assigned.get(name) for name in classes] == roles
 
 
 @pytest.mark.parametrize("classes", [["1", "2"], ["lateral"], ["main_stem", "leaf"]])
 def test_classes_that_do_not_tell_stem_from_lateral_are_refused(classes):
     with pytest.raises(InputError, match="--role"):
-        Pruning().assign_roles(classes, {})
+        Pruning.assign_roles(classes, {})
 
 
 def test_targets_index_all_instances_and_keep_out_classes_are_spared():

@@ -13,7 +13,6 @@ from mmagri.results import Instance
 
 SIZE_WH = (200, 100)
 LEFT, RIGHT, BETWEEN = (20, 25, 60, 75), (140, 0, 200, 50), (80, 0, 120, 100)
-job = Spraying()
 
 
 def card(output="dense", classes=("ball", "vase"), **settings):
@@ -43,15 +42,17 @@ def sample(*labels, condition=None):
     ],
 )
 def test_only_crowns_are_learnt(classes, given, crowns):
-    roles = job.assign_roles(classes, given)
+    roles = Spraying.assign_roles(classes, given)
     assert (
-        [name for name in classes if name not in job.unused_classes(classes, roles)] == list(roles) == crowns
+        [name for name in classes if name not in Spraying.unused_classes(classes, roles)]
+        == list(roles)
+        == crowns
     )
 
 
 def test_classes_that_name_no_crown_are_refused():
     with pytest.raises(InputError, match="--role NAME=crown"):
-        job.assign_roles(["blue", "green", "red"], {})
+        Spraying.assign_roles(["blue", "green", "red"], {})
 
 
 @pytest.mark.parametrize(
@@ -60,23 +61,23 @@ def test_classes_that_name_no_crown_are_refused():
         ({"nozzles": 2.5}, "nozzles must"),
         ({"min_coverage": 10}, "min_coverage must"),
         ({"speed_m_s": "1,5"}, "speed_m_s must"),
-        ({"speed": 1}, "argument 'speed'"),
+        ({"speed": 1}, "speed is no setting .did you mean speed_m_s"),
         ({"travel": "up"}, "travel must"),
         ({"bands_m": [[0, 1]]}, "but nozzles is 8"),
         ({"nozzles": 1, "bands_m": [[50, 120]]}, "reach into"),
         ({"nozzles": 1, "bands_m": 3}, "bands_m must"),
-        ({"forms": {"ball": {"speed_m_s": 2}}}, "forms must"),
+        ({"forms": {"ball": {"speed_m_s": 2}}}, "forms.ball speed_m_s is no setting"),
         ({"forms": {"ball": {"flow": -1}}}, "flow must"),
     ],
 )
 def test_bad_settings_are_named(settings, named):
     with pytest.raises(InputError, match=named):
-        job.check_settings(settings)
+        Spraying.settings_class.parse(settings)
 
 
 def test_a_misspelt_form_is_refused_before_training():
     with pytest.raises(InputError, match=r"names bal\. .* 'ball', 'vase'"):
-        job.measure_settings([], card(forms={"bal": {}}))
+        Spraying(card(forms={"bal": {}}))
 
 
 def test_the_result_holds_windows_and_commands():
@@ -86,7 +87,8 @@ def test_the_result_holds_windows_and_commands():
         Instance("vase", 0.9, RIGHT),
         crown("ball", (0, 90, 1, 91)),
     ]
-    result = job.plan(found, SIZE_WH, card(travel="left", speed_m_s=2, valve_delay_s=0.1, camera_lead_m=2))
+    job = Spraying(card(travel="left", speed_m_s=2, valve_delay_s=0.1, camera_lead_m=2))
+    result = job.plan(found, SIZE_WH)
     assert [(target.instance, target.xy, target.details) for target in result.targets] == [
         (1, (39.5, 49.5), {"form": "ball", "window_xyxy": [*LEFT], "size_m": [0.4, 0.5], "nozzles": [1, 2]}),
         (
@@ -109,14 +111,13 @@ def test_the_result_holds_windows_and_commands():
     assert picture[60, 40, 0] > 50 and not picture[60, 100].any()
 
 
-def test_figures_by_hand():
+def test_metrics_by_hand():
     samples = [
         sample(("ball", LEFT), ("vase", RIGHT), condition="weak + hedge"),
         sample(("ball", LEFT), condition="weak+far"),
     ]
-    figures = job.score(
-        samples, [[crown("vase", LEFT)], [crown("ball", LEFT), crown("ball", BETWEEN)]], card()
-    )
+    job = Spraying(card())
+    metrics = job.evaluate(samples, [[crown("vase", LEFT)], [crown("ball", LEFT), crown("ball", BETWEEN)]])
     expected = {
         "spray/covered": 4000 / 7000,
         "spray/saved": (0.9 + 0.7) / 2,
@@ -132,8 +133,8 @@ def test_figures_by_hand():
         "mask/condition/far/ap50": 1,
         "mask/condition/hedge/ap50": 0,
     }
-    assert {key: figures[key] for key in expected} == pytest.approx(expected)
-    matrix = job.tables(figures)[-1]
+    assert {key: metrics[key] for key in expected} == pytest.approx(expected)
+    matrix = job.tables(metrics)[-1]
     assert matrix.columns == ["ball", "vase", "Missed"]
     assert {name: "".join(cell.text for cell in cells) for name, cells in matrix.rows} == {
         "ball": "110",
@@ -144,25 +145,25 @@ def test_figures_by_hand():
 
 def test_filled_boxes_are_scored_against_the_labelled_masks():
     half = Label("ball", LEFT, mask((20, 25, 60, 50)).to_rle(SIZE_WH))
-    figures = job.figures(
-        [Sample("a", Path("a"), SIZE_WH, (half,))], [[Instance("ball", 1, LEFT)]], card("boxes")
+    metrics = Spraying(card("boxes")).metrics(
+        [Sample("a", Path("a"), SIZE_WH, (half,))], [[Instance("ball", 1, LEFT)]]
     )
-    assert (figures["crown/iou"], figures["spray/covered"], figures["form/accuracy"]) == (0.5, 1, 1)
+    assert (metrics["crown/iou"], metrics["spray/covered"], metrics["form/accuracy"]) == (0.5, 1, 1)
 
 
 def test_an_ignore_region_excuses_what_is_found_in_it():
     found = [[crown("ball", LEFT), crown("ball", BETWEEN)]]
-    figures = job.figures([sample(("ball", LEFT), ("", BETWEEN))], found, card())
-    assert (figures["spray/score"], figures["crown/accuracy"]) == (1, 1)
-    assert figures["form/found/ball/labelled/(none)"] == 0
+    metrics = Spraying(card()).metrics([sample(("ball", LEFT), ("", BETWEEN))], found)
+    assert (metrics["spray/score"], metrics["crown/accuracy"]) == (1, 1)
+    assert metrics["form/found/ball/labelled/(none)"] == 0
 
 
 def test_the_threshold_would_rather_waste_spray_than_miss_a_crown():
     samples = [sample(("ball", LEFT), ("ball", RIGHT))]
     found = [crown("ball", RIGHT), crown("ball", BETWEEN, 0.6), crown("ball", LEFT, 0.3)]
-    assert job.choose_threshold(samples, [found], card()) <= 0.3
+    assert Spraying(card()).choose_threshold(samples, [found]) <= 0.3
     found[1] = crown("ball", BETWEEN, 0.12)
-    assert 0.12 < job.choose_threshold(samples, [found], card()) <= 0.3
+    assert 0.12 < Spraying(card()).choose_threshold(samples, [found]) <= 0.3
 
 
 @pytest.mark.parametrize(
@@ -175,5 +176,5 @@ def test_the_threshold_would_rather_waste_spray_than_miss_a_crown():
     ],
 )
 def test_the_main_metric_is_scored_even_when_nothing_is_found(model, metric):
-    assert job.main_metric(model) == metric
-    assert job.score([sample(("ball", LEFT))], [[]], model)[metric] == 0
+    assert Spraying(model).main_metric() == metric
+    assert Spraying(model).evaluate([sample(("ball", LEFT))], [[]])[metric] == 0

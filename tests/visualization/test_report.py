@@ -4,6 +4,7 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 
+from mmagri.card import ModelCard
 from mmagri.data.images import write_image
 from mmagri.jobs.base import Job
 from mmagri.jobs.pruning import Pruning
@@ -63,7 +64,7 @@ def report(make, tmp_path):
             metrics |= score_cuts(samples, [[], [], []], roles, "paper_rule")
             metrics |= score_merging(samples, predictions, roles, "paper")
         shown = {"title": "<em>", "facts": {"<em>": "<em>"}, "metrics": metrics, "history": history}
-        job = Pruning() if roles else Job()
+        job = (Pruning if roles else Job)(ModelCard(tuple(boxes), "dense", None, {}))
         photos = [
             Shown(sample, result, judge_cuts(sample, result.targets, roles) if roles else None)
             for sample, result in zip(samples, results, strict=True)

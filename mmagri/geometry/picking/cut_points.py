@@ -13,7 +13,6 @@ from mmagri.masks import Mask
 
 Box = Sequence[float]
 
-METHODS = ("skeleton", "hough")
 CLEARANCE = 0.2
 REACH = 0.5
 """How far from the middle of a box's top its own stem may end."""
