@@ -27,6 +27,7 @@ from mmagri.geometry.picking.cut_points import (
     truss_width,
 )
 from mmagri.geometry.picking.ripeness import red_share
+from mmagri.geometry.pruning.branch import MAIN_STEM
 from mmagri.geometry.surface import find_surface
 from mmagri.jobs.base import Predictions, instance_metrics
 from mmagri.jobs.cutting import CutSettings, CuttingJob
@@ -42,6 +43,7 @@ from mmagri.scoring.cut_matches import (
     choose_matched_threshold,
     summarise_matches,
 )
+from mmagri.scoring.harm import OTHER, Hazard, find_hazards
 from mmagri.scoring.picks import link_stems, match_picks
 from mmagri.scoring.tables import Table, metric_table
 from mmagri.settings import between
@@ -273,4 +275,6 @@ class Picking(Truss):
             reds = [red_share(bgr, truss.box_xyxy, [one.box_xyxy for one in fruit]) for truss in trusses]
         ripe = [self.is_to_pick(truss.name, red) for truss, red in zip(trusses, reds, strict=True)]
         linked = link_stems(trusses, ripe, self.labels_with_roles(sample, ("stem",)))
-        return partial(match_picks, linked, [mask for label in trusses + fruit if (mask := label.mask())])
+        hazards = find_hazards(sample.labels, self.roles, (MAIN_STEM, OTHER))
+        hazards += [Hazard(OTHER, mask) for label in trusses + fruit if (mask := label.mask())]
+        return partial(match_picks, linked, hazards)

@@ -13,6 +13,22 @@ def ratio(part: float, whole: float) -> float:
     return float(part / whole) if whole else 0.0
 
 
+def wilson_interval(hits: int, trials: int) -> tuple[float, float]:
+    """Return the 95% Wilson interval of the share `hits / trials`, or (0, 1) without trials."""
+    from scipy.stats import binomtest  # slow to import, and a robot never needs it
+
+    if not trials:
+        return 0.0, 1.0
+    low, high = binomtest(hits, trials).proportion_ci(method="wilson")
+    return float(low), float(high)
+
+
+def share_with_interval(name: str, hits: int, trials: int) -> dict[str, float]:
+    """Return the share as `name`, and the ends of its interval as `name_low` and `name_high`."""
+    low, high = wilson_interval(hits, trials)
+    return {name: ratio(hits, trials), f"{name}_low": low, f"{name}_high": high}
+
+
 def precision_recall_f1(hits: float, predicted: float, actual: float) -> dict[str, float]:
     return {
         "precision": ratio(hits, predicted),

@@ -1,14 +1,19 @@
 """What became of a photo's cuts, and the threshold at which the most are right."""
 
+import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
+from mmagri.geometry.pruning.branch import MAIN_STEM
 from mmagri.results import Instance, Target
-from mmagri.scoring.counts import precision_recall_f1, ratio
+from mmagri.scoring.counts import precision_recall_f1, prefixed, ratio, share_with_interval
+from mmagri.scoring.harm import PARTS
 from mmagri.scoring.thresholds import sweep_thresholds
 
 THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 HARMFUL_CUT_WEIGHT = 10
+THICK_PX = 12
 CUT_ROWS = {
     "success": "Success",
     "precision": "Point precision",
@@ -22,30 +27,48 @@ CUT_ROWS = {
 
 
 @dataclass(frozen=True)
-class CutMatches:
-    """One image's cuts. Each is in one list of targets, or in none if an ignore label excuses it."""
+class Place:
+    """A labelled place that should be cut."""
 
-    right: list[Target] = field(default_factory=list)
+    xy: tuple[float, float]
+    cut: Target | None = None
+    """The right cut that it got. None if it was missed."""
+    width_px: float | None = None
+    """Its stalk's mean width, as it would be in a photo whose long side is 960 px."""
+
+
+@dataclass(frozen=True)
+class CutMatches:
+    """One photo's cuts. Each is right, false or harmful, or none of them if an ignore label excuses it."""
+
+    places: list[Place] = field(default_factory=list)
     false: list[Target] = field(default_factory=list)
-    """Wrong but harmless to the plant, as is a second point for one place."""
-    on_main_stem: list[Target] = field(default_factory=list)
-    on_keep_out: list[Target] = field(default_factory=list)
-    missed: list[tuple[float, float]] = field(default_factory=list)
-    """The places that got no right point."""
-    distances: list[float] = field(default_factory=list)
-    """From each right point to its place, in pixels."""
+    """Wrong but harmless to the plant, as is a second cut for one place."""
+    harmful: list[tuple[Target, str]] = field(default_factory=list)
+    """Each with what it hit: one of `harm.PARTS`."""
+    labelled_parts: list[str] = field(default_factory=list)
+    """The part of each labelled hazard. Harm to a part that is never labelled cannot be measured."""
 
     @property
-    def harmful(self) -> int:
-        return len(self.on_main_stem) + len(self.on_keep_out)
+    def right(self) -> list[Target]:
+        return [place.cut for place in self.places if place.cut]
+
+    @property
+    def missed(self) -> list[tuple[float, float]]:
+        return [place.xy for place in self.places if not place.cut]
+
+    @property
+    def distances(self) -> list[float]:
+        """From each right cut to its place, in pixels."""
+        return [math.dist(place.cut.xy, place.xy) for place in self.places if place.cut]
 
     @property
     def points(self) -> int:
-        return len(self.right) + len(self.false) + self.harmful
+        return len(self.right) + len(self.false) + len(self.harmful)
 
     @property
     def actual(self) -> int:
-        return len(self.right) + len(self.missed)
+        return len(self.places)
 
 
 CutMatcher = Callable[[list[Instance]], CutMatches]
@@ -53,17 +76,36 @@ CutMatcher = Callable[[list[Instance]], CutMatches]
 
 
 def summarise_matches(matches: Sequence[CutMatches]) -> dict[str, float]:
+    """Return the cut metrics of docs/scoring.md that all cutting jobs share. A count is an int."""
     right = sum(len(image.right) for image in matches)
     points, actual = sum(image.points for image in matches), sum(image.actual for image in matches)
+    harm = Counter(part for image in matches for _, part in image.harmful)
+    labelled = Counter(part for image in matches for part in image.labelled_parts)
     return {
-        "success": ratio(right, actual),
-        "precision": ratio(right, points),
+        **share_with_interval("success", right, actual),
+        **share_with_interval("precision", right, points),
         "f1": precision_recall_f1(right, points, actual)["f1"],
-        "on_keep_out": sum(len(image.on_keep_out) for image in matches),
         "right": right,
+        "false": sum(len(image.false) for image in matches),
+        "harmful": harm.total(),
         "points": points,
         "actual": actual,
+        "on_keep_out": harm.total() - harm[MAIN_STEM],
+        **{f"on_{part}": harm[part] for part in PARTS},
+        **{f"labelled_{part}": labelled[part] for part in PARTS},
     }
+
+
+def summarise_by_width(matches: Sequence[CutMatches]) -> dict[str, float]:
+    """Return the success on stalks under `THICK_PX` wide (`thin/`), and on the others (`thick/`)."""
+    places = [place for image in matches for place in image.places]
+    metrics: dict[str, float] = {}
+    for name, is_thick in (("thin", False), ("thick", True)):
+        cuts = [x.cut for x in places if x.width_px is not None and (x.width_px >= THICK_PX) == is_thick]
+        right = sum(cut is not None for cut in cuts)
+        counts = {"right": right, "actual": len(cuts)}
+        metrics |= prefixed(name, share_with_interval("success", right, len(cuts)) | counts)
+    return metrics
 
 
 def choose_matched_threshold(
@@ -75,6 +117,6 @@ def choose_matched_threshold(
 
 def _weighted_f1(matches: Sequence[CutMatches]) -> float:
     right = sum(len(image.right) for image in matches)
-    harmful = sum(image.harmful for image in matches)
+    harmful = sum(len(image.harmful) for image in matches)
     total = sum(image.points + image.actual for image in matches)
     return ratio(2 * right, total + (HARMFUL_CUT_WEIGHT - 1) * harmful)

@@ -6,10 +6,19 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from mmagri.data.samples import Sample
+from mmagri.geometry.outline import Outline
 from mmagri.geometry.pruning.branch import image_scale
 from mmagri.results import Instance, Target
 from mmagri.scoring.counts import overall_and_by_condition
-from mmagri.scoring.cut_matches import CutMatcher, CutMatches, choose_matched_threshold, summarise_matches
+from mmagri.scoring.cut_matches import (
+    CutMatcher,
+    CutMatches,
+    Place,
+    choose_matched_threshold,
+    summarise_by_width,
+    summarise_matches,
+)
+from mmagri.scoring.harm import part_at
 from mmagri.scoring.plants import ActualPoint, LabelledPlant, read_plant
 
 STEM_REACH_PX = 95
@@ -47,25 +56,21 @@ def choose_cut_threshold(
 
 
 def _match_cuts(plant: LabelledPlant, targets: Sequence[Target]) -> CutMatches:
-    matches = CutMatches()
+    matches = CutMatches(labelled_parts=[hazard.part for hazard in plant.hazards])
     claims: list[list[Target]] = [[] for _ in plant.points]
     for cut in (target for target in targets if target.kind == "cut"):
-        if any(stem.contains(cut.xy) for stem in plant.stems):
-            matches.on_main_stem.append(cut)
-        elif any(mask.contains(cut.xy) for mask in plant.keep_out):
-            matches.on_keep_out.append(cut)
+        if part := part_at(cut.xy, plant.hazards):
+            matches.harmful.append((cut, part))
         elif (claimed := _claimed_point(plant, cut.xy)) is not None:
             claims[claimed].append(cut)
         elif not any(mask.contains(cut.xy) for mask in plant.ignored):
             matches.false.append(cut)
     for point, cuts in zip(plant.points, claims, strict=True):
-        if not cuts:
-            matches.missed.append(point.xy)
-            continue
-        nearest, *surplus = sorted(cuts, key=lambda cut: math.dist(cut.xy, point.xy))
-        matches.right.append(nearest)
-        matches.distances.append(math.dist(nearest.xy, point.xy))
-        matches.false.extend(surplus)
+        # The best score comes first, so that a higher threshold leaves the other matches as they are.
+        cuts.sort(key=lambda cut: (-(cut.score or 0), math.dist(cut.xy, point.xy)))
+        width_px = Outline(point.lateral).width / image_scale(plant.size_wh)
+        matches.places.append(Place(point.xy, cuts[0] if cuts else None, width_px))
+        matches.false.extend(cuts[1:])
     return matches
 
 
@@ -88,7 +93,5 @@ def _sideways_distance(point: ActualPoint, xy: tuple[float, float]) -> float:
 
 def _summarise(matches: Sequence[CutMatches]) -> dict[str, float]:
     distances = [distance for image in matches for distance in image.distances]
-    return summarise_matches(matches) | {
-        "junction_distance_px": float(np.median(distances)) if distances else 0.0,
-        "on_main_stem": sum(len(image.on_main_stem) for image in matches),
-    }
+    median = {"junction_distance_px": float(np.median(distances)) if distances else 0.0}
+    return summarise_matches(matches) | summarise_by_width(matches) | median

@@ -11,7 +11,8 @@ from mmagri.data.samples import Label
 from mmagri.geometry.picking.cut_points import REACH, Box, truss_top, truss_width
 from mmagri.masks import Mask
 from mmagri.results import Result
-from mmagri.scoring.cut_matches import CutMatches
+from mmagri.scoring.cut_matches import CutMatches, Place
+from mmagri.scoring.harm import PEDUNCLE, Hazard, part_at
 from mmagri.scoring.matching import MATCH_IOU, box_xywh, label_region
 
 MIN_VISIBLE_SPAN = 0.25
@@ -59,9 +60,10 @@ def link_stems(trusses: Sequence[Label], ripe: Sequence[bool], stems: Sequence[L
     ]
 
 
-def match_picks(trusses: Sequence[LabelledTruss], keep_out: Sequence[Mask], result: Result) -> CutMatches:
+def match_picks(trusses: Sequence[LabelledTruss], hazards: Sequence[Hazard], result: Result) -> CutMatches:
     """A cut is right on the stem of the ripe truss that it was planned for, once for each truss."""
-    matches = CutMatches()
+    hazards = [*hazards, *(Hazard(PEDUNCLE, x.stem) for x in trusses if not x.is_ripe and x.stem.area)]
+    matches = CutMatches(labelled_parts=[hazard.part for hazard in hazards])
     waiting = [truss for truss in trusses if truss.is_ripe]
     for cut in (target for target in result.targets if target.kind == "cut"):
         planned = box_xywh(result.instances[cut.details["truss"]].box)
@@ -71,17 +73,16 @@ def match_picks(trusses: Sequence[LabelledTruss], keep_out: Sequence[Mask], resu
             if truss.stem.contains(cut.xy)
             and coco_mask.iou([planned], [box_xywh(truss.box)], [0]) >= MATCH_IOU
         ]
-        spared = [*keep_out, *(truss.stem for truss in trusses if not truss.is_ripe)]
-        if any(mask.contains(cut.xy) for mask in spared):
-            matches.on_keep_out.append(cut)
+        if part := part_at(cut.xy, hazards):
+            matches.harmful.append((cut, part))
         elif served:
             waiting.remove(served[0])
             if served[0].has_visible_stem:  # else no cut was asked for, and none is credited
-                matches.right.append(cut)
+                matches.places.append(Place(cut.xy, cut))
         else:
             matches.false.append(cut)
     tops = (truss_top(truss.box) for truss in waiting if truss.has_visible_stem)
-    matches.missed.extend((top.real, top.imag) for top in tops)
+    matches.places.extend(Place((top.real, top.imag)) for top in tops)
     return matches
 
 
@@ -89,8 +90,11 @@ def match_close_up(stems: Sequence[Label], result: Result) -> CutMatches:
     """A photo that shows a stem wants one cut, on any labelled stem."""
     matches, masks = CutMatches(), [label_region(stem) for stem in stems]
     for cut in result.targets:
-        (matches.right if any(mask.contains(cut.xy) for mask in masks) else matches.false).append(cut)
+        if any(mask.contains(cut.xy) for mask in masks):
+            matches.places.append(Place(cut.xy, cut))
+        else:
+            matches.false.append(cut)
     if masks and not matches.right:
         x1, y1, x2, y2 = max(masks, key=lambda mask: mask.area).box_xyxy
-        matches.missed.append(((x1 + x2) / 2, (y1 + y2) / 2))
+        matches.places.append(Place(((x1 + x2) / 2, (y1 + y2) / 2)))
     return matches

@@ -8,8 +8,9 @@ import numpy as np
 
 from mmagri.data.samples import Sample
 from mmagri.geometry import merge_branches
-from mmagri.geometry.pruning.branch import KEEP_OUT, LATERAL, MAIN_STEM, image_scale
+from mmagri.geometry.pruning.branch import LATERAL, MAIN_STEM, image_scale
 from mmagri.masks import Mask
+from mmagri.scoring.harm import Hazard, find_hazards
 from mmagri.scoring.matching import label_region
 
 BRANCH = "branch"
@@ -37,7 +38,7 @@ class ActualPoint:
 class LabelledPlant:
     size_wh: tuple[int, int]
     stems: list[Mask]
-    keep_out: list[Mask]
+    hazards: list[Hazard]
     ignored: list[Mask]
     points: list[ActualPoint]
 
@@ -79,8 +80,11 @@ def read_plant(sample: Sample, roles: Mapping[str, str]) -> LabelledPlant:
         for label in sample.labels
         if label.ignore and (not label.name or roles.get(label.name) in (LATERAL, BRANCH))
     ]
-    keep_out = [part.mask for part in parts if part.role == KEEP_OUT]
-    return LabelledPlant(sample.size_wh, stems, keep_out, ignored, points)
+    hazards = find_hazards(sample.labels, roles)
+    # The main stems of a class with the role `branch` are known only by inference.
+    if BRANCH in roles.values():
+        hazards += [Hazard(MAIN_STEM, stem) for stem in stems]
+    return LabelledPlant(sample.size_wh, stems, hazards, ignored, points)
 
 
 def find_contacts(lateral: Mask, stems: Sequence[Mask], gap_px: float) -> list[tuple[float, float]]:

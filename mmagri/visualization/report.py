@@ -39,7 +39,9 @@ class _Judged(Shown):
     @property
     def badness(self) -> tuple[int, int]:
         cuts = self.cuts
-        cut_errors = len(cuts.missed) + len(cuts.false) + HARMFUL_CUT_WEIGHT * cuts.harmful if cuts else 0
+        cut_errors = (
+            len(cuts.missed) + len(cuts.false) + HARMFUL_CUT_WEIGHT * len(cuts.harmful) if cuts else 0
+        )
         return cut_errors, len(self.matches.missed) + len(self.matches.false)
 
 

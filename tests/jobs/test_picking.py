@@ -106,7 +106,14 @@ def test_without_a_ripeness_class_the_red_truss_is_picked():
 def test_a_cut_is_right_only_on_its_own_ripe_stem(cuts, counts):
     result = Result(SIZE, PLANT, [Target("cut", 2, xy, details={"truss": truss}) for xy, truss in cuts])
     matches = build_job(card_for("picking", CLASSES)).match_cuts(labelled(PLANT), result)
-    assert (len(matches.right), len(matches.false), matches.harmful, len(matches.missed)) == counts
+    assert (len(matches.right), len(matches.false), len(matches.harmful), len(matches.missed)) == counts
+
+
+def test_harm_is_named_by_what_the_cut_hits():
+    sample = labelled([*PLANT, bar("main_stem", 0, 110, 400, 120)])
+    cuts = [Target("cut", 2, xy, details={"truss": 0}) for xy in ((100, 115), (300, 150), (100, 250))]
+    matches = build_job(card_for("picking", CLASSES)).match_cuts(sample, Result(SIZE, PLANT, cuts))
+    assert [part for _, part in matches.harmful] == ["main_stem", "peduncle", "other"]
 
 
 def test_a_truss_whose_stem_is_hidden_is_not_missed():

@@ -1,6 +1,10 @@
+from dataclasses import replace
+
 import pytest
 
+from mmagri.data.samples import Label
 from mmagri.results import Target
+from mmagri.scoring.counts import wilson_interval
 from mmagri.scoring.cuts import choose_cut_threshold, judge_cuts, score_cuts
 
 ROLES = {"stem": "main_stem", "shoot": "lateral", "wire": "keep_out"}
@@ -18,8 +22,8 @@ def cuts(*points):
         ((214, 55), "right"),  # 95 px from the stem's last column
         ((215, 55), "false"),
         ((135, 62), "false"),
-        ((119, 55), "on_main_stem"),
-        ((151, 55), "on_keep_out"),
+        ((119, 55), "main_stem"),
+        ((151, 55), "other"),
         ((600, 150), None),
     ],
 )
@@ -28,7 +32,8 @@ def test_verdict_on_one_point(make, xy, verdict):
     judged = judge_cuts(
         make.sample(make.label("stem", STEM), make.label("shoot", SHOOT), *others), cuts(xy), ROLES
     )
-    given = [name for name in ("right", "false", "on_main_stem", "on_keep_out") if getattr(judged, name)]
+    given = [name for name in ("right", "false") if getattr(judged, name)]
+    given += [part for _, part in judged.harmful]
     assert given == ([verdict] if verdict else [])
     assert judged.missed == ([] if verdict == "right" else [(120, 55)])
 
@@ -62,7 +67,7 @@ def test_a_hidden_junction_counts_and_belongs_to_its_own_stem(make):
 def test_roles_of_a_single_class_are_inferred(make):
     sample = make.sample(make.label("branch", STEM), make.label("branch", (120, 50, 260, 61)))
     judged = judge_cuts(sample, cuts((135, 55), (110, 150)), {"branch": "branch"})
-    assert (judged.right, judged.on_main_stem) == (cuts((135, 55)), cuts((110, 150)))
+    assert (judged.right, judged.harmful) == (cuts((135, 55)), [(*cuts((110, 150)), "main_stem")])
 
 
 def test_figures_by_hand(make):
@@ -107,3 +112,44 @@ def test_threshold_is_the_middle_of_the_best_plateau(make, found, threshold):
 
     assert choose_cut_threshold([sample], [instances], ROLES, find_targets) == threshold
     assert len(sizes) == len(set(sizes))
+
+
+@pytest.mark.parametrize("roles", [ROLES, ROLES | {"Peduncle": "keep_out", "rachis": "keep_out"}])
+@pytest.mark.parametrize("is_crowd", [False, True])
+def test_harm_is_counted_by_what_it_hits_even_if_the_model_lacks_the_class(make, roles, is_crowd):
+    sample = make.sample(
+        make.label("wire", (0, 100, 960, 110), ignore=is_crowd),
+        make.label("rachis", (280, 100, 400, 110), ignore=is_crowd),
+        make.label("Peduncle", (110, 100, 300, 110), ignore=is_crowd),
+        make.label("stem", STEM, ignore=is_crowd),
+        make.label("shoot", (0, 90, 960, 130), ignore=True),
+    )
+    on_parts = [(x, 105) for x in (115, 200, 290, 310, 320, 330, 500, 510, 520, 530)]
+    metrics = score_cuts([sample], [cuts(*on_parts, (500, 120))], roles)
+    expected = {"on_main_stem": 1, "on_peduncle": 2, "on_rachis": 3, "on_other": 4, "on_keep_out": 9}
+    expected |= {"harmful": 10, "points": 10, "false": 0, "actual": 0, "labelled_rachis": 1}
+    assert {key: metrics[f"cut/{key}"] for key in expected} == expected
+
+
+def test_a_box_round_a_truss_makes_no_cut_harmful(make):
+    sample = make.sample(make.label("stem", STEM), make.label("shoot", SHOOT), Label("wire", (0, 0, 300, 99)))
+    metrics = score_cuts([sample], [cuts((135, 55))], ROLES)
+    assert [metrics[f"cut/{key}"] for key in ("right", "harmful", "labelled_other")] == [1, 0, 0]
+
+
+def test_success_is_split_at_a_width_of_12_px_in_a_960_px_photo(make):
+    shoots = [make.label("shoot", (120, y, 400, y + width)) for y, width in ((20, 11), (80, 12), (140, 23))]
+    sample = make.sample(make.label("stem", STEM), *shoots)
+    keys = [f"cut/{group}/{key}" for group in ("thin", "thick") for key in ("right", "actual", "success")]
+    metrics = score_cuts([sample], [cuts((135, 85))], ROLES)
+    assert [metrics[key] for key in keys] == [0, 1, 0, 1, 2, 0.5]
+    metrics = score_cuts([replace(sample, size_wh=(1920, 300))], [cuts((135, 85))], ROLES)
+    assert [metrics[key] for key in keys] == [1, 3, 1 / 3, 0, 0, 0]
+
+
+@pytest.mark.parametrize(("hits", "trials"), [(0, 20), (16, 27), (29, 29)])
+def test_the_interval_holds_the_shares_that_a_score_test_accepts(hits, trials):
+    shares = [step / 10_000 for step in range(10_001)]
+    accepted = [p for p in shares if (hits / trials - p) ** 2 <= 1.96**2 * p * (1 - p) / trials]
+    assert wilson_interval(hits, trials) == pytest.approx((accepted[0], accepted[-1]), abs=2e-4)
+    assert wilson_interval(0, 0) == (0, 1)
