@@ -1,7 +1,8 @@
-"""The page's web server: on loopback, for its own page only. No request can name a file."""
+"""The page's web server: on loopback, for whoever has this run's address. No request can name a file."""
 
 import json
 import re
+import secrets
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,6 +17,7 @@ from mmagri.errors import InputError
 from mmagri.labelling.session import Request, Session
 
 _JSON = "application/json"
+_WRONG_TOKEN = "This address is not the running mmagri label's. Open the whole address that it printed."
 _MAX_BODY_BYTES = 2_000_000
 # With any port, for an SSH tunnel. Another name could be a site that has pointed itself at loopback.
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")
@@ -41,10 +43,14 @@ _HEADERS = {
 
 
 class LabelServer(ThreadingHTTPServer):
-    """Port 0 takes any free one."""
+    """Port 0 takes any free one. Every address starts with a token that is new for each run.
+
+    So other accounts on the computer are refused, and so is a tab left open from a run on another folder.
+    """
 
     def __init__(self, session: Session, port: int) -> None:
         self.session, self.lock = session, threading.Lock()
+        self.token = secrets.token_urlsafe(16)
         try:
             super().__init__(("127.0.0.1", port), _Handler)
         except OSError as error:
@@ -58,7 +64,7 @@ class LabelServer(ThreadingHTTPServer):
 
     @property
     def url(self) -> str:
-        return f"http://127.0.0.1:{self.server_address[1]}/"
+        return f"http://127.0.0.1:{self.server_address[1]}/{self.token}/"
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -66,8 +72,12 @@ class _Handler(BaseHTTPRequestHandler):
     timeout = 30
 
     def do_GET(self) -> None:
-        path, _, query = self.path.partition("?")
-        if not self._is_from_own_page(path):
+        address, _, query = self.path.partition("?")
+        token, slash, rest = address.removeprefix("/").partition("/")
+        path = slash + rest
+        if not (slash and secrets.compare_digest(token.encode(), self.server.token.encode())):
+            self._fail(HTTPStatus.FORBIDDEN, _WRONG_TOKEN)
+        elif not self._is_from_own_page(path):
             self._fail(HTTPStatus.FORBIDDEN, "Only mmagri's own page may ask this.")
         elif self.command == "GET" and path in _ASSETS:
             name, kind = _ASSETS[path]
@@ -107,7 +117,7 @@ class _Handler(BaseHTTPRequestHandler):
         return json.loads(self.rfile.read(length))
 
     def _fail(self, status: HTTPStatus, message: str) -> None:
-        self._send(status, _JSON, json.dumps({"error": message}).encode())
+        self._send(status, "text/plain; charset=utf-8", message.encode(errors="backslashreplace"))
 
     def _send(self, status: HTTPStatus, kind: str, content: bytes) -> None:
         self.send_response(status)

@@ -6,11 +6,15 @@ import pytest
 from mmagri.errors import InputError
 
 
-def ask(server, method, path, headers=None, body=None):
+def ask(server, method, path, headers=None, body=None, token=None):
     connection = HTTPConnection(*server.server_address)
-    connection.request(method, path, body, headers or {})
+    connection.request(method, (f"/{server.token}" if token is None else token) + path, body, headers or {})
     response = connection.getresponse()
     return response.status, response.read()
+
+
+def own_origin(server):
+    return {"Origin": f"http://127.0.0.1:{server.server_address[1]}"}
 
 
 def edit_of(server):
@@ -22,7 +26,7 @@ def test_it_listens_on_loopback_and_answers_its_own_page(scene, serve):
     server = serve(scene.root)
     assert server.socket.getsockname()[0] == "127.0.0.1"
     assert ask(server, "GET", "/api/folder", {"Host": "localhost:9000"})[0] == 200
-    assert ask(server, "POST", "/api/edit", {"Origin": server.url.rstrip("/")}, edit_of(server))[0] == 200
+    assert ask(server, "POST", "/api/edit", own_origin(server), edit_of(server))[0] == 200
     assert json.loads((scene.root / "a.json").read_text())["shapes"] == []
 
 
@@ -45,9 +49,18 @@ def test_other_origins_can_neither_read_nor_write(scene, serve, headers):
     assert not (scene.root / "a.json").exists()
 
 
+def test_knowing_the_port_is_not_enough(scene, serve):
+    server = serve(scene.root)
+    for token in ("", "/", f"/{server.token[:-1]}", f"/{serve(scene.root).token}"):
+        status, message = ask(server, "GET", "/api/folder", token=token)
+        assert (status, b"address that it printed" in message) == (403, True)
+        assert ask(server, "POST", "/api/edit", own_origin(server), edit_of(server), token)[0] == 403
+    assert not (scene.root / "a.json").exists()
+
+
 def test_no_address_names_a_file_and_bad_requests_get_a_message(scene, serve):
     server = serve(scene.root)
-    own = {"Origin": server.url.rstrip("/")}
+    own = own_origin(server)
     for path in ("/a.png", "/../server.py", "/page/../session.py", "/api/edit"):
         assert ask(server, "GET", path)[0] == 404
     assert b"no such photo" in ask(server, "GET", "/api/view?photo=../data/a.png&channel=colour")[1]

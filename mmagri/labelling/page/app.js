@@ -37,8 +37,8 @@ async function ask(name, query, body) {
   const options = body && { method: "POST", body: JSON.stringify(body) };
   const response = await fetch(`api/${name}?${new URLSearchParams(query)}`, options).catch(() => null);
   state.isOffline = !response;
-  if (!response) throw new Error("mmagri label is not running, so that was not done. Start it again and carry on.");
-  if (!response.ok) throw new Error((await response.json()).error);
+  if (!response) throw new Error("mmagri label is not running, so that was not done. Start it again, and open the address that it prints.");
+  if (!response.ok) throw new Error(await response.text());
   return response;
 }
 
