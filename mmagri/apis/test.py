@@ -11,7 +11,7 @@ from mmagri.console import say, track
 from mmagri.data import load_data
 from mmagri.data.classes import ClassMap
 from mmagri.data.convert import refuse_inside
-from mmagri.data.folder import split_named
+from mmagri.data.photos import split_named
 from mmagri.data.problems import brief
 from mmagri.data.samples import LabelledSet, Sample
 from mmagri.errors import InputError

@@ -1,4 +1,4 @@
-"""`mmagri check` and `mmagri convert`, and the class options that other commands share."""
+"""`mmagri check` and `mmagri convert`, and the data options that other commands share."""
 
 import json
 from enum import Enum
@@ -21,6 +21,14 @@ Rename = Annotated[
 ]
 Drop = Annotated[
     list[str] | None, typer.Option("--drop", metavar="NAME", help="Leave out a class's labels. Repeatable.")
+]
+Images = Annotated[
+    list[Path] | None,
+    typer.Option("--images", metavar="DIR", help="Read photos only from this folder. Repeatable."),
+]
+Labels = Annotated[
+    list[Path] | None,
+    typer.Option("--labels", metavar="PATH", help="Read labels only from this folder or file. Repeatable."),
 ]
 DepthScale = Annotated[
     float | None,
@@ -49,6 +57,8 @@ def check(
     ] = None,
     rename: Rename = None,
     drop: Drop = None,
+    images: Images = None,
+    labels: Labels = None,
     depth_scale: DepthScale = None,
 ) -> None:
     """Count a data set's labels, list its problems and draw a sheet of them. Exits with 1 on errors."""
@@ -58,13 +68,15 @@ def check(
     from mmagri.data.channel_checks import inspect_channels
     from mmagri.data.convert import refuse_inside
     from mmagri.data.images import write_image
+    from mmagri.data.layout import Layout
     from mmagri.data.sheet import choose_samples, draw_sheet
     from mmagri.data.summary import summarise
 
     if out is not None:
         refuse_inside(out, data)
     with _console(stderr=True).status("Reading the labels and photos"):
-        channels = inspect_channels(inspect_data(data, ClassMap.parse(rename, drop)), depth_scale=depth_scale)
+        labelled = inspect_data(data, ClassMap.parse(rename, drop), layout=Layout.parse(images, labels))
+        channels = inspect_channels(labelled, depth_scale=depth_scale)
         found = channels.data
         report: dict[str, Any] = {**summarise(found), "channels": channels.summary(), "sheet": None}
         if chosen := choose_samples(found, _SHEET_PHOTOS):
@@ -119,14 +131,17 @@ def convert(
     to: Annotated[Format, typer.Option(help="The format to write.")] = Format.coco,
     rename: Rename = None,
     drop: Drop = None,
+    images: Images = None,
+    labels: Labels = None,
 ) -> None:
     """Write a data set as COCO, with upright photos, for pycocotools and stock MMDetection."""
     from mmagri.data import load_data
     from mmagri.data.convert import write_coco
+    from mmagri.data.layout import Layout
 
     console = _console(stderr=True)
     with console.status("Reading the labels and photos"):
-        found = load_data(data, ClassMap.parse(rename, drop))
+        found = load_data(data, ClassMap.parse(rename, drop), layout=Layout.parse(images, labels))
     for line in brief(found.problems):
         typer.echo(line, err=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:

@@ -95,7 +95,8 @@ def _survey(
             return np.where(values > 0, values, np.float32(np.nan))
         return None
 
-    with warnings.catch_warnings(action="ignore"):  # the range is judged once, for the whole set
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the range is checked once, for the whole set
         found = zip(files, in_threads(examine, files), strict=True)
     return {sample.name: values for (sample, _), values in found if values is not None}
 

@@ -157,8 +157,23 @@ def check_photos(samples: Sequence[Sample], problems: Problems) -> tuple[tuple[s
 
     found = zip(samples, in_threads(examine, samples), strict=True)
     prints = {sample.name: one for sample, one in found if one}
+    _report_bit_depths([(one, prints[one.name].bit_depth) for one in samples if one.name in prints], problems)
     names = list(prints)
     return tuple((names[i], names[j]) for i, j in find_copies(list(prints.values())))
+
+
+def _report_bit_depths(depths: list[tuple[Sample, int | None]], problems: Problems) -> None:
+    counts = Counter(bits for _, bits in depths if bits)
+    examples = {bits: sample.path for sample, bits in reversed(depths)}
+    for bits, count in counts.items():
+        message = (
+            f"{count} 16-bit photo(s) like this one hold values below {1 << bits}, which is read as white."
+        )
+        if bits < max(counts):
+            fix = "Others hold higher values: if these are only darker, save them all with 8 bits."
+            problems.warn("bit-depth", examples[bits], f"{message} {fix}")
+        elif bits < 16:
+            problems.note("bit-depth", examples[bits], message)
 
 
 def copy_groups(names: Sequence[str], copies: Sequence[tuple[str, str]]) -> list[list[str]]:

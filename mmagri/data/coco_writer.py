@@ -25,7 +25,7 @@ class CocoWriter:
         image_id = len(self.images) + 1
         width, height = size_wh
         self.images.append({"id": image_id, "file_name": file_name, "width": width, "height": height} | extra)
-        return image_id
+        return self.images[-1]["id"]
 
     def add_label(self, image_id: int, label: Label, **extra: Any) -> dict[str, Any]:
         """Add an annotation, with any `extra` keys such as `score`, and return it."""
@@ -44,6 +44,8 @@ class CocoWriter:
             annotation["segmentation"] = label.rle
         if label.junction_xy:
             annotation["junction"] = list(label.junction_xy)
+        if label.centre_lines:
+            annotation["centre_lines"] = [line.tolist() for line in label.centre_lines]
         self.annotations.append(annotation | extra)
         return self.annotations[-1]
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from mmagri.data.coco_writer import CocoWriter
 from mmagri.data.depth import CHANNEL_FOLDERS, find_channel, read_beside
-from mmagri.data.images import open_image, orientation, write_image
+from mmagri.data.images import deep_values, open_image, orientation, write_image
 from mmagri.data.samples import LabelledSet, Sample
 from mmagri.errors import InputError
 from mmagri.files import atomic_folder, write_bytes
@@ -56,7 +56,7 @@ def _write_photo(sample: Sample, folder: Path, taken: set[str]) -> str:
     """Copy an upright 8-bit JPEG or PNG as it is; write any other as PNG, which loses nothing more."""
     content = sample.embedded() or sample.path.read_bytes()
     with open_image(sample.path, content) as image:
-        is_plain = image.mode in ("RGB", "L") and orientation(image) == 1
+        is_plain = image.mode in ("RGB", "L") and orientation(image) == 1 and deep_values(image) is None
         suffixes = _COPIED_AS.get(image.format or "") if is_plain else None
     suffix = (
         sample.path.suffix if sample.path.suffix.lower() in (suffixes or ()) else (suffixes or [".png"])[0]

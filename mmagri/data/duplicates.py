@@ -14,7 +14,7 @@ from PIL import Image
 from scipy import fft
 from scipy.spatial import KDTree
 
-from mmagri.data.images import open_image, to_rgb
+from mmagri.data.images import bit_depth, deep_values, open_image, to_8_bit, to_rgb
 from mmagri.data.samples import Sample
 
 _SIDE = 48
@@ -29,6 +29,8 @@ class Fingerprint:
 
     square: np.ndarray
     rings: np.ndarray
+    bit_depth: int | None = None
+    """How many bits are in use, if the file has 16."""
 
 
 def _detail(view: np.ndarray, sigma: float) -> np.ndarray:
@@ -39,7 +41,10 @@ def _detail(view: np.ndarray, sigma: float) -> np.ndarray:
 
 def fingerprint(sample: Sample) -> Fingerprint:
     """Decodes the whole file, so a damaged photo raises InputError. EXIF turns make no difference."""
-    with open_image(sample.path, sample.embedded()) as image:
+    with open_image(sample.path, sample.embedded()) as opened:
+        image, bits = opened, None
+        if (values := deep_values(image)) is not None:
+            bits, image = bit_depth(values), Image.fromarray(to_8_bit(values))
         # A JPEG decoded at a fraction of its size is padded to whole pixels: the box leaves that out.
         _, (_, _, width, height) = image.draft("L", (80, 80)) or (None, (0, 0, *image.size))
         grey = image if image.mode == "L" else to_rgb(image).convert("L")
@@ -55,7 +60,8 @@ def fingerprint(sample: Sample) -> Fingerprint:
     xs, ys = centre + radii * np.cos(angles), centre + radii * np.sin(angles)
     rings = cv2.remap(_detail(cv2.GaussianBlur(middle, (0, 0), 0.6), 1.5), xs, ys, cv2.INTER_LINEAR)
     rings -= rings.mean(axis=1, keepdims=True)
-    return Fingerprint(*((view * 40).round().clip(-127, 127).astype(np.int8) for view in (square, rings)))
+    square, rings = ((view * 40).round().clip(-127, 127).astype(np.int8) for view in (square, rings))
+    return Fingerprint(square, rings, bits)
 
 
 def _unit(values: np.ndarray) -> np.ndarray:

@@ -1,124 +1,130 @@
-"""A data folder's files: which are photos, which split each is in, and which photo a label file means."""
+"""A data folder's files: the photos, the label files, and the split that each is in."""
 
 import os
-import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, partial
 from pathlib import Path, PureWindowsPath
+from typing import Any
 
-from mmagri.data.depth import CHANNEL_FOLDERS
-from mmagri.data.images import PHOTO_FOLDER, fold_name, is_image, list_files, open_image, upright_size_wh
-from mmagri.data.parsing import read_json, read_lines
+from mmagri.data.images import fold_name, is_image, list_files, open_image, upright_size_wh
+from mmagri.data.layout import Layout
+from mmagri.data.pairing import Pairing, Pairs, Place
+from mmagri.data.parsing import read_json, read_names
+from mmagri.data.photos import folder_words, names_content, split_named
 from mmagri.data.problems import Problems
 from mmagri.data.samples import Sample
 from mmagri.errors import InputError
 
-_SPLIT = re.compile(r"(train)(?:ing)?|(val)(?:id|idation)?|(test)(?:ing)?", re.IGNORECASE)
-_MASK_FOLDER = re.compile(
-    r"masks?|labels?|annotations?|anns?|ann_dir|gt|ground_?truth|segmentations?|segmentationclass"
+NAMES_FILES = (
+    *("classes.txt", "class_names.txt", "labelmap.txt", "labels.txt", "names.txt"),
+    *("obj.names", "classes.names", "_darknet.labels"),
 )
-_LABEL_FOLDER = re.compile(r"jsons?|xmls?|txts?")
-_CHANNEL_FOLDER = re.compile("|".join(name for names in CHANNEL_FOLDERS.values() for name in names))
-_OTHER_PICTURES = re.compile(rf"{_CHANNEL_FOLDER.pattern}|segmentationobject|\w+visualization")
-NAMES_FILES = ("classes.txt", "class_names.txt", "labelmap.txt", "labels.txt", "names.txt", "obj.names")
-
-
-def split_named(word: str) -> str | None:
-    """`train`, `val` or `test` for their usual spellings, such as `Valid` or `train2017`."""
-    match = _SPLIT.fullmatch(re.sub(r"[-_]?\d{4}$", "", word))
-    return match[match.lastindex or 0].lower() if match else None
-
-
-def _is_structural(name: str) -> bool:
-    kinds = (PHOTO_FOLDER, _MASK_FOLDER, _LABEL_FOLDER, _CHANNEL_FOLDER)
-    return any(kind.fullmatch(name.lower()) for kind in kinds)
-
-
-@lru_cache(maxsize=1024)
-def _words(folders: tuple[str, ...]) -> tuple[str, ...]:
-    """Folder names, with `train_images` read as `train/images`."""
-    words: list[str] = []
-    for name in folders:
-        parts = re.split(r"[-_ ]", name)
-        is_joined = len(parts) == 2 and any(map(split_named, parts)) and any(map(_is_structural, parts))
-        words += parts if is_joined else [name]
-    return tuple(words)
+PAIRING_FIX = "Name the folders that go together with --images and --labels."
 
 
 def portable(stated: str) -> Path:
-    """A path as a label file states it, with either kind of slash."""
+    """Return a path as a label file states it, with either kind of slash."""
     return Path(PureWindowsPath(stated.strip()).as_posix())
+
+
+class MissingPhotoError(Exception):
+    """Holds the name of a photo that has labels and was not found."""
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A part of a data set that can be read, or left unread, on its own."""
+    """One photo's labels, not read yet. `read` records their faults, and gives None if they are unusable."""
 
     split: str | None
-    path: Path
-    read: Callable[[], Iterable[Sample]]
+    label_file: Path
+    photo: Path | None
+    read: Callable[[], Sample | None]
 
 
 class Folder:
     """An index of the files below `root`, and the record of what was found while reading them."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, layout: Layout | None = None) -> None:
         self.root = root
         self.problems = Problems()
         self.declared_classes: set[str] = set()
-        self.mentioned: set[Path] = set()
-        """The photos that some label file refers to."""
+        self.layout = (layout or Layout()).located(root)
         self.files = list_files(root)
-        self.photos: list[Path] = []
-        self.masks: list[Path] = []
-        for path in filter(is_image, self.files):
-            if self._is_within(path, _OTHER_PICTURES):
-                continue
-            is_mask = self._is_within(path, _MASK_FOLDER) and not self._is_within(path, PHOTO_FOLDER)
-            (self.masks if is_mask else self.photos).append(path)
-        self._by_stem: dict[str, list[Path]] = defaultdict(list)
-        self._by_place: dict[tuple[str, ...], list[Path]] = defaultdict(list)
-        for path in self.photos:
-            self._by_stem[fold_name(path.stem)].append(path)
-            self._by_place[(*self.place(path), fold_name(path.stem))].append(path)
+        self._places: dict[str, Place] = {}
+        self._pairs: dict[str, Pairs] = {}
 
-    def _folders(self, path: Path) -> tuple[str, ...]:
-        return _words(path.parts[len(self.root.parts) : -1]) if path.is_relative_to(self.root) else ()
+        self._label_files = self.layout.label_files() if self.layout.labels else self.files
+        pictures = self.layout.pictures(root, self.files)
+        self.photos, self.unread = pictures.photos, pictures.unread
+        self.masks = pictures.masks or pictures.unnamed_masks
+        self.other_masks = pictures.unnamed_masks if pictures.masks else []
+        """Pictures that look like masks, and are passed over for those that are named as masks."""
+        self._pairing = Pairing(self.photos, self.place, any_ending=bool(self.layout.labels))
 
-    def _is_within(self, path: Path, folder_name: re.Pattern[str]) -> bool:
-        return any(folder_name.fullmatch(name.lower()) for name in self._folders(path))
+    def place(self, path: Path) -> Place:
+        folder = str(path).rpartition(os.sep)[0]  # a Path for each file's parent would cost far more
+        if folder not in self._places:
+            words = folder_words(self._below_root(path.parent))
+            names = tuple(split_named(word) or word for word in words if not names_content(word))
+            split = next(filter(split_named, names), None)
+            self._places[folder] = Place(folder, names, split, len(names) < len(words))
+        return self._places[folder]
 
-    def place(self, path: Path) -> tuple[str, ...]:
-        """The folders that a photo and its label file share: `images/val/a` and `val/labels/a` are one."""
-        return tuple(split_named(name) or name for name in self._folders(path) if not _is_structural(name))
+    def _below_root(self, folder: Path) -> tuple[str, ...]:
+        """A folder that the layout names outside the root counts as the root, or as one of its splits."""
+        if folder.is_absolute() == self.root.is_absolute() and folder.is_relative_to(self.root):
+            return folder.relative_to(self.root).parts
+        for top in (*self.layout.images, *self.layout.labels):
+            if folder.is_relative_to(top):
+                return folder.relative_to(top.parent if split_named(top.name) else top).parts
+        return ()
 
-    def with_suffix(self, *suffixes: str) -> list[Path]:
-        return [path for path in self.files if path.suffix.lower() in suffixes]
+    def with_suffix(self, suffix: str) -> list[Path]:
+        """Return the files with this suffix, from wherever labels are read."""
+        return self._by_suffix.get(suffix, [])
+
+    @cached_property
+    def _by_suffix(self) -> dict[str, list[Path]]:
+        found: dict[str, list[Path]] = {}
+        for path in self._label_files:
+            found.setdefault(path.suffix.lower(), []).append(path)
+        return found
 
     def split_of(self, path: Path) -> str | None:
-        """By the folder's name, or else by a list such as `ImageSets/Main/val.txt`."""
-        return next(filter(split_named, self.place(path)), None) or self._listed.get(fold_name(path.stem))
+        """Return the split that the file's folder names, or else a list such as `ImageSets/Main/val.txt`."""
+        return self.place(path).split or self._listed.get(path)
 
     @cached_property
-    def _listed(self) -> dict[str, str]:
-        listed: dict[str, str] = {}
-        for path in self.with_suffix(".txt"):
-            split = split_named(path.stem)
-            if split and (path.parent == self.root or {"ImageSets", "splits"} & set(self._folders(path))):
+    def _listed(self) -> dict[Path, str]:
+        listed: dict[Path, str] = {}
+        for path in self.files:
+            split = split_named(path.stem) if path.name.endswith(".txt") else None
+            if split and (path.parent == self.root or {"ImageSets", "splits"} & set(self.place(path).names)):
                 with self.problems.reading(path):
-                    for _, line in read_lines(path):
-                        named = portable(line)
-                        stem = fold_name(named.stem if is_image(named) else named.name)
-                        if (first := listed.setdefault(stem, split)) != split:
-                            message = f"{line!r} is listed for {first} too, and is used only there."
-                            self.problems.warn("leak", path, f"{message} List it once.")
+                    for line in read_names(path):
+                        for photo in self._most_like(portable(line)):
+                            if (first := listed.setdefault(photo, split)) != split:
+                                message = f"{line!r} is listed for {first} too, and is used only there."
+                                self.problems.warn("leak", path, f"{message} List it once.")
         return listed
 
+    def _most_like(self, named: Path, keep: Callable[[Path], bool] = lambda photo: True) -> list[Path]:
+        """The photos with that name whose paths end most like it."""
+        stem = named.stem if is_image(named) else named.name
+        photos = list(filter(keep, self._pairing.named(stem)))
+        if len(photos) < 2:
+            return photos
+        folders = fold_name(named.parent.as_posix()).split("/")[::-1]
+
+        def likeness(photo: Path) -> tuple[int, bool]:
+            own_folders = map(fold_name, photo.parts[-2::-1])
+            return _shared_start(own_folders, folders), fold_name(photo.name) == fold_name(named.name)
+
+        return _best(photos, likeness)
+
     @cached_property
-    def json_kinds(self) -> dict[Path, str]:
-        """`coco`, `labelme`, `broken` or `other` for each JSON file."""
+    def _json_kinds(self) -> dict[Path, str]:
         kinds = {}
         for path in self.with_suffix(".json"):
             try:
@@ -132,62 +138,73 @@ class Folder:
         return kinds
 
     def json_files(self, *kinds: str) -> list[Path]:
-        return [path for path, kind in self.json_kinds.items() if kind in kinds]
+        """Return the JSON files that are `coco`, `labelme`, `broken` or `other`."""
+        return [path for path, kind in self._json_kinds.items() if kind in kinds]
 
     def above(self, start: Path) -> list[Path]:
-        """`start` and the folders above it up to the root, or one further if the root is a split's folder."""
+        """Return `start` and the folders above it up to the root, or one further if the root is a split."""
         folders = [start, *(parent for parent in start.parents if parent.is_relative_to(self.root))]
+        folders += [] if self.root in folders else [self.root]
         whole = Path(os.path.abspath(self.root))  # noqa: PTH100 (a link to a split keeps its own parent)
         return [*folders, whole.parent] if split_named(whole.name) else folders
 
-    def names_file(self, start: Path) -> Path | None:
-        """The nearest list of class names."""
-        paths = (folder / name for folder in self.above(start) for name in NAMES_FILES)
+    def names_file(self, start: Path, names: Iterable[str] = NAMES_FILES) -> Path | None:
+        """Return the nearest list of class names."""
+        paths = (folder / name for folder in self.above(start) for name in names)
         return next(filter(Path.is_file, paths), None)
 
-    def photos_paired_with(self, label_file: Path, stem: str | None = None) -> list[Path]:
-        """The photos with the label file's stem, beside it or in the matching image folder."""
-        return self._by_place.get((*self.place(label_file), fold_name(stem or label_file.stem)), [])
+    def photos_paired_with(self, label_file: Path) -> list[Path]:
+        """Return the photos that have the label file's name: one, or none, or several if that is unclear."""
+        kind = "mask" if is_image(label_file) else label_file.suffix.lower()
+        if kind not in self._pairs:
+            files = self.masks if kind == "mask" else self.with_suffix(kind)
+            files = self.json_files("labelme", "broken") if kind == ".json" else files
+            self._pairs[kind] = self._pairing.pair([path for path in files if path.name not in NAMES_FILES])
+        return self._pairs[kind].get(label_file, [])
 
-    def find_photo(self, label_file: Path, stated: str, split: str | None) -> Path | None:
-        """The photo that `stated` names, whose folder, letter case and suffix may all be stale."""
+    def own_photo(self, label_file: Path, stated: str | None = None) -> Path:
+        """Return the photo that has the label file's name. Of several, it is the `stated` one."""
+        paired = self.photos_paired_with(label_file)
+        exact = [x for x in paired if stated and fold_name(x.name) == fold_name(portable(stated).name)]
+        return _only_photo(exact or paired, stated or label_file.stem)
+
+    def find_photo(self, label_file: Path, stated: str, split: str | None) -> Path:
+        """Return the photo that `stated` names, whose folder, letter case and suffix may all be stale."""
         named = portable(stated)
         beside = Path(os.path.normpath(label_file.parent / named))
-        if not named.is_absolute() and is_image(beside) and beside.is_file():
+        if not (self.layout.images or named.is_absolute()) and is_image(beside) and beside.is_file():
             return beside
-        stem = fold_name(named.stem if is_image(named) else named.name)
-        found = [
-            path for path in self._by_stem.get(stem, []) if self.split_of(path) in (None, split) or not split
-        ]
+        found = self._most_like(named, lambda photo: not split or self.split_of(photo) in (None, split))
+        own_names = self.place(label_file).names
+        return _only_photo(_best(found, lambda x: _shared_start(self.place(x).names, own_names)), stated)
 
-        def likeness(path: Path) -> tuple[int, int]:
-            tails = (
-                [fold_name(part) for part in path.parts[::-1]],
-                [fold_name(part) for part in named.parts[::-1]],
-            )
-            return _shared_start(*tails), _shared_start(self.place(path), self.place(label_file))
+    def entry(
+        self,
+        label_file: Path,
+        find_photo: Callable[[], Path],
+        read: Callable[[Path], Sample | None],
+        split: str | None = None,
+    ) -> Entry:
+        """Find the photo now. If that fails, the fault is recorded only when the entry's split is read."""
+        split = split or self.place(label_file).split
+        faults = Problems()
+        with faults.reading(label_file):
+            try:
+                photo = find_photo()
+                return Entry(split or self.split_of(photo), label_file, photo, partial(read, photo))
+            except MissingPhotoError as error:
+                message = f"the photo {error.args[0]!r} was not found, so its labels are left out."
+                faults.warn("missing-image", label_file, f"{message} Add the photo or remove the labels.")
+        return self.faulty_entry(label_file, split, faults)
 
-        best = max(map(likeness, found), default=None)
-        return only_photo([path for path in found if likeness(path) == best])
-
-    def own_photo(self, label_file: Path, stated: str | None = None) -> Path | None:
-        """The photo of the same stem, which wins over a stated name, since files get renamed in pairs."""
-        paired = self.photos_paired_with(label_file)
-        exact = [
-            path for path in paired if stated and fold_name(path.name) == fold_name(portable(stated).name)
-        ]
-        return only_photo(exact or paired)
-
-    def report_missing(self, label_file: Path, photo_name: str) -> None:
-        message = f"the photo {photo_name!r} was not found, so its labels are left out."
-        self.problems.warn("missing-image", label_file, f"{message} Add the photo or remove the labels.")
+    def faulty_entry(self, label_file: Path, split: str | None, faults: Problems) -> Entry:
+        return Entry(split, label_file, None, partial(self.problems.extend, faults))
 
     def open_sample(
         self, photo: Path, label_file: Path | None, stated_wh: tuple[float, float] = (0, 0)
     ) -> Sample | None:
-        """A sample without labels yet; None, with an error, if the photo is unreadable or of another size."""
-        self.mentioned.add(photo)
-        name = Path(os.path.relpath(photo, self.root)).as_posix()
+        """Return a sample without labels. If the photo is unreadable or of another size, record an error."""
+        name = os.path.relpath(photo, self.root).replace(os.sep, "/")
         content = Sample(name, photo, (0, 0), label_path=label_file).embedded()
         with self.problems.reading(photo, kind="bad-image"), open_image(photo, content) as image:
             size_wh = upright_size_wh(image)
@@ -201,10 +218,19 @@ class Folder:
         return None
 
 
-def only_photo(photos: list[Path]) -> Path | None:
+def _only_photo(photos: list[Path], name: str) -> Path:
+    if not photos:
+        raise MissingPhotoError(name)
     if len(photos) > 1:
-        raise InputError(f"the labels could belong to {photos[0]} or to {photos[1]}. Rename or remove one.")
-    return photos[0] if photos else None
+        first, second = photos[:2]
+        fix = "Rename or remove one." if first.parent == second.parent else PAIRING_FIX
+        raise InputError(f"the labels could belong to {first} or to {second}. {fix}")
+    return photos[0]
+
+
+def _best(paths: list[Path], score: Callable[[Path], Any]) -> list[Path]:
+    highest = max(map(score, paths), default=None)
+    return [path for path in paths if score(path) == highest]
 
 
 def _shared_start(first: Iterable[str], second: Iterable[str]) -> int:

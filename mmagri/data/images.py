@@ -7,19 +7,23 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TypeVar
 
 import cv2
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL.ImageFile import ImageFile
+from PIL.TiffImagePlugin import BITSPERSAMPLE, TiffImageFile
 
 from mmagri.data.limits import MAX_PIXELS
 from mmagri.errors import InputError
 from mmagri.files import write_bytes
 
-IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"})
-PHOTO_FOLDER = re.compile(r"images?|imgs?|img_dir|jpegimages|photos|rgb|colou?r")
+_WRITTEN_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
+IMAGE_SUFFIXES = frozenset({*_WRITTEN_SUFFIXES, ".jfif", ".jpe", ".heic", ".heif", ".hif"})
+PHOTO_FOLDER = re.compile(r"images?|imgs?|img_dir|jpegimages|photos?|rgb|colou?r")
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
 _JUNK = re.compile(
     r"\..*|__MACOSX|@eaDir|Thumbs\.db|desktop\.ini|lost\+found|\$RECYCLE\.BIN|System Volume Information",
@@ -66,7 +70,7 @@ def list_files(folder: Path) -> list[Path]:
         folders[:] = [name for name in real if real[name] not in above]
         ancestors |= {os.path.join(parent, name): above | {real[name]} for name in folders}  # noqa: PTH118
         found += [Path(parent, name) for name in names if not _JUNK.fullmatch(name)]
-    return sorted(found)
+    return sorted(found, key=lambda path: path.parts)
 
 
 def is_image(path: Path) -> bool:
@@ -77,12 +81,25 @@ def list_images(folder: Path) -> list[Path]:
     return [path for path in list_files(folder) if is_image(path)]
 
 
+def _open(source: Path | io.BytesIO) -> Image.Image:
+    try:
+        return Image.open(source, formats=_FORMATS)
+    except UnidentifiedImageError:
+        # Imported only here, so that a robot needs no HEIC decoder.
+        if not find_spec("pi_heif"):
+            raise
+        import pi_heif
+
+        pi_heif.register_heif_opener(thumbnails=False, depth_images=False)
+        return Image.open(source, formats=("HEIF",))
+
+
 @contextmanager
 def open_image(path: Path, content: bytes | None = None) -> Iterator[Image.Image]:
     """Open `path` (or `content`, which it holds) without decoding. Faults in the block name the file."""
     too_large = f"{path}: the image has more than {MAX_PIXELS:,} pixels. Scale it down or cut it into tiles."
     try:
-        with Image.open(path if content is None else io.BytesIO(content), formats=_FORMATS) as image:
+        with _open(path if content is None else io.BytesIO(content)) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise InputError(too_large)
             yield image
@@ -91,12 +108,12 @@ def open_image(path: Path, content: bytes | None = None) -> Iterator[Image.Image
     except Image.DecompressionBombError as error:
         raise InputError(too_large) from error
     except UnidentifiedImageError as error:
-        raise InputError(
-            f"{path}: not a JPEG, PNG, BMP, TIFF or WebP image. Replace or remove it."
-        ) from error
+        formats = "JPEG, PNG, BMP, TIFF, WebP or HEIC"
+        fix = "Replace or remove it." if find_spec("pi_heif") else "For HEIC, run `pip install pi-heif`."
+        raise InputError(f"{path}: not a {formats} image that can be read. {fix}") from error
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise InputError(f"{path}: cannot be opened ({error.strerror}). Check the path.") from error
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
         raise InputError(f"{path}: the image is damaged ({error}). Copy it again or remove it.") from error
 
 
@@ -129,25 +146,62 @@ def upright_size_wh(image: Image.Image) -> tuple[int, int]:
     return (image.height, image.width) if orientation(image) >= 5 else image.size
 
 
+def bit_depth(values: np.ndarray) -> int:
+    """Return how many bits of 16-bit `values` are in use, which no common file format states.
+
+    Cameras store 10, 12 or 14 bits as they are, so it is the fewest bits that hold the brightest value.
+    Values that were scaled up to 16 bits, by a shift or from 8 bits, count as 16 however dark they are.
+    """
+    some = values.ravel()[:: 1 + values.size // 10_000]
+    if some.any() and not ((some % 16).any() and (some % 257).any()):
+        return 16
+    brightest = int(values.max(initial=0))
+    return next(bits for bits in (8, 10, 12, 14, 16) if brightest < 1 << bits)
+
+
+def to_8_bit(values: np.ndarray) -> np.ndarray:
+    """Return the highest 8 bits in use of a uint16 image, as uint8."""
+    return (values >> bit_depth(values) - 8).astype(np.uint8)
+
+
+def deep_values(image: Image.Image) -> np.ndarray | None:
+    """Return the upright uint16 grey or BGR of an image that is open and not decoded; None if it is 8-bit."""
+    if image.mode.startswith("I"):
+        return np.asarray(upright(image)).clip(0, 65535).astype(np.uint16)
+    # Pillow would keep only the high byte of a colour image, so OpenCV decodes it.
+    is_deep_png = image.format == "PNG" and any(";16" in str(tile[3]) for tile in image.tile)
+    is_deep_tiff = isinstance(image, TiffImageFile) and 16 in image.tag_v2.get(BITSPERSAMPLE, ())
+    if not (is_deep_png or is_deep_tiff):
+        return None
+    assert isinstance(image, ImageFile) and image.fp
+    image.fp.seek(0)
+    values = cv2.imdecode(np.frombuffer(image.fp.read(), np.uint8), cv2.IMREAD_UNCHANGED)
+    if values is None:
+        raise ValueError("its pixels cannot be decoded")
+    return turn_pixels(values[..., :3] if values.ndim == 3 else values, orientation(image))
+
+
 def to_rgb(image: Image.Image) -> Image.Image:
-    """Any decoded photo as 8-bit RGB. Alpha is dropped, and 16-bit values keep their high byte."""
+    """Return any decoded photo as 8-bit RGB. Alpha is dropped."""
     if image.mode == "F":
         raise ValueError("it holds floating-point values, not a photo")
     if image.mode.startswith("I"):
-        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+        image = Image.fromarray(to_8_bit(np.asarray(image).clip(0, 65535).astype(np.uint16)))
     image.info.pop("transparency", None)
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def read_image(path: Path, content: bytes | None = None) -> np.ndarray:
-    """The upright photo, uint8 BGR (height, width, 3), whatever its suffix, mode and EXIF orientation."""
+    """Return the upright photo as uint8 BGR (height, width, 3), whatever its format, mode and bit depth."""
     with open_image(path, content) as image:
-        return cv2.cvtColor(np.asarray(to_rgb(upright(image))), cv2.COLOR_RGB2BGR)
+        if (values := deep_values(image)) is None:
+            return cv2.cvtColor(np.asarray(to_rgb(upright(image))), cv2.COLOR_RGB2BGR)
+    return to_8_bit(values) if values.ndim == 3 else cv2.cvtColor(to_8_bit(values), cv2.COLOR_GRAY2BGR)
 
 
 def write_image(path: Path, bgr: np.ndarray) -> None:
     """Write atomically, in the format that the suffix names."""
-    if not is_image(path):
+    if path.suffix.lower() not in _WRITTEN_SUFFIXES:
         raise InputError(f"{path}: unknown image format. End the name with .jpg or .png.")
     encoded, content = cv2.imencode(path.suffix, bgr)
     if not encoded:

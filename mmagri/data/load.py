@@ -1,7 +1,7 @@
 """From a folder in any supported format to a checked `LabelledSet`."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
@@ -9,14 +9,18 @@ from pathlib import Path
 
 from mmagri.data import checks
 from mmagri.data.classes import ClassMap
-from mmagri.data.folder import Entry, Folder, split_named
-from mmagri.data.formats import coco, labelme, masks, voc, yolo
+from mmagri.data.folder import PAIRING_FIX, Entry, Folder
+from mmagri.data.formats import coco, labelme, masks, unsupported, voc, yolo
 from mmagri.data.images import in_threads, is_image
+from mmagri.data.layout import Layout
+from mmagri.data.photos import split_named, unread_message
 from mmagri.data.problems import brief, in_order
 from mmagri.data.samples import LabelledSet, Sample
 from mmagri.errors import InputError
 
-_READERS = {"coco": coco, "labelme": labelme, "yolo": yolo, "voc": voc, "masks": masks}
+# A reader has `label_files(folder)` and `entries(folder)`. The first that finds files is used, and labelme
+# files are read on top of it.
+_READERS = {"coco": coco, "yolo": yolo, "voc": voc, "masks": masks}
 _SPLIT_ORDER = {"train": 0, "val": 1, "test": 2}
 _AS_WRITTEN = ClassMap()
 
@@ -28,15 +32,18 @@ def load_data(
     need_masks: bool = False,
     known_classes: Sequence[str] | None = None,
     splits: Sequence[str] | None = None,
+    layout: Layout | None = None,
 ) -> LabelledSet:
     """Read and check a data folder. Raises one InputError with all errors; the rest is in `.problems`.
 
     `known_classes` are a trained model's: they fix the order and spelling, and any other class is an error.
     `splits` reads only those, of which at least one must exist. A folder without splits is `train`.
+    `layout` names the folders of the photos and of the labels, where their names do not tell.
     """
-    return refuse_errors(
-        inspect_data(root, class_map, need_masks=need_masks, known_classes=known_classes, splits=splits)
+    data = inspect_data(
+        root, class_map, need_masks=need_masks, known_classes=known_classes, splits=splits, layout=layout
     )
+    return refuse_errors(data)
 
 
 def refuse_errors(data: LabelledSet) -> LabelledSet:
@@ -52,16 +59,16 @@ def inspect_data(
     need_masks: bool = False,
     known_classes: Sequence[str] | None = None,
     splits: Sequence[str] | None = None,
+    layout: Layout | None = None,
 ) -> LabelledSet:
     """As `load_data`, but errors are only recorded, beside whatever could be read."""
-    folder, format_name, found = _read_labels(root, need_masks, splits)
+    folder, format_name, found = read_labels(root, need_masks, splits, layout)
     problems = folder.problems
     found, classes = checks.settle_classes(found, folder, class_map, known_classes)
     found = checks.settle_conditions(found)
     samples = [sample for members in found.values() for sample in members]
     if not (samples and classes) and not any(problem.level == "error" for problem in problems):
-        cause = "no labelled object is left" if samples else "no label file matches a photo"
-        problems.error("no-labels", root, f"{cause}. Name the folder that holds both, and check any --drop.")
+        problems.error("no-labels", root, _why_empty(folder, format_name, samples))
 
     if known_classes is None:
         checks.check_classes_are_trained(found, problems)
@@ -74,49 +81,116 @@ def inspect_data(
     return LabelledSet(root, classes, found, in_order(problems), format_name, copies, box_classes)
 
 
-def has_only_boxes(root: Path) -> bool:
+def has_only_boxes(root: Path, layout: Layout | None = None) -> bool:
     """Whether the set has labels, and no outline among them. No photo is decoded."""
-    _, _, found = _read_labels(root, need_masks=True, splits=None)
+    _, _, found = read_labels(root, need_masks=True, layout=layout)
     samples = list(chain.from_iterable(found.values()))
     names = {label.name for sample in samples for label in sample.labels if not label.ignore}
     return bool(names) and names == set(checks.find_box_classes(samples))
 
 
-def _read_labels(
-    root: Path, need_masks: bool, splits: Sequence[str] | None
+def read_labels(
+    root: Path, need_masks: bool = False, splits: Sequence[str] | None = None, layout: Layout | None = None
 ) -> tuple[Folder, str | None, checks.Splits]:
+    """Return the folder with its problems, the format's name and the samples, with classes as written.
+
+    No photo is decoded, and nothing is checked that needs the whole set.
+    """
     if not root.is_dir():
         cause = "is a file" if root.exists() else "does not exist"
         raise InputError(f"{root} {cause}. Name the folder that holds the photos and their labels.")
     # Paths in label files are matched in normal form.
-    folder = Folder(root if str(root) == os.path.normpath(root) else root.resolve())
-    format_name = _choose_format(folder, need_masks)
-    found = _read_splits(folder, list(_READERS[format_name].entries(folder)), splits) if format_name else {}
+    folder = Folder(root if str(root) == os.path.normpath(root) else root.resolve(), layout)
+    format_name, entries = _find_entries(folder, need_masks)
+    found = _read_splits(folder, entries, splits)
+    if format_name in (None, "labelme") or not found:
+        unsupported.report(folder, is_error=not found)
+    for path in folder.unread:
+        folder.problems.warn("unread-image", path, unread_message(path))
     return folder, format_name, found
 
 
-def _choose_format(folder: Folder, need_masks: bool) -> str | None:
-    present = {name: files for name, reader in _READERS.items() if (files := reader.label_files(folder))}
-    if not present and folder.json_files("broken"):
-        return "labelme"
-    if not present:
-        folder.problems.error(
-            "no-labels",
-            folder.root,
+def _why_empty(folder: Folder, format_name: str | None, samples: Sequence[Sample]) -> str:
+    if samples:
+        return "no labelled object is left. Label some, and check any --drop."
+    if any(problem.kind == "unfinished" for problem in folder.problems):
+        return "no photo's labels are finished. Finish them in `mmagri label`."
+    if format_name is None:
+        return (
             f"found {len(folder.photos)} photo(s), but no COCO, labelme, YOLO or Pascal VOC files and no "
-            "masks/ folder. Name the folder that holds both the photos and their labels.",
+            f"masks. Name the folder that holds both the photos and their labels, or add --labels."
         )
-        return None
+    reader = _READERS.get(format_name, labelme)
+    examples = " and ".join(map(str, reader.label_files(folder)[:1] + folder.photos[:1]))
+    return (
+        f"no label file matches a photo: see {examples}. {PAIRING_FIX} Their names may then end differently."
+    )
+
+
+def _find_entries(folder: Folder, need_masks: bool) -> tuple[str | None, list[Entry]]:
+    present = {name: files for name, reader in _READERS.items() if (files := reader.label_files(folder))}
+    drawn = list(labelme.entries(folder, is_alone=not present))
+    # Masks that were rendered from labelme files add nothing, and would only be decoded.
+    drawn_photos = {entry.photo for entry in drawn}
+    if drawn and all(drawn_photos.issuperset(folder.photos_paired_with(x)) for x in present.get("masks", ())):
+        present.pop("masks", None)
+    if not present:
+        return ("labelme" if drawn else None), drawn
+
     chosen = next(iter(present))
     if need_masks and chosen == "voc" and "masks" in present:
         chosen = "masks"
-    for name, files in present.items():
-        if name != chosen:
+    passed_over = [(name, files) for name, files in present.items() if name != chosen]
+    for name, files in [*passed_over, ("mask-like", folder.other_masks)]:
+        if files:
             message = (
                 f"the set is read as {chosen}, so {len(files)} {name} file(s) like this one are not read."
             )
-            folder.problems.warn("other-format", files[0], f"{message} Keep one format in a folder.")
-    return chosen
+            folder.problems.warn("other-format", files[0], f"{message} To read those, use --labels.")
+    entries = list(_READERS[chosen].entries(folder))
+    if chosen != "coco":
+        _report_paired_folders(folder, entries)
+    return chosen, _replace_by_labelme(folder, entries, drawn) if drawn else entries
+
+
+def _report_paired_folders(folder: Folder, entries: list[Entry]) -> None:
+    reported = set()
+    for entry in entries:
+        place = folder.place(entry.label_file)
+        if entry.photo and place not in reported and place.names != folder.place(entry.photo).names:
+            reported.add(place)
+            message = f"the files of this folder are paired by name with photos, this one with {entry.photo}."
+            folder.problems.note("paired", entry.label_file, message)
+
+
+def _replace_by_labelme(folder: Folder, entries: list[Entry], drawn: list[Entry]) -> list[Entry]:
+    """A labelme file takes the place of its photo's other labels, in the same split."""
+    splits_by_photo: dict[Path, set[str | None]] = defaultdict(set)
+    splits_by_folder: dict[str, Counter[str | None]] = defaultdict(Counter)
+    for entry in entries:
+        is_stray_photo = entry.label_file == entry.photo and not entry.split  # YOLO's, with no label file
+        if entry.photo and not is_stray_photo:
+            splits_by_photo[entry.photo].add(entry.split)
+            splits_by_folder[folder.place(entry.photo).folder][entry.split] += 1
+
+    drawn_photos = {entry.photo for entry in drawn if entry.photo}
+    merged = [entry for entry in entries if entry.photo not in drawn_photos]
+    for entry in drawn:
+        if entry.photo in splits_by_photo:
+            merged += [replace(entry, split=split) for split in splits_by_photo[entry.photo]]
+        elif (
+            entry.photo and not entry.split and (beside := splits_by_folder[folder.place(entry.photo).folder])
+        ):
+            # A newly labelled photo joins those beside it, and is trained on if any of them is.
+            merged.append(replace(entry, split="train" if beside["train"] else beside.most_common(1)[0][0]))
+        else:
+            merged.append(entry)
+    if replaced := drawn_photos & splits_by_photo.keys():
+        message = (
+            f"{len(replaced)} photo(s) have a labelme file, which is read in place of their other labels."
+        )
+        folder.problems.note("corrected", folder.root, message)
+    return merged
 
 
 def _read_splits(folder: Folder, entries: list[Entry], wanted: Sequence[str] | None) -> checks.Splits:
@@ -125,13 +199,11 @@ def _read_splits(folder: Folder, entries: list[Entry], wanted: Sequence[str] | N
     own_name = split_named(folder.root.resolve().name)
     default = own_name if own_name and not named and wanted and "train" not in wanted else "train"
 
-    def split_of(path: Path, stated: str | None) -> str:
-        """Files outside every split are trained on only if nothing else is."""
-        return stated or ([*folder.place(path), "other"][0] if "train" in named else default)
-
     by_split: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries:
-        by_split[split_of(entry.path, entry.split)].append(entry)
+        # Files outside every split are trained on only if nothing else is.
+        stray = (*folder.place(entry.label_file).names, "other")[0] if "train" in named else default
+        by_split[entry.split or stray].append(entry)
     chosen = [split for split in by_split if wanted is None or split in wanted]
     if wanted and by_split and not chosen:
         message = f"there is no {' or '.join(wanted)} split, only {', '.join(by_split)}. Name one of those."
@@ -146,31 +218,29 @@ def _read_splits(folder: Folder, entries: list[Entry], wanted: Sequence[str] | N
             names.update(sample.name for sample in samples)
         if split not in _SPLIT_ORDER:
             message = f"these labels are outside train, val and test, so they form the split {split!r}."
-            folder.problems.warn(
-                "other-split", by_split[split][0].path, f"{message} Move them to train on them."
-            )
+            example = by_split[split][0].label_file
+            folder.problems.warn("other-split", example, f"{message} Move them to train on them.")
 
-    for photo in folder.photos:
-        was_read = len(chosen) == len(by_split) or folder.split_of(photo) in chosen
-        if splits and was_read and photo not in folder.mentioned:
-            message = (
-                "has no labels, so it is left out. Label it, or give it an empty label if it shows nothing."
-            )
-            folder.problems.warn("unlabelled-image", photo, message)
+    labelled = {entry.photo for entry in entries}
+    for photo in folder.photos if splits else ():
+        if photo not in labelled and (len(chosen) == len(by_split) or folder.split_of(photo) in chosen):
+            fix = "Label it, or give it an empty label file if it shows nothing."
+            folder.problems.warn("unlabelled-image", photo, f"has no labels, so it is left out. {fix}")
     return splits
 
 
 def _read_entries(folder: Folder, entries: list[Entry]) -> list[Sample]:
-    def read(entry: Entry) -> list[Sample]:
-        with folder.problems.reading(entry.path):
-            return list(entry.read())
-        return []
+    def read(entry: Entry) -> Sample | None:
+        with folder.problems.reading(entry.label_file):
+            return entry.read()
+        return None
 
     # Threads only get in each other's way on text files.
-    run = in_threads if all(is_image(entry.path) for entry in entries) else map
+    run = in_threads if is_image(entries[0].label_file) else map
     samples: dict[str, Sample] = {}
-    for sample in chain.from_iterable(run(read, entries)):
+    for sample in filter(None, run(read, entries)):
         if (first := samples.setdefault(sample.name, sample)) is not sample:
-            message = f"{sample.name} is already labelled in {first.label_path}. Keep one of the two."
-            folder.problems.error("labelled-twice", sample.label_path or sample.path, message)
+            message = f"{sample.name} is already labelled in {first.label_path}."
+            fix = "Keep one of the two, or choose with --labels."
+            folder.problems.error("labelled-twice", sample.label_path or sample.path, f"{message} {fix}")
     return [samples[name] for name in sorted(samples)]

@@ -7,6 +7,7 @@ import json
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError
@@ -32,6 +33,14 @@ def _read(path: Path, max_bytes: int) -> bytes:
     if b"<<<<<<< " in content and _CONFLICT.search(content):
         raise InputError(f"{path}: the file holds merge-conflict markers. Resolve the conflict.")
     return content
+
+
+def _read_text(path: Path, save_as: str = "UTF-8") -> str:
+    content = _read(path, limits.MAX_TEXT_FILE_BYTES)
+    with suppress(UnicodeError):
+        if b"\0" not in content:  # UTF-16 without its mark would pass for UTF-8
+            return content.decode("utf-8-sig")
+    raise InputError(f"{path}: the text is not UTF-8. Save it as {save_as}.")
 
 
 def _broken(path: Path, language: str, error: Exception) -> InputError:
@@ -73,10 +82,7 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> list[tuple
 
     The separator is the one with which a row passes `is_header`. Empty if there is none.
     """
-    # Bytes that are not UTF-8 are kept as a file's name keeps them, so notes in any code page do no harm.
-    text = _read(path, limits.MAX_TEXT_FILE_BYTES).decode("utf-8-sig", "surrogateescape")
-    if "\0" in text:
-        raise InputError(f"{path}: this is not CSV in UTF-8. Save the sheet as `CSV UTF-8`.")
+    text = _read_text(path, "CSV UTF-8")
     for separator in ",;\t|":
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
         try:
@@ -89,16 +95,16 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool]) -> list[tuple
     return []
 
 
-def read_lines(path: Path) -> list[tuple[int, str]]:
-    """The stripped lines that are neither blank nor `#` comments, each with its number from 1."""
-    try:
-        text = _read(path, limits.MAX_TEXT_FILE_BYTES).decode("utf-8-sig")
-    except UnicodeError as error:
-        raise _broken(path, "text", error) from error
-    if "\0" in text:
-        raise _broken(path, "text", UnicodeError())
-    lines = enumerate(map(str.strip, text.splitlines()), 1)
-    return [(number, line) for number, line in lines if line and not line.startswith("#")]
+def read_lines(path: Path, comment: str = "#") -> list[tuple[int, str]]:
+    """The stripped lines, numbered from 1, that are not blank and do not start with the pattern `comment`."""
+    is_comment = re.compile(comment).match
+    lines = enumerate(map(str.strip, _read_text(path).splitlines()), 1)
+    return [(number, line) for number, line in lines if line and not is_comment(line)]
+
+
+def read_names(path: Path) -> list[str]:
+    """A list of names. `#1 grade` and `# 1` are names, and `# the classes` is a comment."""
+    return [line for _, line in read_lines(path, comment=r"#+(\s+[^\d\s]|$)")]
 
 
 def embedded_image(labelme_file: Path) -> bytes:

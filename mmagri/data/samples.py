@@ -28,6 +28,8 @@ class Label:
     """Where a lateral leaves its stem, or a stem meets its truss, if the labels state it."""
     truss_box_xyxy: tuple[float, float, float, float] | None = None
     """On a peduncle, the box of the truss that it carries, if the labels link the two."""
+    centre_lines: tuple[np.ndarray, ...] = field(default=(), compare=False, repr=False)
+    """The stretches of a stalk's centre line, each (n, 3) of x, y and width, if the labels state them."""
     polygons: tuple[np.ndarray, ...] = field(default=(), compare=False, repr=False)
     """The outlines, each (n, 2), that `rle` was filled from, if it was and they lie within the photo."""
 

@@ -49,13 +49,24 @@ def mask_label(name: str, rle: Rle) -> Label:
 
 
 def join(pieces: Sequence[Label]) -> Label:
-    """One label for an object in several pieces, all with masks."""
+    """One label for an object in several pieces. It is a box if any piece is."""
     if len(pieces) == 1:
         return pieces[0]
+    if not all(piece.rle for piece in pieces):
+        x1, y1, x2, y2 = zip(*(piece.box_xyxy for piece in pieces), strict=True)
+        return Label(pieces[0].name, (min(x1), min(y1), max(x2), max(y2)))
     joined = mask_label(pieces[0].name, as_text(coco_mask.merge([piece.rle for piece in pieces])))
     if all(piece.polygons for piece in pieces):
         return replace(joined, polygons=tuple(polygon for piece in pieces for polygon in piece.polygons))
     return joined
+
+
+def _crosses_itself(points: np.ndarray) -> bool:
+    """Edges that go there and back do not count: that is how one outline holds several parts, or a hole."""
+    corners = list(map(tuple, points.tolist()))
+    edges = set(zip(corners, corners[1:] + corners[:1], strict=True))
+    one_way = [(start, end) for start, end in edges if (end, start) not in edges]
+    return bool(one_way) and not shapely.multilinestrings(one_way).is_simple
 
 
 @dataclass(frozen=True)
@@ -90,6 +101,15 @@ class Shape:
         x1, y1, x2, y2 = clipped.ravel().tolist()
         return Label(self.name, (x1, y1, x2, y2))
 
+    def turned_box(self, box_xyxy: Sequence[float], degrees: float) -> Label | None:
+        """The upright box round one that is turned about its centre, as CVAT states it."""
+        if degrees % 180 == 0:
+            return self.box(box_xyxy)
+        low, high = as_points(box_xyxy)
+        cos, sin = abs(np.cos(np.radians(degrees))), abs(np.sin(np.radians(degrees)))
+        centre, sides = (low + high) / 2, np.array([[cos, sin], [sin, cos]]) @ (high - low)
+        return self.box(np.round([centre - sides / 2, centre + sides / 2], 6).ravel().tolist())
+
     def mask(self, rle: Rle) -> Label | None:
         if not coco_mask.area(rle):
             self.skip("covers no pixel of the photo")
@@ -108,7 +128,7 @@ class Shape:
         label = self.mask(as_text(coco_mask.frPyObjects([points.ravel().tolist()], height, width)[0]))
         if label is None:
             return None
-        if not outline.is_simple:
+        if not outline.is_simple and _crosses_itself(points):
             self._warn("self-crossing", "crosses itself, and is filled as drawn. Check its outline.")
         return label if self._report_overhang(points) > 0 else replace(label, polygons=(points,))
 

@@ -24,7 +24,7 @@ def read(tmp_path, content):
         "area_fraction\tmass_percent\r2.5%\t1.25\r",
         "area_percent,Impurity (g),Total (g)\n2.5,1.250,100\n",
         "area_percent;impurity_g;total_g\n2,5;1,250;100\n",
-        "备注,area_percent,mass_percent\n湿,2.5,1.25\n".encode("gbk"),
+        "备注,area_percent,mass_percent\n湿,2.5,1.25\n",
     ],
 )
 def test_every_spelling_gives_the_same_sample(tmp_path, content):

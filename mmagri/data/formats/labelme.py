@@ -1,7 +1,7 @@
 """labelme: one JSON file per photo, which may also hold the photo."""
 
 import base64
-from collections import defaultdict
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from mmagri.data.classes import class_key
-from mmagri.data.folder import Entry, Folder
+from mmagri.data.folder import Entry, Folder, MissingPhotoError, portable
+from mmagri.data.formats.labelme_writer import BOX_ONLY, IGNORE, PROPOSED, UNFINISHED
+from mmagri.data.formats.pieces import Piece, assemble
 from mmagri.data.images import open_image
 from mmagri.data.parsing import class_name, number, read_json
-from mmagri.data.problems import Problems
 from mmagri.data.samples import Label, Sample
-from mmagri.data.shapes import Shape, as_points, check_object_count, join
+from mmagri.data.shapes import Shape, as_points, check_object_count
 from mmagri.masks import Mask
 
 _CIRCLE_ANGLES = np.linspace(0, 2 * np.pi, 128, endpoint=False)
@@ -26,77 +27,77 @@ def label_files(folder: Folder) -> list[Path]:
     return folder.json_files("labelme")
 
 
-def entries(folder: Folder) -> Iterator[Entry]:
-    for path in folder.json_files("labelme", "broken"):
-        yield Entry(folder.split_of(path), path, partial(_read, folder, path))
+def entries(folder: Folder, is_alone: bool = True) -> Iterator[Entry]:
+    """A broken JSON file counts as labelme's if it has a photo's name, or if the set has no other format."""
+    broken = [path for path in folder.json_files("broken") if is_alone or folder.photos_paired_with(path)]
+    for path in label_files(folder) + broken:
+        yield folder.entry(path, partial(_photo, folder, path), partial(_read, folder, path))
 
 
-def _read(folder: Folder, path: Path) -> Iterator[Sample]:
-    folder.mentioned.update(folder.photos_paired_with(path))
+def _photo(folder: Folder, path: Path) -> Path:
+    """The photo of the same name wins over a stated name, since files get renamed in pairs."""
+    paired = folder.photos_paired_with(path)
+    is_near = bool(paired) and folder.place(paired[0]).names == folder.place(path).names
+    if len(paired) == 1 and (is_near or folder.layout.images):
+        return paired[0]
     content = read_json(path)
     stated = content.get("imagePath") or path.stem
-    photo = folder.own_photo(path, stated)
-    if photo is None:
-        photo = path if content.get("imageData") else folder.find_photo(path, stated, folder.split_of(path))
-    if photo is None:
-        folder.report_missing(path, stated)
-        return
+    if is_near:
+        return folder.own_photo(path, stated)
+    if content.get("imageData") and Path(os.path.normpath(path.parent / portable(stated))) not in paired:
+        return path
+    try:
+        return folder.find_photo(path, stated, folder.split_of(path))
+    except MissingPhotoError:
+        return folder.own_photo(path, stated)
+
+
+def _is_set(record: dict[str, Any], flag: str) -> bool:
+    return (record.get("flags") or {}).get(flag) is True
+
+
+def _is_unfinished(content: dict[str, Any]) -> bool:
+    """A half-labelled photo would teach that its other objects are background."""
+    if UNFINISHED in (content.get("flags") or {}):
+        return _is_set(content, UNFINISHED)
+    return bool(content["shapes"]) and all(_is_set(drawn, PROPOSED) for drawn in content["shapes"])
+
+
+def _read(folder: Folder, path: Path, photo: Path) -> Sample | None:
+    content = read_json(path)
+    if _is_unfinished(content):
+        message = "is not finished, so it is left out. Finish it in `mmagri label`."
+        folder.problems.warn("unfinished", path, message)
+        return None
     stated_wh = number(content.get("imageWidth") or 0), number(content.get("imageHeight") or 0)
     sample = folder.open_sample(photo, path, stated_wh)
     if sample is None:
-        return
+        return None
 
-    labels = read_shapes(content["shapes"], sample.size_wh, path, folder.problems)
-    flags = sorted(flag for flag, is_set in (content.get("flags") or {}).items() if is_set is True)
-    yield replace(sample, labels=labels, condition=str(content.get("condition") or "+".join(flags)) or None)
-
-
-def read_shapes(
-    shapes: list[dict[str, Any]], size_wh: tuple[int, int], path: Path, problems: Problems
-) -> tuple[Label, ...]:
-    """Turn the `shapes` of the labelme file at `path` into labels, and record their faults in `problems`.
-
-    Within one `group_id`, the shapes of a class are one object, a point named `junction` is the junction,
-    and a rectangle is the truss that the other objects are linked to.
-    """
-    check_object_count(len(shapes))
-    objects: dict[tuple[Any, str | int], list[Label]] = defaultdict(list)
-    junctions: dict[Any, tuple[float, float]] = {}
-    rectangles: dict[Any, list[Label]] = defaultdict(list)
-    for index, drawn in enumerate(shapes, 1):
-        with problems.reading(path, f"shape {index}"):
-            name, group, kind = class_name(drawn["label"]), drawn.get("group_id"), drawn.get("shape_type")
-            if kind == "point" and class_key(name) == "junction" and group is not None:
-                [[x, y]] = as_points(drawn["points"]).tolist()
-                junctions[group] = x, y
-            elif piece := read_shape(drawn, Shape(name, size_wh, path, f"shape {index}", problems)):
-                piece = replace(piece, ignore=(drawn.get("flags") or {}).get("iscrowd") is True)
-                objects[group, index if group is None else class_key(name)].append(piece)
-                if kind == "rectangle" and group is not None:
-                    rectangles[group].append(piece)
-
-    labels = []
-    for (group, _), pieces in objects.items():
-        label = replace(join(pieces), ignore=any(piece.ignore for piece in pieces))
-        boxes = rectangles[group]
-        is_linked = len(boxes) == 1 and class_key(boxes[0].name) != class_key(label.name)
-        if is_linked:
-            label = replace(label, truss_box_xyxy=boxes[0].box_xyxy)
-        if is_linked or not boxes:
-            label = replace(label, junction_xy=junctions.get(group))
-        labels.append(replace(label, name="", ignore=True) if label.name == "__ignore__" else label)
-    return tuple(labels)
+    check_object_count(len(content["shapes"]))
+    pieces = []
+    for index, drawn in enumerate(content["shapes"], 1):
+        with folder.problems.reading(path, f"shape {index}"):
+            shape = Shape(class_name(drawn["label"]), sample.size_wh, path, f"shape {index}", folder.problems)
+            if not _is_set(drawn, PROPOSED) and (label := read_shape(drawn, shape)):
+                group = drawn.get("group_id")
+                key = index if group is None else (class_key(shape.name), group)
+                pieces.append(Piece.read(drawn, replace(label, ignore=_is_set(drawn, IGNORE)), key))
+    flags = sorted(flag for flag in content.get("flags") or () if _is_set(content, flag))
+    condition = str(content.get("condition") or "+".join(flags)) or None
+    return replace(sample, labels=assemble(pieces, sample, folder.problems), condition=condition)
 
 
 def read_shape(drawn: dict[str, Any], shape: Shape) -> Label | None:
+    """Return the label of one of a file's `shapes`, or None, with a warning, if it has no area."""
     kind = drawn.get("shape_type") or "polygon"
     points = as_points(drawn["points"])
     if kind in ("polygon", "oriented_rectangle", "rotation"):
         return shape.polygon(points)
     if kind == "rectangle" and len(points) >= 2:
         box = shape.box([*points.min(axis=0), *points.max(axis=0)])
-        if box is None:
-            return None
+        if box is None or _is_set(drawn, BOX_ONLY):
+            return box
         x1, y1, x2, y2 = box.box_xyxy
         filled = shape.polygon([x1, y1, x2, y1, x2, y2, x1, y2])
         return replace(filled, box_xyxy=box.box_xyxy) if filled else None

@@ -18,7 +18,7 @@ from mmagri.data.formats.mask_tones import (
     grey,
     nearby,
 )
-from mmagri.data.parsing import read_lines
+from mmagri.data.parsing import read_names, read_table
 from mmagri.data.problems import Problems
 from mmagri.errors import InputError
 
@@ -80,9 +80,13 @@ def _palettes_are_indices(surveys: Collection[Survey]) -> bool:
     return len(colours) == len(pairs) and not black_moved and not has_colour
 
 
-def _read_names(path: Path) -> tuple[dict[Tone, str], list[str]]:
+def read_mask_names(path: Path) -> tuple[dict[Tone, str], list[str]]:
     """The file as names by tone, if every line states one, or else as a plain list."""
-    lines = [line for _, line in read_lines(path)]
+    if path.suffix == ".csv":  # Roboflow's, below the header `Pixel Value, Class`
+        rows = read_table(path, lambda cells: len(cells) > 1 and cells[0].isdigit())
+        lines = [" ".join(cells[:2]) for _, cells in rows]
+    else:
+        lines = read_names(path)
     stated = {}
     for line in lines:
         match = next(filter(None, (pattern.fullmatch(line.expandtabs(1)) for pattern in _STATED)), None)
@@ -157,7 +161,7 @@ def make_legend(
     surveys: dict[Path, Survey], names_file: Path | None, root: Path, problems: Problems
 ) -> Legend:
     """One reading for the whole set, since a single mask seldom shows every class."""
-    stated, listed = _read_names(names_file) if names_file else ({}, [])
+    stated, listed = read_mask_names(names_file) if names_file else ({}, [])
     by_index = _palettes_are_indices(surveys.values()) and all(len(set(tone)) == 1 for tone in stated)
     per_file = {path: tones_of(survey, by_index) for path, survey in surveys.items()}
     tolerance = JPEG_TOLERANCE if any(survey.is_jpeg for survey in surveys.values()) else TOLERANCE

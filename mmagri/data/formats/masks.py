@@ -1,6 +1,5 @@
 """Image and mask folders: one picture of class values per photo. Each connected piece is an instance."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial, reduce
@@ -9,8 +8,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mmagri.data.folder import Entry, Folder, only_photo
-from mmagri.data.formats.mask_legend import IGNORE, Legend, make_legend, tones_of
+from mmagri.data.folder import NAMES_FILES, Entry, Folder
+from mmagri.data.formats.mask_legend import IGNORE, Legend, make_legend, read_mask_names, tones_of
 from mmagri.data.formats.mask_tones import (
     BLACK,
     DARK,
@@ -26,9 +25,10 @@ from mmagri.data.images import in_threads
 from mmagri.data.rle import piece_rle
 from mmagri.data.samples import Label, Sample
 from mmagri.data.shapes import check_object_count, mask_label
+from mmagri.errors import InputError
 from mmagri.masks import Mask
 
-_MASK_ENDING = re.compile(r"[-_.](mask|label|gt|seg)$", re.IGNORECASE)
+_NAMES_FILES = (*NAMES_FILES, "_classes.csv")
 _JPEG_SPECK_PX = 8
 _STRAY_SHARE = 0.01
 
@@ -37,13 +37,8 @@ def label_files(folder: Folder) -> list[Path]:
     return folder.masks
 
 
-def _photos(folder: Folder, mask: Path) -> list[Path]:
-    return folder.photos_paired_with(mask) or folder.photos_paired_with(mask, _MASK_ENDING.sub("", mask.stem))
-
-
 def entries(folder: Folder) -> Iterator[Entry]:
     def examine(path: Path) -> Survey | None:
-        folder.mentioned.update(_photos(folder, path))
         with folder.problems.reading(path):
             return survey(path)
         return None
@@ -55,23 +50,24 @@ def entries(folder: Folder) -> Iterator[Entry]:
     }
     if not surveys:
         return
-    names_file = folder.names_file(folder.masks[0].parent)
+    mask_folders = dict.fromkeys(path.parent for path in surveys)
+    names_files = [folder.names_file(path, _NAMES_FILES) for path in mask_folders]
+    names_file = next(filter(None, names_files), None)
     with folder.problems.reading(names_file or folder.root):
+        for other in filter(None, names_files):
+            if names_file and read_mask_names(other) != read_mask_names(names_file):
+                raise InputError(f"{other} names the mask values differently. Export all the masks together.")
         legend = make_legend(surveys, names_file, folder.root, folder.problems)
-        for path in surveys:
-            split = folder.split_of([*_photos(folder, path), path][0])
-            yield Entry(split, path, partial(_read, folder, path, surveys[path], legend))
+        for path, found in surveys.items():
+            read = partial(_read, folder, path, found, legend)
+            yield folder.entry(path, partial(folder.own_photo, path), read)
 
 
-def _read(folder: Folder, path: Path, found: Survey, legend: Legend) -> Iterator[Sample]:
-    photo = only_photo(_photos(folder, path))
-    if photo is None:
-        folder.report_missing(path, path.stem)
-        return
+def _read(folder: Folder, path: Path, found: Survey, legend: Legend, photo: Path) -> Sample | None:
     image, _ = read_mask(path)
     sample = folder.open_sample(photo, path, image.size)
     if sample is None:
-        return
+        return None
 
     own = tones_of(found, legend.by_index)
     if found.exact:
@@ -101,7 +97,7 @@ def _read(folder: Folder, path: Path, found: Survey, legend: Legend) -> Iterator
             labels.append(
                 replace(mask_label(name, piece_rle(Mask.crop(pixels), sample.size_wh)), ignore=True)
             )
-    yield replace(sample, labels=tuple(labels))
+    return replace(sample, labels=tuple(labels))
 
 
 def _pieces(pixels: np.ndarray, min_area: int) -> Iterator[Mask]:

@@ -15,7 +15,7 @@ from mmagri.errors import InputError
 
 def label_files(folder: Folder) -> list[Path]:
     paths = folder.with_suffix(".xml")
-    is_voc = any(
+    is_voc = folder.layout.labels or any(
         folder.photos_paired_with(path) or path.parent.name.lower() == "annotations" for path in paths
     )
     return paths if is_voc else []
@@ -23,28 +23,47 @@ def label_files(folder: Folder) -> list[Path]:
 
 def entries(folder: Folder) -> Iterator[Entry]:
     for path in label_files(folder):
-        yield Entry(folder.split_of(path), path, partial(_read, folder, path))
+        yield folder.entry(path, partial(_photo, folder, path), partial(_read, folder, path))
 
 
 def _text(element: Element, *tags: str) -> str:
     return element.findtext("/".join(f"{{*}}{tag}" for tag in tags), "").strip()
 
 
-def _read(folder: Folder, path: Path) -> Iterator[Sample]:
-    folder.mentioned.update(folder.photos_paired_with(path))
+def _photo(folder: Folder, path: Path) -> Path:
+    """The photo of the same name wins over a stated name, since files get renamed in pairs."""
+    if len(paired := folder.photos_paired_with(path)) == 1:
+        return paired[0]
     annotation = read_xml(path)
-    if annotation.tag.rpartition("}")[2] != "annotation":
-        folder.problems.warn("other-format", path, "not a Pascal VOC <annotation>, so it is not read.")
-        return
+    if not _is_voc(annotation):
+        return path  # `_read` says so
     stated = _text(annotation, "filename") or path.stem
-    photo = folder.own_photo(path, stated) or folder.find_photo(path, stated, folder.split_of(path))
-    if photo is None:
-        folder.report_missing(path, stated)
-        return
+    return (
+        folder.own_photo(path, stated) if paired else folder.find_photo(path, stated, folder.split_of(path))
+    )
+
+
+def _is_voc(root: Element) -> bool:
+    return root.tag.rpartition("}")[2] == "annotation"
+
+
+def _rotation(element: Element) -> float:
+    """CVAT writes a turned box unturned, with its angle among the attributes."""
+    for attribute in element.iterfind("{*}attributes/{*}attribute"):
+        if _text(attribute, "name") == "rotation":
+            return number(_text(attribute, "value") or 0)
+    return 0
+
+
+def _read(folder: Folder, path: Path, photo: Path) -> Sample | None:
+    annotation = read_xml(path)
+    if not _is_voc(annotation):
+        folder.problems.warn("other-format", path, "not a Pascal VOC <annotation>, so it is not read.")
+        return None
     width, height = (number(_text(annotation, "size", side) or 0) for side in ("width", "height"))
     sample = folder.open_sample(photo, path, (width, height))
     if sample is None:
-        return
+        return None
 
     objects = annotation.findall("{*}object")
     check_object_count(len(objects))
@@ -56,8 +75,8 @@ def _read(folder: Folder, path: Path) -> Iterator[Sample]:
             sides = [_text(element, "bndbox", side) for side in ("xmin", "ymin", "xmax", "ymax")]
             if not all(sides):
                 raise InputError("its <bndbox> needs xmin, ymin, xmax and ymax. Draw it again.")
-            if label := shape.box([number(side) for side in sides]):
+            if label := shape.turned_box([number(side) for side in sides], _rotation(element)):
                 labels.append(
                     replace(label, ignore=_text(element, "difficult").lower() in ("1", "1.0", "true"))
                 )
-    yield replace(sample, labels=tuple(labels))
+    return replace(sample, labels=tuple(labels))

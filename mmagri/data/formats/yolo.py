@@ -1,6 +1,9 @@
 """YOLO: one text file per photo, with a class id and a box or a polygon, as fractions, on each line."""
 
-from collections.abc import Iterator
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from itertools import product
@@ -9,97 +12,152 @@ from typing import Any
 
 import numpy as np
 
-from mmagri.data.folder import NAMES_FILES, Entry, Folder, only_photo, portable, split_named
-from mmagri.data.parsing import class_name, number, read_lines, read_yaml
+from mmagri.data.folder import NAMES_FILES, Entry, Folder, portable
+from mmagri.data.formats.yolo_pose import keypoint_shape
+from mmagri.data.parsing import class_name, number, read_lines, read_names, read_yaml
+from mmagri.data.photos import split_named
 from mmagri.data.samples import Label, Sample
 from mmagri.data.shapes import Shape, check_object_count
 from mmagri.errors import InputError
 
-_LARGEST_FRACTION = 2.0
-"""A shape may reach past the border, but a value above this is in pixels."""
+_PIXELS_FROM = 2.0
+"""A shape may reach past the border, but a value this high is not a fraction."""
+_ROW = re.compile(r"\d+(\.0*)?(\s+[-+.\deE]+){4,}")
 
 
 def label_files(folder: Folder) -> list[Path]:
-    return [
-        path
-        for path in folder.with_suffix(".txt")
-        if folder.photos_paired_with(path)
-        or ("labels" in path.relative_to(folder.root).parts and path.name not in NAMES_FILES)
-    ]
+    """Text files in `labels/` or beside their photos, and elsewhere if they hold YOLO's rows."""
+    by_folder: dict[str, list[Path]] = {}
+    for path in folder.with_suffix(".txt"):
+        if path.name not in NAMES_FILES:
+            by_folder.setdefault(folder.place(path).folder, []).append(path)
+    found = []
+    for paths in by_folder.values():
+        paired = [path for path in paths if folder.photos_paired_with(path)]
+        in_labels = "labels" in map(str.lower, paths[0].parts[len(folder.root.parts) : -1])
+        if in_labels or (paths[0].parent in folder.layout.labels and not paired):
+            found += [path for path in paths if folder.photos_paired_with(path) or not split_named(path.stem)]
+        elif paired and (_is_beside_its_photo(folder, paired[0]) or _hold_rows(paired)):
+            found += paired
+    return found
+
+
+def _is_beside_its_photo(folder: Folder, path: Path) -> bool:
+    return folder.place(folder.photos_paired_with(path)[0]).names == folder.place(path).names
+
+
+def _hold_rows(paths: Sequence[Path]) -> bool:
+    with suppress(InputError):
+        first_lines = next(filter(None, map(read_lines, paths)), None)
+        return first_lines is None or bool(_ROW.fullmatch(first_lines[0][1]))
+    return False
 
 
 def entries(folder: Folder) -> Iterator[Entry]:
+    paths = label_files(folder)
     settings_file, settings = _settings(folder)
     stated_splits: dict[Path, str] = {}
     stated_names = None
     with folder.problems.reading(settings_file):
-        if "kpt_shape" in settings:
-            raise InputError("these are pose labels, which mmagri does not read. Export boxes or polygons.")
-        stated_names = _stated_names(settings) if settings else None
+        stated_names = _stated_names(settings_file, settings) if "names" in settings else None
         if settings_file.is_relative_to(folder.root):
             stated_splits = _stated_splits(folder, settings_file, settings)
+    is_pose = "kpt_shape" in settings
+    if is_pose:
+        folder.problems.note(
+            "pose", settings_file, "these are pose labels, of which only the boxes are read."
+        )
+    elif settings.get("task") not in ("segment", "obb") and (found := keypoint_shape(paths)):
+        path, shape = found
+        message = (
+            f"these look like pose labels: a box and {shape[0]} keypoint(s). Add `kpt_shape: {shape}` to a "
+            "data.yaml to read the boxes, or `task: segment` if they are polygons."
+        )
+        folder.problems.error("bad-label", path, message)
+        is_pose = True
 
     @cache
     def names_near(label_folder: Path) -> dict[int, str] | None:
         names = stated_names
         if names is None and (path := folder.names_file(label_folder)):
-            names = {index: name for index, (_, name) in enumerate(read_lines(path))} or None
+            names = dict(enumerate(read_names(path))) or None
         if names is None:
             message = "no data.yaml or classes.txt names the classes, so they are class_0, class_1 and so on."
             folder.problems.warn("unnamed-classes", label_folder, f"{message} Add one, or use --rename.")
         folder.declared_classes.update((names or {}).values())
         return names
 
-    def split_of(photo: Path) -> str | None:
-        stated = (stated_splits[path] for path in (photo, *photo.parents) if path in stated_splits)
-        return next(stated, None) or folder.split_of(photo)
+    def stated_split(photo: Path) -> str | None:
+        places = (photo, *photo.parents) if stated_splits else ()
+        return next(filter(None, map(stated_splits.get, places)), None)
 
-    def read(path: Path) -> Iterator[Sample]:
-        folder.mentioned.update(folder.photos_paired_with(path))
-        if (photo := only_photo(folder.photos_paired_with(path))) is None:
-            folder.report_missing(path, path.stem)
-        elif sample := folder.open_sample(photo, path):
-            yield replace(sample, labels=_labels(folder, path, sample.size_wh, names_near(path.parent)))
+    def read(path: Path, photo: Path) -> Sample | None:
+        if sample := folder.open_sample(photo, path):
+            names = names_near(path.parent)
+            return replace(sample, labels=_labels(folder, path, sample.size_wh, names, is_pose))
+        return None
 
-    labelled = set()
-    for path in label_files(folder):
-        photos = folder.photos_paired_with(path)
-        labelled.update(photos)
-        yield Entry(split_of(photos[0] if photos else path), path, partial(read, path))
-    # Pictures elsewhere, such as plots of a training run, are not background photos.
-    photo_folders = {photo.parent for photo in labelled}
-    for photo in folder.photos:
-        if photo not in labelled and photo.parent in photo_folders:
-            yield Entry(split_of(photo), photo, partial(_background, folder, photo))
+    for path in paths:
+        entry = folder.entry(path, partial(folder.own_photo, path), partial(read, path))
+        yield replace(entry, split=stated_split(entry.photo or path) or entry.split)
+    for photo, is_empty in _photos_without_a_file(folder, paths):
+        read_photo = partial(_background if is_empty else _leave_out, folder, photo)
+        yield Entry(stated_split(photo) or folder.split_of(photo), photo, photo, read_photo)
 
 
-def _background(folder: Folder, photo: Path) -> Iterator[Sample]:
+def _photos_without_a_file(folder: Folder, paths: Sequence[Path]) -> Iterator[tuple[Path, bool]]:
+    """Each with whether it shows nothing. A few in a folder do; many mean that labelling is unfinished."""
+    labelled = {photo for path in paths for photo in folder.photos_paired_with(path)}
+    missing = [photo for photo in folder.photos if photo not in labelled]
+    labelled_counts, missing_counts = (
+        Counter(map(folder.place, labelled)),
+        Counter(map(folder.place, missing)),
+    )
+    for photo in missing:
+        # Pictures in a folder with no labels, such as plots of a training run, are not of the set.
+        if with_file := labelled_counts[folder.place(photo)]:
+            yield photo, missing_counts[folder.place(photo)] <= max(with_file / 3, min(with_file, 3))
+
+
+def _background(folder: Folder, photo: Path) -> Sample | None:
     message = "has no label file, which in YOLO means no objects. Add an empty .txt file to confirm that."
     folder.problems.warn("unlabelled-image", photo, message)
-    if sample := folder.open_sample(photo, None):
-        yield sample
+    return folder.open_sample(photo, None)
+
+
+def _leave_out(folder: Folder, photo: Path) -> None:
+    message = "has no label file, like many beside it, so it is left out."
+    fix = "Label it, or add an empty .txt file if it shows nothing."
+    folder.problems.warn("unlabelled-image", photo, f"{message} {fix}")
 
 
 def _settings(folder: Folder) -> tuple[Path, dict[str, Any]]:
-    """The nearest YAML file that names classes, `data.yaml` before others."""
+    """The nearest YAML file that describes the set, `data.yaml` before others."""
     outside = [path for above in folder.above(folder.root)[1:] for path in sorted(above.glob("[!.]*.y*ml"))]
-    inside = sorted(
-        folder.with_suffix(".yaml", ".yml"), key=lambda path: (len(path.parts), path.stem != "data")
-    )
-    for path in inside + sorted(outside, key=lambda path: path.stem != "data"):
+    named = folder.with_suffix(".yaml") + folder.with_suffix(".yml")
+    inside = {path for path in folder.files if path.name.lower().endswith((".yaml", ".yml"))}.union(named)
+    nearest = sorted(inside, key=lambda path: (path not in named, len(path.parts), path.stem != "data", path))
+    for path in nearest + sorted(outside, key=lambda path: path.stem != "data"):
         with folder.problems.reading(path):
             settings = read_yaml(path)
-            if isinstance(settings, dict) and "names" in settings:
+            keys = {"names", "kpt_shape", "task"} if path.stem == "data" else {"names"}
+            if isinstance(settings, dict) and keys & settings.keys():
                 return path, settings
     return folder.root, {}
 
 
-def _stated_names(settings: dict[str, Any]) -> dict[int, str]:
+def _stated_names(path: Path, settings: dict[str, Any]) -> dict[int, str]:
     names = settings["names"]
     if not isinstance(names, list | dict):
         raise InputError("`names` is neither a list nor a map. Write it as names: [stem, leaf].")
     pairs = names.items() if isinstance(names, dict) else enumerate(names)
-    return {int(number(index)): class_name(name) for index, name in pairs}
+    found = {int(number(index)): class_name(name) for index, name in pairs}
+    # YAML would read `grade #1` and `grade #2` as `grade` twice, each with a comment.
+    for _, line in read_lines(path):
+        before, _, after = line.partition(" #")
+        if after[:1].isdigit() and sum(before.rstrip().endswith(name) for name in found.values()) > 1:
+            raise InputError(f"YAML takes the `#` in {line!r} for a comment. Put the name in quotes.")
+    return found
 
 
 def _locate(base: Path, stated: str) -> Path | None:
@@ -119,7 +177,7 @@ def _stated_splits(folder: Folder, path: Path, settings: dict[str, Any]) -> dict
             found = _locate(base, stated) or _locate(path.parent, stated)
             listed = [found]
             if found and found.is_file():
-                listed = [_locate(found.parent, line) for _, line in read_lines(found)]
+                listed = [_locate(found.parent, line) for line in read_names(found)]
             if any([splits.setdefault(place, split) != split for place in listed if place]):
                 message = f"`{key}` repeats photos of another split, and they are used only there."
                 folder.problems.warn("leak", path, f"{message} Give each split its own photos.")
@@ -127,7 +185,7 @@ def _stated_splits(folder: Folder, path: Path, settings: dict[str, Any]) -> dict
 
 
 def _labels(
-    folder: Folder, path: Path, size_wh: tuple[int, int], names: dict[int, str] | None
+    folder: Folder, path: Path, size_wh: tuple[int, int], names: dict[int, str] | None, is_pose: bool
 ) -> tuple[Label, ...]:
     lines = read_lines(path)
     check_object_count(len(lines))
@@ -136,6 +194,7 @@ def _labels(
         where = f"line {line_number}"
         with folder.problems.reading(path, where):
             class_id, *values = map(number, line.split())
+            values = values[:4] if is_pose else values
             if class_id < 0 or class_id % 1 or (names is not None and class_id not in names):
                 known = f"one of the {len(names)} named classes" if names else "a whole number from 0"
                 raise InputError(f"the class id {class_id:g} is not {known}. Correct it, or add its name.")
@@ -144,7 +203,7 @@ def _labels(
                     f"{len(values)} numbers follow the class, but a box has 4 and a polygon has x, y pairs. "
                     "Remove any confidence column."
                 )
-            if max(map(abs, values), default=0) > _LARGEST_FRACTION:
+            if max(map(abs, values), default=0) >= _PIXELS_FROM:
                 raise InputError(
                     "the coordinates are in pixels. Divide them by the photo's width and height."
                 )

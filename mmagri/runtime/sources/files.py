@@ -1,14 +1,16 @@
 """The frames of a photo, a folder or a video, in order."""
 
 import re
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
 
 from mmagri.data.capture import Capture, read_capture
-from mmagri.data.depth import CHANNEL_FOLDERS, find_channel, read_beside
-from mmagri.data.images import PHOTO_FOLDER, fold_name, list_images, read_image
+from mmagri.data.depth import find_channel, read_beside
+from mmagri.data.images import list_images, read_image
+from mmagri.data.photos import find_pictures, unread_message
 from mmagri.errors import InputError
 from mmagri.runtime.sources.base import Rig, Source, SourceFrame
 
@@ -17,9 +19,6 @@ VIDEO_SUFFIXES = frozenset(
 )
 # Added to the whole name, so that a.jpg and a.png do not share a picture and no photo is replaced.
 PICTURE_SUFFIX = ".result.jpg"
-_CHANNEL_FOLDER = re.compile(
-    rf"(.+[-_ ])?({'|'.join(x for names in CHANNEL_FOLDERS.values() for x in names)})"
-)
 _FAILED_READS = 50
 """So many in a row are the end of a video."""
 
@@ -103,30 +102,20 @@ class Video(Source):
 def find_photos(source: Path) -> dict[str, Path]:
     """The photos in `source` by their names below it, 2.jpg before 10.jpg.
 
-    Depth, infrared and an earlier run's pictures are left out.
+    Masks, depth, infrared and an earlier run's pictures are left out.
     """
     if source.is_file():
         return {source.name: source}
     if not source.is_dir():
         raise InputError(f"{source} does not exist. Name an image or a folder of images.")
-    names = [path.relative_to(source) for path in list_images(source) if not path.stem.endswith(".result")]
-    left_out = {folder for folder in {name.parent for name in names} if _is_channel_folder(source, folder)}
-    photos = [name for name in names if name.parent not in left_out]
-    if not photos:
-        raise InputError(f"{source} holds no images{' but depth or infrared' if names else ''}.")
+    pictures = find_pictures(source)
+    for path in pictures.unread:
+        warnings.warn(f"{path} {unread_message(path)}", stacklevel=2)
+    if not pictures.photos:
+        others = " but depth, infrared or masks" if list_images(source) else ""
+        raise InputError(f"{source} holds no images{others}.")
+    photos = [path.relative_to(source) for path in pictures.photos]
     return {name.as_posix(): source / name for name in sorted(photos, key=_natural_key)}
-
-
-def _is_channel_folder(source: Path, folder: Path) -> bool:
-    """In `depth/`; or in `train_depth/` beside `train_images/`, as `find_channel` allows."""
-    for above in (folder, *folder.parents):
-        if named := _CHANNEL_FOLDER.fullmatch(fold_name(above.name)):
-            twin = re.compile(rf"{re.escape(named[1] or '')}({PHOTO_FOLDER.pattern})")
-            if not named[1] or any(
-                twin.fullmatch(fold_name(x.name)) for x in (source / above.parent).iterdir()
-            ):
-                return True
-    return False
 
 
 def _natural_key(path: Path) -> list[list[str | int]]:

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+import shapely
 from pycocotools import mask as coco_mask
+from shapely import affinity
 
 from mmagri.data import load_data
 from mmagri.errors import InputError
@@ -121,3 +123,19 @@ def test_boxes_are_a_fault_only_in_a_class_that_has_outlines(write, found):
     assert (data.box_classes, data.problems) == (("leaf",), ())
     write.coco(annotations=[*mixed, {"bbox": [1, 1, 5, 5]}])
     assert "1 label(s) are boxes only" in found(load_data(write.root), "box-only")[0]
+
+
+@pytest.mark.parametrize(("extra", "is_crowd"), [({"attributes": {"occluded": False}}, False), ({}, True)])
+def test_cvat_brush_masks_are_objects(write, extra, is_crowd):
+    brush = {"segmentation": {"size": [60, 80], "counts": [100, 10, 4690]}, "iscrowd": 1}
+    write.coco(annotations=[brush | extra])
+    (label,) = load_data(write.root).splits["train"][0].labels
+    assert (label.ignore, label.mask().area) == (is_crowd, 10)
+
+
+@pytest.mark.parametrize("degrees", [0, 30, 90, 135.5, 180, 300])
+def test_a_turned_cvat_box_is_enclosed(write, degrees):
+    attributes = {"occluded": False, "rotation": degrees}
+    write.coco(annotations=[{"bbox": [20, 24, 40, 12], "segmentation": [], "attributes": attributes}])
+    (label,) = load_data(write.root).splits["train"][0].labels
+    assert label.box_xyxy == pytest.approx(affinity.rotate(shapely.box(20, 24, 60, 36), degrees).bounds)

@@ -113,14 +113,30 @@ def test_a_faulty_shape_is_reported_then_skipped_or_clipped(write, found, kind, 
     assert [label.box_xyxy for label in data.splits["train"][0].labels[1:]] == ([box] if box else [])
 
 
-def test_a_group_holds_a_link_and_a_junction_and_a_flag_marks_a_crowd(write):
+def test_flags_and_extra_keys(write):
+    rectangle = {"label": "truss", "shape_type": "rectangle", "points": [[30.5, 20], [50, 40]]}
     peduncle, truss, crowd = labels(
         write,
-        {"group_id": 3},
-        {"group_id": 3, "label": "truss", "shape_type": "rectangle", "points": [[30.5, 20], [50, 40]]},
-        {"group_id": 3, "label": "junction", "shape_type": "point", "points": [[9, 13]]},
-        {"flags": {"iscrowd": True}},
+        {"truss_id": 7, "junction": [9, 13], "centre_lines": [[[14, 12, 12], [14, 54, 11]]]},
+        rectangle | {"id": 7, "flags": {"box-only": True}},
+        {"flags": {"ignore": True}},
     )
     assert (peduncle.truss_box_xyxy, peduncle.junction_xy) == ((30.5, 20, 50, 40), (9, 13))
-    assert (truss.truss_box_xyxy, truss.junction_xy) == (None, None)
+    assert peduncle.centre_lines[0].tolist() == [[14, 12, 12], [14, 54, 11]]
+    assert (truss.rle, truss.truss_box_xyxy) == (None, None)
     assert (crowd.name, crowd.ignore, peduncle.ignore) == ("stem", True, False)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_background_shapes_erase_what_was_drawn_before_them(write, seed):
+    rng = np.random.default_rng(seed)
+    shapes, painted = [], []
+    for name in [*rng.choice(["leaf", "_background_"], 6).tolist(), "stem"]:
+        x, y = rng.integers(0, 30, 2).tolist()
+        width, height = rng.integers(3, 30, 2).tolist()
+        shapes.append({"label": name, "points": write.outline((x, y, x + width, y + height))})
+        pixels = np.zeros((60, 80), bool)
+        pixels[y : y + height, x : x + width] = True
+        painted = [one & ~pixels for one in painted] if name == "_background_" else [*painted, pixels]
+    found = [label.mask().to_full((80, 60)).tolist() for label in labels(write, *shapes)]
+    assert found == [pixels.tolist() for pixels in painted if pixels.any()]

@@ -147,3 +147,14 @@ def test_indices_saved_as_jpeg_are_refused(write):
     write.mask(write.indices(), "a.jpg")
     with pytest.raises(InputError, match="Export the masks as PNG"):
         load_data(write.root)
+
+
+def test_roboflow_names_its_values_in_each_split(write, boxes_of):
+    for split in ("train", "valid"):
+        write.photo(f"{split}/a_jpg.rf.1f.jpg")
+        write.photo(f"{split}/a_jpg.rf.1f_mask.png", write.indices((2, 1)))
+        write.text(f"{split}/_classes.csv", "Pixel Value, Class\n0, background\n1, stem\n2, leaf")
+    assert boxes_of(load_data(write.root).splits["val"][0]) == write.boxes
+    write.text("valid/_classes.csv", "Pixel Value, Class\n0, background\n1, leaf\n2, stem")
+    with pytest.raises(InputError, match="names the mask values differently"):
+        load_data(write.root)

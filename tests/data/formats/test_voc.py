@@ -27,3 +27,9 @@ def test_entities_are_not_expanded(write):
     write.text("Annotations/a.xml", f'<!DOCTYPE annotation [<!ENTITY name "stem">]>{text}')
     with pytest.raises(InputError, match=r"a\.xml: XML entities"):
         load_data(write.root)
+
+
+def test_a_turned_cvat_box_is_enclosed(write, boxes_of):
+    turned = "<attributes><attribute><name>rotation</name><value>90.0</value></attribute></attributes>"
+    write.voc(boxes={"truss": (20, 24, 60, 36)}, extra=turned)
+    assert boxes_of(load_data(write.root).splits["train"][0]) == {"truss": (34, 10, 46, 50)}

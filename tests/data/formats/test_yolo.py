@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from mmagri.data import load_data
@@ -82,3 +83,80 @@ def test_a_fault_names_the_file_and_cause(write, line, cause):
     write.text("data.yaml", NAMES)
     with pytest.raises(InputError, match=f"a.txt: .*{cause}"):
         load_data(write.root, need_masks=True)
+
+
+def row(points, class_id=0):
+    return " ".join(map(str, [class_id, *np.ravel(points).round(6)]))
+
+
+@pytest.mark.parametrize(("photos", "labelled", "kept"), [(12, 2, 2), (12, 8, 8), (12, 9, 12), (16, 12, 16)])
+def test_many_photos_without_a_file_are_left_out(write, found, photos, labelled, kept):
+    for index in range(photos):
+        (write.yolo if index < labelled else write.photo)(f"images/{index}.jpg")
+    data = load_data(write.root)
+    assert (len(data.splits["train"]), len(found(data, "unlabelled-image"))) == (kept, photos - labelled)
+
+
+@pytest.mark.parametrize("name", ["#1 grade", "# 1", "#ripe"])
+def test_a_class_name_may_start_with_a_hash(write, boxes_of, name):
+    write.yolo()
+    write.text("classes.txt", f"# our classes\n{name}\nstem\npole")
+    assert list(boxes_of(load_data(write.root).splits["train"][0])) == [name, "stem"]
+
+
+def test_names_that_yaml_would_cut_to_one_are_refused(write):
+    write.yolo()
+    write.text("data.yaml", "names:\n  0: grade #1\n  1: grade #2")
+    with pytest.raises(InputError, match="Put the name in quotes"):
+        load_data(write.root)
+
+
+@pytest.mark.parametrize("folders", [("obj_train_data", "obj_Validation_data"), ("may", "june")])
+def test_lists_tell_apart_frames_of_the_same_name(write, found, folders):
+    for folder, listing, count in zip(folders, ("train.txt", "Validation.txt"), (3, 2), strict=True):
+        for index in range(count):
+            write.yolo(f"{folder}/frame_{index}.jpg")
+        write.text(listing, "\n".join(f"data/{folder}/frame_{index}.jpg" for index in range(count)))
+    data = load_data(write.root)
+    assert [sample.name for sample in data.splits["val"]] == [f"{folders[1]}/frame_{i}.jpg" for i in (0, 1)]
+    assert (len(data.splits["train"]), found(data, "leak")) == (3, [])
+
+
+@pytest.mark.parametrize(
+    ("second", "area"),
+    [([[50, 40], [70, 40], [70, 50], [50, 50]], 600), ([[25, 25], [25, 15], [15, 15], [15, 25]], 300)],
+)
+def test_a_line_there_and_back_joins_parts_or_makes_a_hole(write, found, second, area):
+    first = [[30, 30], [10, 30], [10, 10], [30, 10]]
+    write.yolo(text=row(np.array([*first, first[0], *second, second[0]]) / (80, 60)))
+    data = load_data(write.root)
+    assert (data.splits["train"][0].labels[0].mask().area, found(data, "self-crossing")) == (area, [])
+
+
+@pytest.mark.parametrize("shape", [[1, 2], [2, 2], [3, 2], [1, 3], [2, 3], [5, 3]])
+def test_pose_rows_are_never_read_as_polygons(write, shape):
+    rng = np.random.default_rng(0)
+    boxes = np.c_[rng.uniform(0.25, 0.75, (8, 2)), rng.uniform(0.1, 0.5, (8, 2))]
+    rows = []
+    for box in boxes:
+        keypoints = np.c_[box[:2] + box[2:] * rng.uniform(-0.5, 0.5, (shape[0], 2)), np.full(shape[0], 2)]
+        rows.append(row([*box, *keypoints[:, : shape[1]].ravel()]))
+    write.yolo(text="\n".join(rows))
+    with pytest.raises(InputError, match=rf"a.txt: these look like pose labels.*\[{shape[0]}, {shape[1]}\]"):
+        load_data(write.root)
+    write.text("data.yaml", f"kpt_shape: {shape}")
+    found = [label.box_xyxy for label in load_data(write.root).splits["train"][0].labels]
+    corners = np.c_[boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, :2] + boxes[:, 2:] / 2] * (80, 60, 80, 60)
+    assert np.allclose(found, corners, atol=0.001)
+
+
+@pytest.mark.parametrize("corners", [3, 4, 5, 8])
+@pytest.mark.parametrize("radius", [0.05, 0.15, 0.3])
+def test_polygons_of_one_length_are_not_taken_for_pose_rows(write, corners, radius):
+    rng = np.random.default_rng(0)
+    rows = []
+    for centre in rng.uniform(radius, 1 - radius, (10, 2)):
+        angles = np.linspace(0, 2 * np.pi, corners, endpoint=False) + rng.uniform(0, 6)
+        rows.append(row(centre + radius * np.c_[np.cos(angles), np.sin(angles)]))
+    write.yolo(text="\n".join(rows))
+    assert all(label.rle for label in load_data(write.root).splits["train"][0].labels)
