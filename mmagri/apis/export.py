@@ -12,6 +12,7 @@ from mmagri.apis.load import ModelChoice
 from mmagri.card import FORMAT_VERSION
 from mmagri.console import say
 from mmagri.data.convert import refuse_inside
+from mmagri.data.layout import Layout
 from mmagri.deploy.compare import HALF_TOLERANCE, TOLERANCE, Disagreement, Frames, OutputTally, compare
 from mmagri.deploy.configs import read_deploy_config
 from mmagri.deploy.export import export_onnx, without_thresholds
@@ -89,6 +90,7 @@ def export_bundle(
     photos: Path | None = None,
     int8_data: Path | None = None,
     deploy_config: Config | None = None,
+    layout: Layout | None = None,
 ) -> dict[str, Any]:
     """Write the bundle if it agrees with the checkpoint on `choice.backend`, and return the comparison.
 
@@ -102,7 +104,7 @@ def export_bundle(
     with atomic_folder(out) as folder:
         models = replace(choice, backend=Backend(threads=choice.backend.threads)).open()
         original = predictor_of(models)
-        data = None if int8_data is None else Int8Data.read(int8_data, original)
+        data = None if int8_data is None else Int8Data.read(int8_data, original, layout)
         export = _Export(deploy_config or read_deploy_config(), choice.backend, _frames(original, photos))
         places = [folder, folder / STEM_FOLDER][: len(models)]
         # The stem model first, since the outer card holds its checksum.

@@ -11,6 +11,7 @@ from mmagri.console import say, track
 from mmagri.data import load_data
 from mmagri.data.classes import ClassMap
 from mmagri.data.convert import refuse_inside
+from mmagri.data.layout import Layout
 from mmagri.data.photos import split_named
 from mmagri.data.problems import brief
 from mmagri.data.samples import LabelledSet, Sample
@@ -69,6 +70,7 @@ def evaluate(
     out: Path,
     class_map: ClassMap | None = None,
     options: Mapping[str, Any] | None = None,
+    layout: Layout | None = None,
 ) -> Evaluation:
     """Score a model at its stored threshold. With a config, its hooks and evaluator do the scoring."""
     refuse_inside(out, data)
@@ -78,7 +80,7 @@ def evaluate(
             raise InputError("--cfg-options needs --config, and goes with neither --stem nor --settings.")
         predictor = choice.load()
         card = predictor.card
-        split, samples = choose_split(data, split, card, class_map or ClassMap())
+        split, samples = choose_split(data, split, card, class_map or ClassMap(), layout)
         predictions = predict_samples(predictor, samples)
         metrics = predictor.job.evaluate(samples, predictions)
     else:
@@ -87,7 +89,7 @@ def evaluate(
 
         set_up_torch(model, choice.backend)
         checkpoint = read_checkpoint(model)
-        split, samples = choose_split(data, split, checkpoint.card, class_map or ClassMap())
+        split, samples = choose_split(data, split, checkpoint.card, class_map or ClassMap(), layout)
         card, predictions, metrics = test_with_config(
             choice.config, options or {}, checkpoint, model, samples, out
         )
@@ -105,11 +107,18 @@ def show_problems(data: LabelledSet) -> None:
         say(line)
 
 
-def choose_split(root: Path, split: str | None, card: ModelCard, extra: ClassMap) -> tuple[str, list[Sample]]:
+def choose_split(
+    root: Path, split: str | None, card: ModelCard, extra: ClassMap, layout: Layout | None = None
+) -> tuple[str, list[Sample]]:
     class_map = ClassMap((*card.renames, *extra.renames), (*card.drops, *extra.drops), card.unused)
     wanted = [split] if split and not card.held_out else None
     data = load_data(
-        root, class_map, need_masks=card.output != "boxes", known_classes=card.classes, splits=wanted
+        root,
+        class_map,
+        need_masks=card.output != "boxes",
+        known_classes=card.classes,
+        splits=wanted,
+        layout=layout,
     )
     show_problems(data)
     splits, held_out = data.splits, set(card.held_out)

@@ -18,6 +18,7 @@ from mmagri.apis.test import Evaluation, predict_samples, show_problems
 from mmagri.card import ModelCard
 from mmagri.console import say
 from mmagri.data.classes import ClassMap, class_key
+from mmagri.data.layout import Layout
 from mmagri.data.load import inspect_data, refuse_errors
 from mmagri.data.samples import LabelledSet
 from mmagri.data.split import ensure_val
@@ -63,6 +64,7 @@ class TrainingRequest:
     resume: bool | Path = False
     """True continues from the work folder's `last.pth`."""
     class_map: ClassMap = field(default_factory=ClassMap)
+    layout: Layout | None = None
     roles: Sequence[str] = ()
     """Each as `CLASS=ROLE`."""
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -75,7 +77,7 @@ class TrainingRequest:
 
 def train_model(request: TrainingRequest) -> Evaluation | None:
     """Write `best.pth`, `metrics.json` and `report.html`. The first process returns the best's figures."""
-    config = read_config(config_for_labels(request.config, request.data))
+    config = read_config(config_for_labels(request.config, request.data, request.layout))
     # Once now, since options may change the model or the data; and again, to have the last word.
     override(config, request.options)
     with joined(config, request.launcher), ExitStack() as held:
@@ -198,7 +200,7 @@ def load_for_job(
 ) -> tuple[LabelledSet, ClassMap, dict[str, str]]:
     """The data in the classes that the job's model learns, the mapping that gives them, and their roles."""
     class_map = request.class_map
-    data = inspect_data(root, class_map, need_masks=need_masks)
+    data = inspect_data(root, class_map, need_masks=need_masks, layout=request.layout)
     try:
         roles = job.assign_roles(data.classes, _parse_roles(request.roles, data.classes))
     except InputError:
@@ -208,7 +210,7 @@ def load_for_job(
         say(f"This model does not learn: {', '.join(unused)}.")
         class_map = replace(class_map, unused=tuple(unused))
         roles = {name: role for name, role in roles.items() if name not in unused}
-        data = inspect_data(root, class_map, need_masks=need_masks)
+        data = inspect_data(root, class_map, need_masks=need_masks, layout=request.layout)
     refuse_errors(data)
     show_problems(data)
     if not any(not label.ignore for sample in data.splits.get("train", ()) for label in sample.labels):

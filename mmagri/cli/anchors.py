@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from mmagri.cli.data import Drop, Rename
+from mmagri.cli.data import Drop, Images, Labels, Rename
 
 DEFAULT_CONFIG = "mmagri::picking/dc-yolov4_cspd53-dw_1000e_truss.py"
 
@@ -29,15 +29,24 @@ def anchors(
     seed: Annotated[int, typer.Option(min=0, help="Of the clustering's starts.")] = 0,
     rename: Rename = None,
     drop: Drop = None,
+    images: Images = None,
+    labels: Labels = None,
     role: Annotated[list[str] | None, typer.Option(metavar="CLASS=ROLE", help="As in train.")] = None,
 ) -> None:
     """Cluster the training boxes into anchors; write a config that has them, and a plot."""
     from mmagri.apis.anchors import CONFIG_FILE, PLOT_FILE, compare_anchors
     from mmagri.apis.train import TrainingRequest
     from mmagri.data.classes import ClassMap
+    from mmagri.data.layout import Layout
     from mmagri.geometry.anchors import RECALL_IOU
 
-    request = TrainingRequest(config, data, class_map=ClassMap.parse(rename, drop), roles=role or ())
+    request = TrainingRequest(
+        config,
+        data,
+        class_map=ClassMap.parse(rename, drop),
+        roles=role or (),
+        layout=Layout.parse(images, labels),
+    )
     found = compare_anchors(request, out, distance.value, seed)
     print(f"{len(found.box_sizes_wh)} training boxes, at the size that the model sees them.")
     print(f"{'anchors':26}{'mean best IoU':>15}{f'recall at {RECALL_IOU}':>15}")

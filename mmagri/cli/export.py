@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from mmagri.cli.data import Images, Labels
 from mmagri.cli.options import (
     BackendName,
     Model,
@@ -37,6 +38,8 @@ def export(
     config: TrustedConfig = None,
     int8: Int8 = False,
     data: Int8Data = None,
+    images: Images = None,
+    labels: Labels = None,
     backend: Annotated[
         str,
         typer.Option(metavar="NAME", help="What to compare and score on: cpu, openvino, cuda or tensorrt."),
@@ -48,8 +51,9 @@ def export(
     choice = choose_model(checkpoint, stem, settings, config, backend, threads)
 
     from mmagri.apis.export import export_bundle
+    from mmagri.data.layout import Layout
 
-    _summarise(export_bundle(choice, out, compare_on, data), out)
+    _summarise(export_bundle(choice, out, compare_on, data, layout=Layout.parse(images, labels)), out)
 
 
 def deploy(
@@ -66,6 +70,8 @@ def deploy(
     settings: SettingsFiles = None,
     int8: Int8 = False,
     data: Int8Data = None,
+    images: Images = None,
+    labels: Labels = None,
 ) -> None:
     """Turn a checkpoint into an ONNX bundle, and compare the two on the deploy config's back end."""
     _check_int8(int8, data)
@@ -73,12 +79,13 @@ def deploy(
         raise InputError(f"--device {device}: use cpu or cuda. CUDA_VISIBLE_DEVICES chooses among GPUs.")
 
     from mmagri.apis.export import export_bundle
+    from mmagri.data.layout import Layout
     from mmagri.deploy.configs import backend_of, read_deploy_config
 
     config = read_deploy_config(deploy_cfg)
     backend = "cuda" if device != "cpu" and backend_of(config) == "cpu" else backend_of(config)
     choice = choose_model(checkpoint, stem, settings, model_cfg, backend)
-    _summarise(export_bundle(choice, work_dir, img, data, config), work_dir)
+    _summarise(export_bundle(choice, work_dir, img, data, config, Layout.parse(images, labels)), work_dir)
 
 
 def _check_int8(int8: bool, data: Path | None) -> None:

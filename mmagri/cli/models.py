@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mmagri.cli.data import DepthScale, Drop, Rename
+from mmagri.cli.data import DepthScale, Drop, Images, Labels, Rename
 from mmagri.cli.options import (
     BackendName,
     CfgOptions,
@@ -40,6 +40,8 @@ def train(
     resume_from: Annotated[Path | None, typer.Option(hidden=True)] = None,
     rename: Rename = None,
     drop: Drop = None,
+    images: Images = None,
+    labels: Labels = None,
     role: Annotated[
         list[str] | None,
         typer.Option(metavar="CLASS=ROLE", help="A class's part in the job: trunk=main_stem."),
@@ -66,6 +68,7 @@ def train(
 
     from mmagri.apis.train import TrainingRequest, train_model
     from mmagri.data.classes import ClassMap
+    from mmagri.data.layout import Layout
 
     inputs = {"channels": channels, "depth_scale": depth_scale}
     request = TrainingRequest(
@@ -75,6 +78,7 @@ def train(
         minutes=minutes,
         resume=resume_from or resume,
         class_map=ClassMap.parse(rename or [], drop or []),
+        layout=Layout.parse(images, labels),
         roles=role or (),
         options=parse_options(cfg_options) | {key: x for key, x in inputs.items() if x is not None},
         amp=amp,
@@ -95,6 +99,8 @@ def test(
     out: Annotated[Path | None, typer.Option(help="By default <model>_test, beside the model.")] = None,
     rename: Rename = None,
     drop: Drop = None,
+    images: Images = None,
+    labels: Labels = None,
     stem: StemModel = None,
     settings: SettingsFiles = None,
     config: TrustedConfig = None,
@@ -105,13 +111,15 @@ def test(
     """Score a model on labelled photos; write metrics.json and report.html."""
     from mmagri.apis.test import evaluate
     from mmagri.data.classes import ClassMap
+    from mmagri.data.layout import Layout
 
     if cfg_options and config is None:
         raise InputError("--cfg-options changes a config. Name the model's config with --config.")
     out = out or model.resolve().with_name(f"{model.resolve().stem}_test")
     options = parse_options(cfg_options) if cfg_options else None
     choice = choose_model(model, stem, settings, config, backend, threads)
-    _summarise(evaluate(choice, data, split, out, ClassMap.parse(rename or [], drop or []), options), out)
+    class_map, layout = ClassMap.parse(rename, drop), Layout.parse(images, labels)
+    _summarise(evaluate(choice, data, split, out, class_map, options, layout), out)
 
 
 def test_config(
@@ -124,6 +132,8 @@ def test_config(
     ] = None,
     rename: Rename = None,
     drop: Drop = None,
+    images: Images = None,
+    labels: Labels = None,
     cfg_options: CfgOptions = None,
     launcher: Launcher = "none",
 ) -> None:
@@ -138,7 +148,18 @@ def test_config(
         data = data_root(settings)
     if work_dir is not None and (work_dir / LAST_FILE).exists():
         work_dir /= "test"  # the training's own report stays
-    test(checkpoint, data, split, work_dir, rename, drop, config=config, cfg_options=cfg_options)
+    test(
+        checkpoint,
+        data,
+        split,
+        work_dir,
+        rename,
+        drop,
+        images,
+        labels,
+        config=config,
+        cfg_options=cfg_options,
+    )
 
 
 def _summarise(evaluation: "Evaluation", out: Path) -> None:

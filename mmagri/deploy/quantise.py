@@ -11,6 +11,7 @@ import numpy as np
 
 from mmagri.apis.test import choose_split, predict_samples
 from mmagri.data.classes import ClassMap
+from mmagri.data.layout import Layout
 from mmagri.data.samples import Sample
 from mmagri.deploy.compare import Recorder
 from mmagri.deploy.export import quiet
@@ -35,9 +36,11 @@ class Int8Data:
     val: Sequence[Sample]
 
     @classmethod
-    def read(cls, root: Path, model: Predictor) -> "Int8Data":
+    def read(cls, root: Path, model: Predictor, layout: Layout | None = None) -> "Int8Data":
         try:
-            val, train = (choose_split(root, name, model.card, ClassMap())[1] for name in ("val", "train"))
+            val, train = (
+                choose_split(root, name, model.card, ClassMap(), layout)[1] for name in ("val", "train")
+            )
         except InputError as error:
             raise InputError(f"--int8 needs the model's data, with its train and val. {error}") from error
         return cls(evenly(train, CALIBRATION_PHOTOS), val)

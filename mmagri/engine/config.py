@@ -12,6 +12,7 @@ from mmengine.registry import MODELS, OPTIMIZERS
 
 from mmagri.card import CHANNELS, Preparation
 from mmagri.console import say
+from mmagri.data.layout import Layout
 from mmagri.data.load import has_only_boxes
 from mmagri.errors import InputError
 from mmagri.jobs import JOBS, job_class
@@ -37,10 +38,10 @@ def find_config(name: str | Path) -> Path:
     return path
 
 
-def config_for_labels(name: str, data: Path | None) -> str:
+def config_for_labels(name: str, data: Path | None, layout: Layout | None = None) -> str:
     """`name`, or the box form of a job that has one, where the labels are boxes."""
     box_config = JOBS[name].box_config if name in JOBS else None
-    if box_config is None or data is None or not has_only_boxes(data):
+    if box_config is None or data is None or not has_only_boxes(data, layout):
         return name
     say("The labels are boxes, so the model's box form is trained.")
     return f"mmagri::{box_config}"
