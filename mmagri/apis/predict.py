@@ -3,19 +3,25 @@
 import math
 import signal
 import threading
+import uuid
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
 from mmagri.data.images import write_image
 from mmagri.errors import InputError
+from mmagri.files import OutputFolder
+from mmagri.geometry.depth_view import UNIT_IN_DOUBT
+from mmagri.jobs.base import Run
 from mmagri.results import Result
 from mmagri.runtime.outputs import JsonLines, VideoFile
 from mmagri.runtime.predictor import Predictor
 from mmagri.runtime.sources import Source, SourceFrame
 from mmagri.runtime.sources.files import PICTURE_SUFFIX
+from mmagri.runtime.stream import FrameProcessor, result_line
 from mmagri.runtime.tracking import Tracker
 
 RESULTS_FILE = "results.jsonl"
@@ -36,7 +42,7 @@ class Outputs:
 
 
 @dataclass
-class Tally:
+class Counts:
     frames: int = 0
     targets: int = 0
     pictures: int = 0
@@ -44,6 +50,16 @@ class Tally:
     """The video and the job's own."""
     signal: int | None = None
     """That ended the run."""
+    unmeasured: Counter[str] = field(default_factory=Counter)
+    """How many frames had each `no_measurement`."""
+    frames_with_unit_in_doubt: int = 0
+
+    def add(self, result: Result) -> None:
+        self.frames += 1
+        self.targets += len(result.targets)
+        self.frames_with_unit_in_doubt += any(target.no_xyz == UNIT_IN_DOUBT for target in result.targets)
+        if result.no_measurement:
+            self.unmeasured[result.no_measurement] += 1
 
 
 def predict_frames(
@@ -52,7 +68,7 @@ def predict_frames(
     outputs: Outputs,
     tracker: Tracker | None = None,
     on_frame: Callable[[], object] = lambda: None,
-) -> Tally:
+) -> Counts:
     """Holds one frame at a time. Ctrl-C or SIGTERM ends the run after that frame, with every file whole."""
     destination = outputs.destination
     folder = destination if isinstance(destination, Path) else None
@@ -60,18 +76,20 @@ def predict_frames(
         if path and source.owns(path):
             raise InputError(f"To write {path} would change the source. Name a place outside it.")
     pictures = _Pictures(folder, source, outputs)
-    tally, run = Tally(), predictor.job.start_run(predictor.card)
+    counts, run = Counts(), predictor.job.start_run(predictor.card)
+    processor = FrameProcessor(predictor, tracker, source.is_stream)
     with ExitStack() as stack:
-        stack.enter_context(_noting_signals(tally))
+        stack.enter_context(_noting_signals(counts))
+        guard = stack.enter_context(_guard(folder, source, run)) if folder else None
         lines = JsonLines(destination / RESULTS_FILE if isinstance(destination, Path) else destination)
         stack.enter_context(closing(lines))
         video = stack.enter_context(closing(VideoFile(outputs.video, source.fps))) if outputs.video else None
         for frame in source:
-            if result := _predict(predictor, tracker, source, frame):
+            if result := _process(processor, source, frame):
                 result = run.add(result)
-                camera = frame.capture.camera
-                pose = {} if camera is None or camera.pose is None else {"pose": camera.pose.tolist()}
-                lines.write(result.to_json() | pose)
+                if guard:
+                    guard.begin()
+                lines.write(result_line(frame, result))
                 picture_path = pictures.next_path(frame)
                 if picture_path or video:
                     picture = result.plot(frame.capture.bgr)
@@ -79,33 +97,31 @@ def predict_frames(
                         write_image(picture_path, picture)
                     if video:
                         video.write(picture)
-                tally.frames += 1
-                tally.targets += len(result.targets)
+                counts.add(result)
             on_frame()
-            if tally.signal or tally.frames == outputs.max_frames:
+            if counts.signal or counts.frames == outputs.max_frames:
                 break
-        if tally.frames:
-            tally.files = ([video.path] if video else []) + (run.write(folder) if folder else [])
-    tally.pictures = pictures.count
-    return tally
+        if counts.frames:
+            counts.files = ([video.path] if video else []) + (run.write(folder) if folder else [])
+    counts.pictures = pictures.count
+    return counts
 
 
-def _predict(
-    predictor: Predictor, tracker: Tracker | None, source: Source, frame: SourceFrame
-) -> Result | None:
+def _guard(folder: Path, source: Source, run: Run) -> OutputFolder:
+    """A recording can be predicted again in place of its old results. A camera's frames never come back."""
+    origin = source.path.resolve() if source.path else uuid.uuid4()
+    patterns = [RESULTS_FILE, f"{PICTURES_FOLDER}/**/*{PICTURE_SUFFIX}", *run.files]
+    return OutputFolder(folder, "predict", patterns, subject=f"{origin}\n{','.join(run.files)}")
+
+
+def _process(processor: FrameProcessor, source: Source, frame: SourceFrame) -> Result | None:
     try:
-        result = predictor.predict(frame.capture)
+        return processor.process(frame)
     except InputError as error:
         if source.is_live:  # its next frame would be no different
             raise
         source.report(f"{frame.source}, frame {frame.index}: {error}")
         return None
-    if frame.no_xyz:
-        result = replace(
-            result, targets=[x if x.xyz else replace(x, no_xyz=frame.no_xyz) for x in result.targets]
-        )
-    result = replace(result, source=frame.source, frame=frame.index, timestamp=frame.timestamp)
-    return tracker.update(result, frame.capture) if tracker else result
 
 
 class _Pictures:
@@ -127,13 +143,13 @@ class _Pictures:
 
 
 @contextmanager
-def _noting_signals(tally: Tally) -> Iterator[None]:
+def _noting_signals(counts: Counts) -> Iterator[None]:
     """The first only asks for a stop. A second interrupts a source that hangs."""
 
     def note(number: int, _frame: object) -> None:
-        if tally.signal:
+        if counts.signal:
             raise KeyboardInterrupt
-        tally.signal = number
+        counts.signal = number
 
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     before = {number: signal.signal(number, note) for number in numbers}

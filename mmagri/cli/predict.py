@@ -20,7 +20,7 @@ from mmagri.cli.options import (
 from mmagri.errors import InputError
 
 if TYPE_CHECKING:
-    from mmagri.apis.predict import Tally
+    from mmagri.apis.predict import Counts
     from mmagri.runtime.sources import Source
 
 STANDARD_OUTPUT = Path("-")
@@ -33,7 +33,10 @@ def _topic(content: str) -> Any:
 def predict(
     model: Model,
     source: Annotated[
-        Path, typer.Argument(help="An image, a folder of images, a video, a ROS bag or a camera's number.")
+        Path,
+        typer.Argument(
+            help="An image, a folder, a video, a ROS bag, a camera's number or realsense[:SERIAL]."
+        ),
     ],
     out: Annotated[Path, typer.Option(help="The folder for the results, or - for standard output.")],
     score_threshold: Annotated[float | None, typer.Option(help="By default the one chosen on val.")] = None,
@@ -59,14 +62,22 @@ def predict(
     ] = None,
     depth_scale: Annotated[
         float | None,
-        typer.Option(help="Metres per unit of depth. By default the model's, or in a bag ROS's."),
+        typer.Option(help="Metres per unit of depth. By default the camera's, else the model's or ROS's."),
     ] = None,
     poses: Annotated[Path | None, typer.Option(help="The camera's poses, as CSV or TUM text.")] = None,
+    hand_eye: Annotated[
+        Path | None, typer.Option(help="From `mmagri register hand-eye`. Poses are then the arm's flange's.")
+    ] = None,
     colour_topic: Annotated[str | None, _topic("colour images")] = None,
     depth_topic: Annotated[str | None, _topic("depth images, or none")] = None,
     ir_topic: Annotated[str | None, _topic("infrared images")] = None,
     info_topic: Annotated[str | None, _topic("camera info, or none")] = None,
     pose_topic: Annotated[str | None, typer.Option(metavar="TOPIC", help="A bag's camera poses.")] = None,
+    pose_frame: Annotated[
+        str | None,
+        typer.Option(metavar="FRAME", help="The tf frame whose poses those are, if it is unclear."),
+    ] = None,
+    tf_topic: Annotated[str | None, _topic("tf, where it holds several robots")] = None,
     robot_frame: Annotated[
         str | None, typer.Option(metavar="FRAME", help="The tf frame of a bag in which to give xyz.")
     ] = None,
@@ -90,8 +101,19 @@ def predict(
             camera=camera,
             registration=registration,
             poses=poses,
+            hand_eye=hand_eye,
             depth_scale=depth_scale,
-            topics=Topics(colour_topic, depth_topic, ir_topic, info_topic, pose_topic, robot_frame, sync_ms),
+            topics=Topics(
+                colour_topic,
+                depth_topic,
+                ir_topic,
+                info_topic,
+                pose_topic,
+                robot_frame,
+                sync_ms,
+                pose_frame,
+                tf_topic,
+            ),
         )
         with frames, progress_bar() as bar:
             if track is None:
@@ -101,25 +123,32 @@ def predict(
                 say(remark)
             frames.on_problem = lambda problem: say(f"Skipped: {problem}")
             task = bar.add_task("Predicting", total=frames.length or None)
-            tally = predict_frames(predictor, frames, outputs, tracker, lambda: bar.advance(task))
-        _summarise(tally, frames, out)
+            counts = predict_frames(predictor, frames, outputs, tracker, lambda: bar.advance(task))
+        _summarise(counts, frames, out)
 
 
-def _summarise(tally: "Tally", frames: "Source", out: Path) -> None:
+def _summarise(counts: "Counts", frames: "Source", out: Path) -> None:
     from mmagri.apis.predict import PICTURES_FOLDER, RESULTS_FILE
+    from mmagri.card import SCALE_FIX
 
-    print(f"{tally.targets} targets in {tally.frames} {'frames' if frames.is_stream else 'photos'}.")
+    print(f"{counts.targets} targets in {counts.frames} {'frames' if frames.is_stream else 'photos'}.")
     for reason, count in frames.lacks.items():
         print(f"No xyz in {count} of them: {reason}.")
-    if tally.frames and out != STANDARD_OUTPUT:
+    if counts.frames_with_unit_in_doubt:
+        print(
+            f"No xyz in {counts.frames_with_unit_in_doubt} of them: the depth's unit is in doubt. {SCALE_FIX}"
+        )
+    for reason, count in counts.unmeasured.items():
+        print(f"No measurement in {count} of them: {reason}.")
+    if counts.frames and out != STANDARD_OUTPUT:
         print(f"Results:  {out / RESULTS_FILE}")
-    if tally.pictures:
-        print(f"Pictures: {out / PICTURES_FOLDER} ({tally.pictures})")
-    for path in tally.files:
+    if counts.pictures:
+        print(f"Pictures: {out / PICTURES_FOLDER} ({counts.pictures})")
+    for path in counts.files:
         print(f"Also:     {path}")
     if frames.problem_count:
         more = f" And {frames.problem_count - 1} more, above." if frames.problem_count > 1 else ""
         raise InputError(f"Not everything could be read. {frames.first_problem}{more}")
-    if tally.signal and not frames.is_live:  # a camera has no other end
+    if counts.signal and not frames.is_live:  # a camera has no other end
         print("Stopped before the end.")
-        raise typer.Exit(128 + tally.signal)
+        raise typer.Exit(128 + counts.signal)

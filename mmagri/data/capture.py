@@ -2,9 +2,11 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from typing_extensions import Self
 
@@ -23,6 +25,11 @@ from mmagri.data.images import read_image
 from mmagri.errors import InputError
 from mmagri.geometry.camera import Camera
 
+BLANK_FRAME = "the frame is blank"
+FROZEN_FRAME = "the frame repeats the one before"
+_BLACK_MEAN, _BLACK_MAX = 8, 24
+"""Grey levels under which a frame holds only the noise of a covered lens or a failed lamp."""
+
 
 @dataclass(frozen=True)
 class Capture:
@@ -35,6 +42,12 @@ class Capture:
     camera: Camera | None = None
     is_unit_in_doubt: bool = False
     """The depth was taken for millimetres, and looks like tenths of one. It then places no target."""
+    is_unit_assumed: bool = False
+    """Nothing stated the depth's unit, so it holds only if the targets that it places bear it out."""
+    timestamp: float | None = None
+    """The capture time in seconds, on a stream."""
+    is_frozen: bool = False
+    """On a stream: the colour repeats that of the frame before."""
 
     def __post_init__(self) -> None:
         bgr = self.bgr
@@ -60,10 +73,33 @@ class Capture:
         camera: Any = None,
         depth_scale: float | None = None,
     ) -> Self:
-        """From arrays as the sensor gives them. `depth_scale` is in metres per unit."""
-        depth_m, in_doubt = (None, False) if depth is None else _checked_metres(depth, depth_scale)
+        """Build one from a sensor's arrays. `depth_scale`, in metres per unit, yields to the camera's own."""
         ir = None if ir is None else as_plane(ir, "ir")
-        return cls(bgr, depth_m, ir, None if camera is None else as_camera(camera), in_doubt)
+        capture = cls(bgr, None, ir, None if camera is None else as_camera(camera))
+        return capture if depth is None else capture.with_depth(depth, depth_scale)
+
+    def with_depth(self, depth: np.ndarray, depth_scale: float | None) -> Self:
+        """Return a copy that has the sensor's `depth`, in metres. Raises InputError if it is absurd."""
+        scale = (self.camera and self.camera.depth_scale) or depth_scale
+        depth_m = depth_to_metres(depth, scale)
+        check_range(depth_m)
+        in_doubt = scale is None and depth.dtype.kind != "f" and warn_if_far(depth_m)
+        return replace(self, depth_m=depth_m, is_unit_in_doubt=in_doubt, is_unit_assumed=scale is None)
+
+    @cached_property
+    def is_blank(self) -> bool:
+        """Whether the frame is of one colour, or black but for noise."""
+        bgr = self.bgr
+        if bgr[::16, ::16].mean() < _BLACK_MEAN:
+            return bool(cv2.blur(bgr, (3, 3)).max() < _BLACK_MAX)  # the blur takes out hot pixels
+        return bool((bgr[0] == bgr[0, 0]).all() and (bgr == bgr[0]).all())
+
+    @property
+    def no_measurement(self) -> str | None:
+        """Why the frame says nothing about the present scene, or None if it does."""
+        if self.is_blank:
+            return BLANK_FRAME
+        return FROZEN_FRAME if self.is_frozen else None
 
     @property
     def size_wh(self) -> tuple[int, int]:
@@ -74,12 +110,6 @@ class Capture:
         x1, y1, x2, y2 = box_xyxy
         depth_m, ir = (None if x is None else x[y1:y2, x1:x2] for x in (self.depth_m, self.ir))
         return Capture(self.bgr[y1:y2, x1:x2], depth_m, ir)
-
-
-def _checked_metres(depth: np.ndarray, scale: float | None) -> tuple[np.ndarray, bool]:
-    depth_m = depth_to_metres(depth, scale)
-    check_range(depth_m)
-    return depth_m, scale is None and depth.dtype.kind != "f" and warn_if_far(depth_m)
 
 
 def read_capture(
@@ -110,8 +140,7 @@ def with_channel(
     """`capture` with the `values` that were read from `path`, which a refusal names."""
     try:
         if channel == "depth":
-            depth_m, in_doubt = _checked_metres(values, depth_scale)
-            return replace(capture, depth_m=depth_m, is_unit_in_doubt=in_doubt)
+            return capture.with_depth(values, depth_scale)
         return replace(capture, ir=as_plane(values, channel))
     except InputError as error:
         raise InputError(f"{path}: {error}") from error

@@ -6,12 +6,15 @@ from typing import Any
 import cv2
 import numpy as np
 
+from mmagri.card import check_depth_scale
 from mmagri.errors import InputError
 
 _MIN_FOCAL_PX = 30
 """Less is in millimetres, or a share of the frame."""
 _MAX_OFF_CENTRE = 0.15
 _UNDISTORTING = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 1e-4)
+# OpenCV 4 takes `criteria` only under the first name, which OpenCV 5 dropped.
+_undistort_points: Any = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,8 @@ class Camera:
     """Of the frames that it was calibrated on."""
     pose: np.ndarray | None = field(default=None, compare=False)
     """(4, 4), from the optical frame to the robot's, as it was when one frame was taken."""
+    depth_scale: float | None = None
+    """Metres per unit of its depth images, if it states that."""
 
     def __post_init__(self) -> None:
         for name in ("fx", "fy", "cx", "cy"):
@@ -41,6 +46,7 @@ class Camera:
             object.__setattr__(self, "size_wh", (int(width), int(height)))
         if self.pose is not None:
             object.__setattr__(self, "pose", _rigid(_numbers("pose", self.pose, (16,)).reshape(4, 4)))
+        check_depth_scale(self.depth_scale)
 
     def check_frame(self, size_wh: tuple[int, int]) -> None:
         """Refuse frames that it was not calibrated on. Another size may be a crop, so nothing is scaled."""
@@ -68,7 +74,8 @@ class Camera:
         pixels = np.asarray(xy, float).reshape(-1, 1, 2)
         if not len(pixels):
             return np.empty((0, 3))
-        plane = cv2.undistortPoints(pixels, self.matrix, np.array(self.distortion), criteria=_UNDISTORTING)
+        distortion = np.array(self.distortion)
+        plane = _undistort_points(pixels, self.matrix, distortion, R=None, P=None, criteria=_UNDISTORTING)
         return np.column_stack([plane.reshape(-1, 2), np.ones(len(pixels))])
 
     def points_to_pixels(self, xyz: np.ndarray) -> np.ndarray:

@@ -91,6 +91,11 @@ class FrameTree:
         else:
             self._links[child] = Trajectory([(seconds, numbers)])
 
+    def remove(self, child: str) -> None:
+        """Forget the link from `child` to its parent, if there is one."""
+        self._parents.pop(child, None)
+        self._links.pop(child, None)
+
     def joins(self, source: str, target: str) -> bool:
         return self._route(source, target) is not None
 
@@ -119,13 +124,14 @@ class FrameTree:
 
     def _route(self, source: str, target: str) -> list[list[Trajectory | Numbers]] | None:
         """The links from each of the two up to their nearest common ancestor."""
-        lines = self._ancestry(source), self._ancestry(target)
+        lines = self.ancestry(source), self.ancestry(target)
         common = next((frame for frame in lines[0] if frame in lines[1]), None)
         if common is None:
             return None
         return [[self._links[frame] for frame in line[: line.index(common)]] for line in lines]
 
-    def _ancestry(self, frame: str) -> list[str]:
+    def ancestry(self, frame: str) -> list[str]:
+        """Return `frame`, its parent, and so on up to the root."""
         line = [frame]
         while line[-1] in self._parents and self._parents[line[-1]] not in line:
             line.append(self._parents[line[-1]])

@@ -6,6 +6,7 @@ target's own jitter is smoothed and a pan adds no lag.
 
 import cmath
 import math
+import time
 from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
@@ -19,10 +20,14 @@ from mmagri.geometry.safe_moves import move_safely
 from mmagri.jobs.placing import Xyz
 from mmagri.masks import Mask
 from mmagri.results import Result, Target
+from mmagri.runtime.frame_clock import FrameClock
 from mmagri.runtime.motion import View, find_motion
 from mmagri.runtime.predictor import Predictor
+from mmagri.runtime.sources.freeze import FreezeCheck
 
 CONFIRM_FRAMES = 3
+LOST_AFTER_FRAMES = 3
+"""After so many missed frames in a row, a target has to be confirmed anew."""
 MEMORY_FRAMES = 15
 ROBOT_MEMORY_FRAMES = 300
 """For a target that was confirmed in the robot's frame, from which the arm may look away."""
@@ -82,6 +87,9 @@ class Tracker:
         self._tracks: list[_Track] = []
         self._ids = count()
         self._size_wh = (0, 0)
+        self._freeze, self._clock = FreezeCheck(), FrameClock()
+        # The times of calls vary with the computer's load, so only a long pause between them is a gap.
+        self._wall_clock = FrameClock(shortest_interval_s=0.5)
 
     def __call__(
         self,
@@ -89,12 +97,22 @@ class Tracker:
         depth: np.ndarray | None = None,
         ir: np.ndarray | None = None,
         camera: Any = None,
+        timestamp: float | None = None,
     ) -> Result:
+        """Predict and track one frame. `timestamp` is its capture time in seconds, and by default is now."""
         capture = Capture.from_raw(bgr, depth, ir, camera, self.model.card.preparation.depth_scale)
-        return self.update(self.model.predict(capture), capture)
+        if timestamp is None:
+            self._lose(self._wall_clock.tick(time.monotonic(), is_measured=True))
+        return self.update(replace(self.model.predict(capture), timestamp=timestamp), capture)
 
     def update(self, result: Result, capture: Capture) -> Result:
-        """The model's `result` for `capture`, steadied."""
+        """Return the model's `result` for `capture`, steadied. The time is that of either, if it has one."""
+        no_measurement = self._freeze.mark(capture).no_measurement
+        seconds = capture.timestamp if result.timestamp is None else result.timestamp
+        self._lose(self._clock.tick(seconds, is_measured=no_measurement is None))
+        if no_measurement:
+            targets = [replace(x, id=self._last_id(x), confirmed=False) for x in result.targets]
+            return replace(result, targets=targets, no_measurement=no_measurement)
         if capture.size_wh != self._size_wh:
             self._tracks, self._size_wh = [], capture.size_wh
         if not self._tracks and not result.targets:
@@ -211,18 +229,30 @@ class Tracker:
             target = replace(target, direction_xyz=(x, y, z))
         return target
 
-    def _forget(self, seen: list[_Track]) -> None:
-        kept, seen_ids = list(seen), {track.id for track in seen}
-        for track in set(self._tracks) - set(seen):
-            track.hits, track.depth_hits = max(track.hits - 1, 0), max(track.depth_hits - 1, 0)
-            track.misses += 1
+    def _last_id(self, target: Target) -> int | None:
+        """The id that a target of a frozen frame had when that frame was new."""
         for track in self._tracks:
+            if track.kind == target.kind and math.dist(track.seen_xy, target.xy) <= track.tolerance_px:
+                return track.id
+        return None
+
+    def _lose(self, frame_count: int) -> None:
+        """Count frames that never came, or that showed nothing, as misses. A short break is let pass."""
+        if frame_count >= LOST_AFTER_FRAMES:
+            self._forget([], frame_count)
+
+    def _forget(self, seen: list[_Track], frame_count: int = 1) -> None:
+        kept, seen_ids = list(seen), {track.id for track in seen}
+        for track in self._tracks:
+            if track in seen:
+                continue
+            track.misses += frame_count
+            track.hits, track.depth_hits = max(track.hits - 1, 0), max(track.depth_hits - 1, 0)
+            if track.misses >= LOST_AFTER_FRAMES:
+                track.hits = track.depth_hits = 0
             is_anchored = track.was_confirmed and track.xyz is not None
             is_replaced = not track.hits and track.id in seen_ids
-            if (
-                0 < track.misses <= (ROBOT_MEMORY_FRAMES if is_anchored else MEMORY_FRAMES)
-                and not is_replaced
-            ):
+            if track.misses <= (ROBOT_MEMORY_FRAMES if is_anchored else MEMORY_FRAMES) and not is_replaced:
                 kept.append(track)
         self._tracks = kept
 

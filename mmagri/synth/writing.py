@@ -5,10 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pycocotools import mask as coco_mask
-
+from mmagri.data.coco_writer import CocoWriter
 from mmagri.data.images import write_image
-from mmagri.data.samples import Label
 from mmagri.errors import InputError
 from mmagri.files import atomic_folder, write_json
 from mmagri.synth import fruit, impurity, picking, pruning, spraying
@@ -56,30 +54,26 @@ def write_scenes(
         raise InputError(f"There are no synthetic scenes for {job!r}. Choose from: {', '.join(JOBS)}.")
     if seed < 0:
         raise InputError(f"The seed is {seed}. Give a whole number of 0 or more.")
-    classes = _GENERATORS[job].CLASSES
-    categories = [{"id": number, "name": name} for number, name in enumerate(classes, start=1)]
     with atomic_folder(out) as folder:
         for split, count in counts.items():
-            images: list[dict[str, Any]] = []
-            annotations: list[dict[str, Any]] = []
+            writer = CocoWriter(_GENERATORS[job].CLASSES, f"Synthetic {job} scenes, seed {seed}")
             for index in range(count):
                 scene = draw_scene(job, scene_seed(seed, split, index), depth=depth or job == "fruit")
-                name = f"{split}_{index:04d}.jpg"
-                write_image(folder / split / name, scene.image)
-                height, width = scene.image.shape[:2]
-                image = {"id": index + 1, "file_name": name, "width": width, "height": height}
-                images.append(image | {"condition": scene.condition})
+                name = f"{split}_{index:04d}"
+                write_image(folder / split / f"{name}.jpg", scene.image)
+                image_id = writer.add_image(
+                    f"{name}.jpg", scene.image.shape[1::-1], condition=scene.condition
+                )
                 if scene.sensed:
-                    _write_sensed(folder, split, f"{split}_{index:04d}.png", scene.sensed)
+                    _write_sensed(folder, split, f"{name}.png", scene.sensed)
                 solids = scene.sensed.solids if scene.sensed else {}
                 for place, label in enumerate(scene.labels):
-                    ids = {"id": len(annotations) + 1, "image_id": index + 1}
-                    annotation = _annotation(label, classes.index(label.name) + 1)
-                    annotations.append(ids | annotation | _truth(solids.get(place)))
+                    writer.add_label(image_id, label, **_truth(solids.get(place)))
                 if on_scene:
                     on_scene()
-            if images:
-                content = {"images": images, "annotations": annotations, "categories": categories}
+            if count:
+                content = writer.content()
+                content["info"]["synthetic"] = True
                 write_json(folder / split / "annotations.json", content)
 
 
@@ -95,15 +89,3 @@ def _truth(solid: Solid | None) -> dict[str, Any]:
     if solid is None or len(solid.axis_xyz) > 1:
         return {}
     return {"centre_xyz": solid.axis_xyz[0].round(5).tolist(), "diameter_m": round(2 * solid.radii_m[0], 5)}
-
-
-def _annotation(label: Label, category_id: int) -> dict[str, Any]:
-    x1, y1, x2, y2 = label.box_xyxy
-    annotation = {
-        "category_id": category_id,
-        "bbox": [x1, y1, x2 - x1, y2 - y1],
-        "area": int(coco_mask.area(label.rle)),
-        "iscrowd": 0,
-        "segmentation": label.rle,
-    }
-    return annotation if label.junction_xy is None else annotation | {"junction": list(label.junction_xy)}

@@ -10,6 +10,7 @@ import pytest
 
 from mmagri.apis import load as loading
 from mmagri.data.registration.calibration import Calibration
+from mmagri.files import OutputFolder
 from mmagri.geometry.camera import Camera
 from mmagri.runtime.sources.base import NO_POSE
 from tests.streams import CAMERA, COLOUR, OPTICAL, PLANT_M, START_S, Ros, painted_model, row_frame, row_pose
@@ -34,9 +35,9 @@ def before_each_frame(monkeypatch, tmp_path):
 
 @pytest.fixture
 def predict(command, tmp_path):
-    def run(source, *options, status=0):
-        assert command("predict", "model", source, "--out", "out", *options) == status
-        path = tmp_path / "out/results.jsonl"
+    def run(source, *options, status=0, out="out"):
+        assert command("predict", "model", source, "--out", out, *options) == status
+        path = tmp_path / out / "results.jsonl"
         return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else None
 
     return run
@@ -84,7 +85,7 @@ def test_a_folder_s_depth_places_targets_and_is_no_photo(predict, tmp_path):
     assert [line["source"] for line in lines] == [f"images/{index}.png" for index in range(3)]
     assert_on_the_upper_lateral(upper_cut(lines[0])["xyz"])
     assert upper_cut(lines[0])["id"] is None
-    assert predict(folder / "images/0.png")[0]["targets"] == lines[0]["targets"]
+    assert predict(folder / "images/0.png", out="one")[0]["targets"] == lines[0]["targets"]
     tracked = [upper_cut(line) for line in predict(folder, "--track")]
     assert [(x["id"], x["confirmed"]) for x in tracked] == [
         (tracked[0]["id"], x) for x in (False, False, True)
@@ -112,9 +113,12 @@ def test_unaligned_depth_needs_its_registration(predict, tmp_path, capsys):
     (tmp_path / "rig.json").write_text(json.dumps(Calibration(CAMERA, depth_camera, np.eye(4)).to_json()))
     (tmp_path / "lens.json").write_text(json.dumps(CAMERA.to_json()))
     for source in (folder, bag):
-        predict(source, "--camera", "lens.json", status=2)
+        out = f"{source.name}-out"
+        predict(source, "--camera", "lens.json", status=2, out=out)
         assert "mmagri register" in capsys.readouterr().err
-        assert_on_the_upper_lateral(upper_cut(predict(source, "--registration", "rig.json")[0])["xyz"])
+        assert_on_the_upper_lateral(
+            upper_cut(predict(source, "--registration", "rig.json", out=out)[0])["xyz"]
+        )
 
 
 def test_a_folder_s_poses_put_xyz_in_the_robot_s_frame_or_nowhere(predict, tmp_path, capsys):
@@ -170,7 +174,7 @@ def test_results_are_written_as_they_come_and_a_signal_leaves_whole_files(
     handler = signal.getsignal(number)
     lines = predict(write_video(tmp_path / "row.avi"), "--video", "out/a.mp4", status=128 + number)
     assert len(lines) == frames_in(tmp_path / "out/a.mp4") == 3
-    assert not list(tmp_path.rglob(".*")) and signal.getsignal(number) == handler
+    assert not list(tmp_path.rglob("*partial*")) and signal.getsignal(number) == handler
 
 
 def test_a_damaged_frame_of_a_video_is_skipped(predict, tmp_path, capsys):
@@ -200,7 +204,6 @@ def test_a_damaged_frame_of_a_video_is_skipped(predict, tmp_path, capsys):
 )
 def test_a_run_that_fails_at_its_start_keeps_the_earlier_results(predict, tmp_path, capsys, arguments, named):
     for name, text in {
-        "out/results.jsonl": '"earlier"\n',
         "broken/a.jpg": "",
         "poses.csv": f"timestamp,{POSE_HEADER}\n0,0,0,0,0,0,0,1",
         "large.json": json.dumps(CAMERA.to_json() | {"size_wh": [640, 480]}),
@@ -210,5 +213,9 @@ def test_a_run_that_fails_at_its_start_keeps_the_earlier_results(predict, tmp_pa
     write_folder(tmp_path / "photos", 1)
     write_video(tmp_path / "row.avi", 1)
     Ros().write(tmp_path, Ros().row_records(1))
+    source = arguments.split()[0]
+    with OutputFolder(tmp_path / "out", "predict", [], subject=f"{tmp_path / source}\n") as folder:
+        folder.begin()
+        (folder.path / "results.jsonl").write_text('"earlier"\n')
     assert predict(*arguments.split(), status=2) == ["earlier"]
     assert named in capsys.readouterr().err

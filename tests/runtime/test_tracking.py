@@ -16,6 +16,12 @@ from mmagri.runtime.predictor import Predictor
 from tests.streams import CAMERA, PLANT_M, painted_model, row_frame, row_pose
 
 GROUND = cv2.resize(np.random.default_rng(0).integers(0, 255, (30, 250, 3), np.uint8), (2000, 240))
+NOISE = np.random.default_rng(1)
+
+
+def exposed(bgr):
+    """With a sensor's noise, without which a still scene is a frozen stream."""
+    return bgr ^ NOISE.integers(0, 2, bgr.shape, np.uint8)
 
 
 @pytest.fixture
@@ -23,7 +29,7 @@ def tracker():
     return Tracker(Predictor(*painted_model()))
 
 
-def show(tracker, left_px, points, depth_m=None, posed=False, label="ripe", dark=False):
+def show(tracker, left_px, points, depth_m=None, posed=False, label="ripe", dark=False, seconds=None):
     """Fruit at `points` of the ground, seen from `left_px` along it."""
     pose = row_pose(left_px) if posed else np.eye(4)
     targets = [Target("fruit", i, (x - left_px, y)) for i, (x, y) in enumerate(points)]
@@ -34,8 +40,8 @@ def show(tracker, left_px, points, depth_m=None, posed=False, label="ripe", dark
         ]
     instances = [Instance(label, 1, (x - 9, y - 9, x + 9, y + 9)) for x, y in (t.xy for t in targets)]
     camera = replace(CAMERA, pose=pose if posed else None)
-    capture = Capture(GROUND[:, left_px : left_px + 320] * np.uint8(not dark), camera=camera)
-    return tracker.update(Result((320, 240), instances, targets), capture).targets
+    capture = Capture(exposed(GROUND[:, left_px : left_px + 320] * np.uint8(not dark)), camera=camera)
+    return tracker.update(Result((320, 240), instances, targets, timestamp=seconds), capture).targets
 
 
 def states(targets):
@@ -107,10 +113,10 @@ def test_a_near_target_whose_own_flow_fails_moves_with_its_neighbours(tracker):
 
 
 def test_a_cut_whose_direction_flips_keeps_its_id_and_is_not_confirmed(tracker):
-    instances, capture, seen = [Instance("lateral", 1, (60, 90, 140, 110))], Capture(GROUND[:, :320]), []
+    instances, seen = [Instance("lateral", 1, (60, 90, 140, 110))], []
     for sign in (1, 1, 1, 1, -1, 1):
         result = Result((320, 240), instances, [Target("cut", 0, (99, 99), (sign, 0))])
-        seen += tracker.update(result, capture).targets
+        seen += tracker.update(result, Capture(exposed(GROUND[:, :320]))).targets
     assert states(seen[3:]) == [(0, True), (0, False), (0, True)]
     assert seen[-1].direction == pytest.approx((1, 0))
 
@@ -119,7 +125,7 @@ def test_a_cut_that_jumps_along_its_lateral_keeps_its_id_and_is_not_confirmed(tr
     lateral = Instance("lateral", 1, (60, 94, 200, 104), Mask(60, 94, np.ones((10, 140), bool)))
     for x in (75, 75, 75, 130):
         result = Result((320, 240), [lateral], [Target("cut", 0, (x, 99), (1, 0))])
-        targets = tracker.update(result, Capture(GROUND[:, :320])).targets
+        targets = tracker.update(result, Capture(exposed(GROUND[:, :320]))).targets
     assert states(targets) == [(0, False)] and targets[0].xy == (130, 99)
 
 

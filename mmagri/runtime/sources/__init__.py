@@ -7,22 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from mmagri.card import Preparation, check_depth_scale
-from mmagri.data.cameras import as_camera
+from mmagri.data.cameras import as_camera, find_camera
 from mmagri.data.depth import CHANNEL_TITLES
-from mmagri.data.images import PHOTO_FOLDER, list_images
+from mmagri.data.images import list_images
 from mmagri.data.poses import PoseFile
-from mmagri.data.registration import load_registration
+from mmagri.data.registration import load_hand_eye, load_registration
 from mmagri.errors import InputError
-from mmagri.runtime.sources.base import Rig, Source, SourceFrame
+from mmagri.runtime.sources.base import Rig, Source, SourceFrame, Topics
 from mmagri.runtime.sources.files import VIDEO_SUFFIXES, Photos, Video, find_photos
 from mmagri.runtime.sources.live import LiveCamera
-from mmagri.runtime.sources.ros_topics import Topics
 
 __all__ = ["Source", "SourceFrame", "Topics", "find_photos", "open_source"]
 
-CAMERA_FILE = "camera.json"
 _BAG_SUFFIXES = (".bag", ".db3", ".mcap")
-_PART_OF_A_SET = re.compile(rf"train|val|valid|test|{PHOTO_FOLDER.pattern}", re.IGNORECASE)
+_REALSENSE = re.compile(r"realsense(:(?P<device>.+))?")
 _AnyPath = str | os.PathLike[str]
 
 
@@ -33,18 +31,21 @@ def open_source(
     camera: Any = None,
     registration: _AnyPath | None = None,
     poses: _AnyPath | None = None,
+    hand_eye: _AnyPath | None = None,
     depth_scale: float | None = None,
     topics: Topics | None = None,
 ) -> Source:
-    """The frames of `source`, with the channels that the model's `preparation` reads. Close it after use.
+    """Open `source`, with the channels that the model's `preparation` reads. Close it after use.
 
-    An int is a camera's number. The keywords are those of `mmagri predict`.
+    An int is a camera's number, and `realsense[:SERIAL]` a RealSense. The keywords are the options of
+    `mmagri predict`. Raises InputError if the source cannot be read as they ask.
     """
     path, topics = Path(str(source)), topics or Topics()
-    is_live = isinstance(source, int)
-    if not is_live and not path.exists():
+    realsense = None if path.exists() else _REALSENSE.fullmatch(str(source))
+    is_device = isinstance(source, int) or realsense is not None
+    if not is_device and not path.exists():
         raise InputError(
-            f"{path} does not exist. Name an image, a folder, a video, a bag or a camera's number."
+            f"{path} does not exist. Name an image, a folder, a video, a bag, a camera's number or realsense."
         )
     check_depth_scale(depth_scale)
     rig = Rig(
@@ -53,25 +54,35 @@ def open_source(
         None if camera is None else as_camera(camera),
         None if registration is None else load_registration(Path(registration)),
         None if poses is None else PoseFile(Path(poses)),
+        None if hand_eye is None else load_hand_eye(hand_eye),
     )
-    if not is_live and _is_bag(path):
-        from mmagri.runtime.sources.bag import Bag
-
-        if rig.poses and (topics.pose or topics.robot_frame or rig.poses.key == "source"):
-            raise InputError(f"{poses}: give a bag's poses once, and by timestamp or frame.")
-        # ROS fixes the units of depth, whatever the model was trained on.
-        return Bag(path, _with_camera(rig, None), topics)
+    if rig.hand_eye and rig.hand_eye.on_arm != (rig.poses is not None or topics.has_poses):
+        need = (
+            "on the arm, so it needs the flange's poses"
+            if rig.hand_eye.on_arm
+            else "fixed, so it takes no poses"
+        )
+        raise InputError(f"{hand_eye}: this camera is {need} (--poses, --pose-topic or --robot-frame).")
+    if not is_device and _is_bag(path):
+        return _open_bag(path, rig, topics)
     if topics != Topics():
         raise InputError(f"{path} is not a ROS bag, so it has no topics or tf. Leave those options out.")
-    if is_live or (path.is_file() and path.suffix.lower() in VIDEO_SUFFIXES):
-        rig = _with_camera(rig, path.parent if rig.poses and not is_live else None)
+    if realsense:
+        from mmagri.runtime.sources.realsense import RealSense
+
+        _check_pose_keys(rig, ())
+        return RealSense(realsense["device"] or "", _with_camera(rig, None))
+    if is_device or (path.is_file() and path.suffix.lower() in VIDEO_SUFFIXES):
+        rig = _with_camera(rig, path.parent if (rig.poses or rig.hand_eye) and not is_device else None)
         _check_colour_only(rig, path)
-        _check_poses(rig, () if is_live else ("timestamp", "frame"))
+        _check_pose_keys(rig, () if is_device else ("timestamp", "frame"))
+        _check_intrinsics(rig)
         return LiveCamera(source, rig) if isinstance(source, int) else Video(path, rig)
     rig = _with_camera(rig, path if path.is_dir() else path.parent)
-    _check_poses(rig, ("source", "frame"))
+    _check_pose_keys(rig, ("source", "frame"))
+    _check_intrinsics(rig)
     stored_scale = getattr(rig.registration, "depth_scale", None) or getattr(preparation, "depth_scale", None)
-    return Photos(path, replace(rig, depth_scale=depth_scale or stored_scale))
+    return Photos(path, replace(rig, depth_scale=rig.depth_scale or stored_scale))
 
 
 def _is_bag(path: Path) -> bool:
@@ -81,15 +92,26 @@ def _is_bag(path: Path) -> bool:
     return has_storage and ((path / "metadata.yaml").is_file() or not list_images(path))
 
 
+def _open_bag(path: Path, rig: Rig, topics: Topics) -> Source:
+    """ROS fixes the units of depth, whatever the model was trained on."""
+    from mmagri.runtime.sources.bag import Bag
+
+    if rig.poses and (topics.has_poses or rig.poses.key == "source"):
+        raise InputError(f"{rig.poses.path}: give a bag's poses once, and by timestamp or frame.")
+    if (topics.pose_frame or topics.tf) and not topics.has_poses:
+        raise InputError("--pose-frame and --tf-topic are for poses. Add --pose-topic or --robot-frame.")
+    return Bag(path, _with_camera(rig, None), topics)
+
+
 def _with_camera(rig: Rig, root: Path | None) -> Rig:
     """The user's camera, or else the file at the data's root, or else the registration's."""
-    if rig.camera is None and root:
-        for folder in (root.resolve(), *root.resolve().parents):
-            if (folder / CAMERA_FILE).exists():
-                return replace(rig, camera=as_camera(folder / CAMERA_FILE))
-            if not _PART_OF_A_SET.fullmatch(folder.name):
-                break
-    return replace(rig, camera=rig.camera or (rig.registration.camera if rig.registration else None))
+    camera = rig.camera or (find_camera(root) if root else None)
+    camera = camera or (rig.registration.camera if rig.registration else None)
+    if camera is None:
+        return rig
+    # The rig holds the one unit that applies, so that an option overrules a file.
+    depth_scale = rig.depth_scale or camera.depth_scale
+    return replace(rig, camera=replace(camera, depth_scale=None), depth_scale=depth_scale)
 
 
 def _check_colour_only(rig: Rig, path: Path) -> None:
@@ -99,7 +121,7 @@ def _check_colour_only(rig: Rig, path: Path) -> None:
         raise InputError(f"{path} gives colour only, and {need}. Use a folder or a bag that has it.")
 
 
-def _check_poses(rig: Rig, keys: tuple[str, ...]) -> None:
+def _check_pose_keys(rig: Rig, keys: tuple[str, ...]) -> None:
     if rig.poses is None:
         return
     if not keys:
@@ -109,5 +131,8 @@ def _check_poses(rig: Rig, keys: tuple[str, ...]) -> None:
             f"{rig.poses.path} lists poses by {rig.poses.key}, which this source lacks. List them by "
             f"{' or '.join(keys)}."
         )
-    if rig.camera is None:
-        raise InputError(f"{rig.poses.path}: poses need intrinsics. Give them with --camera.")
+
+
+def _check_intrinsics(rig: Rig) -> None:
+    if (rig.poses or rig.hand_eye) and rig.camera is None:
+        raise InputError("Poses need intrinsics. Give them with --camera.")

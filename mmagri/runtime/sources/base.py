@@ -11,10 +11,33 @@ from typing_extensions import Self
 
 from mmagri.data.capture import Capture
 from mmagri.data.poses import PoseFile
+from mmagri.data.registration import HandEye
 from mmagri.geometry.camera import Camera
 from mmagri.geometry.registration import Registration, Reprojection
 
 NO_POSE = "the camera's pose at this frame is not known"
+
+
+@dataclass(frozen=True)
+class Topics:
+    """A bag's topics as the user names them. One left out is found, and `none` stands for no topic."""
+
+    colour: str | None = None
+    depth: str | None = None
+    ir: str | None = None
+    info: str | None = None
+    pose: str | None = None
+    robot_frame: str | None = None
+    """The tf frame in which `xyz` is wanted."""
+    sync_ms: float = 20.0
+    """By how much the header times of one frame's images may differ."""
+    pose_frame: str | None = None
+    """The tf frame whose pose is given: that of the topic `pose`, or the flange of a hand-eye calibration."""
+    tf: str | None = None
+
+    @property
+    def has_poses(self) -> bool:
+        return bool(self.pose or self.robot_frame)
 
 
 @dataclass(frozen=True)
@@ -27,6 +50,11 @@ class Rig:
     camera: Camera | None = None
     registration: Registration | None = None
     poses: PoseFile | None = None
+    hand_eye: HandEye | None = None
+
+    def camera_pose(self, given: np.ndarray | None) -> np.ndarray | None:
+        """Return the camera's pose for a `given` one, which with a hand-eye calibration is the flange's."""
+        return self.hand_eye.camera_pose(given) if self.hand_eye else given
 
     def aligner(self) -> Callable[[np.ndarray, np.ndarray | None], tuple[np.ndarray, np.ndarray | None]]:
         """Brings depth in the units of `depth_scale`, and infrared, onto the colour's pixels."""
@@ -61,6 +89,8 @@ class Source(ABC):
     is_stream = True
     """Whether its frames are known to follow each other."""
     is_live = False
+    path: Path | None = None
+    """What it reads, unless that is a device."""
 
     def __init__(self, rig: Rig) -> None:
         self.rig = rig
@@ -76,10 +106,14 @@ class Source(ABC):
         self.on_problem: Callable[[str], object] = lambda problem: None
 
     def __iter__(self) -> Iterator[SourceFrame]:
-        poses = self.rig.poses
+        rig = self.rig
         for frame in self._frames():
-            if poses:
-                frame = frame.posed(poses.at(frame.source, frame.index, frame.timestamp))
+            if rig.poses:
+                frame = frame.posed(rig.camera_pose(rig.poses.at(frame.source, frame.index, frame.timestamp)))
+            elif rig.hand_eye and not rig.hand_eye.on_arm:
+                frame = frame.posed(rig.camera_pose(None))
+            if frame.timestamp is not None:
+                frame = replace(frame, capture=replace(frame.capture, timestamp=frame.timestamp))
             if frame.no_xyz:
                 self.lacks[frame.no_xyz] += 1
             yield frame
@@ -95,7 +129,7 @@ class Source(ABC):
 
     def owns(self, path: Path) -> bool:
         """Whether to write at `path` would change the recording."""
-        return False
+        return self.is_stream and self.path is not None and path.resolve().is_relative_to(self.path.resolve())
 
     def report(self, problem: str) -> None:
         self.problem_count += 1

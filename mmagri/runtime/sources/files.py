@@ -13,6 +13,7 @@ from mmagri.data.images import list_images, read_image
 from mmagri.data.photos import find_pictures, unread_message
 from mmagri.errors import InputError
 from mmagri.runtime.sources.base import Rig, Source, SourceFrame
+from mmagri.runtime.sources.freeze import FreezeCheck
 
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".ts", ".wmv", ".h264"}
@@ -28,6 +29,7 @@ class Photos(Source):
 
     def __init__(self, source: Path, rig: Rig) -> None:
         super().__init__(rig)
+        self.path = source
         self.paths, self._align = find_photos(source), rig.aligner()
         self.length = len(self.paths)
         if rig.camera is None and find_channel(next(iter(self.paths.values())), "depth"):
@@ -51,6 +53,8 @@ class Photos(Source):
 
 
 class Video(Source):
+    path: Path
+
     def __init__(self, path: Path, rig: Rig) -> None:
         super().__init__(rig)
         self.path = path
@@ -59,11 +63,9 @@ class Video(Source):
         self.fps = fps if (fps := video.get(cv2.CAP_PROP_FPS)) > 0 else self.fps
         video.release()
 
-    def owns(self, path: Path) -> bool:
-        return path.exists() and path.samefile(self.path)
-
     def _frames(self) -> Iterator[SourceFrame]:
         video, seconds, index, failed = self._open(), 0.0, 0, 0
+        freeze = FreezeCheck(is_lossy=True)
         try:
             while failed < _FAILED_READS:
                 is_read, bgr = video.read()
@@ -76,9 +78,8 @@ class Video(Source):
                 stated = video.get(cv2.CAP_PROP_POS_MSEC) / 1000
                 # A raw stream states no times.
                 seconds = stated if stated > seconds or not index else seconds + (1 + failed) / self.fps
-                yield SourceFrame(
-                    Capture(bgr, camera=self.rig.camera), self.path.name, index, round(seconds, 6)
-                )
+                capture = freeze.mark(Capture(bgr, camera=self.rig.camera))
+                yield SourceFrame(capture, self.path.name, index, round(seconds, 6))
                 index, failed = index + 1, 0
         finally:
             video.release()

@@ -11,19 +11,21 @@ import numpy as np
 from mmagri.data.images import open_image, to_rgb
 from mmagri.errors import InputError
 
-# OpenCV's four-letter Bayer names start at the first pixel, as ROS's do.
+# OpenCV names a Bayer pattern by the second row's second and third pixels, and ROS by the first four.
 _TO_BGR = {
     "bgr": (3, None),
     "rgb": (3, cv2.COLOR_RGB2BGR),
     "bgra": (4, cv2.COLOR_BGRA2BGR),
     "rgba": (4, cv2.COLOR_RGBA2BGR),
     "mono": (1, cv2.COLOR_GRAY2BGR),
-    "bayer_rggb": (1, cv2.COLOR_BayerRGGB2BGR),
-    "bayer_bggr": (1, cv2.COLOR_BayerBGGR2BGR),
-    "bayer_gbrg": (1, cv2.COLOR_BayerGBRG2BGR),
-    "bayer_grbg": (1, cv2.COLOR_BayerGRBG2BGR),
+    "bayer_rggb": (1, cv2.COLOR_BayerBG2BGR),
+    "bayer_bggr": (1, cv2.COLOR_BayerRG2BGR),
+    "bayer_gbrg": (1, cv2.COLOR_BayerGR2BGR),
+    "bayer_grbg": (1, cv2.COLOR_BayerGB2BGR),
     "uyvy": (2, cv2.COLOR_YUV2BGR_UYVY),
     "yuyv": (2, cv2.COLOR_YUV2BGR_YUY2),
+    "nv12": (1, cv2.COLOR_YUV2BGR_NV12),
+    "nv21": (1, cv2.COLOR_YUV2BGR_NV21),
 }
 _SYNONYMS = {
     "8uc1": "mono8",
@@ -33,6 +35,8 @@ _SYNONYMS = {
     "yuv422": "uyvy",
     "yuv422_yuy2": "yuyv",
 }
+_HALF_CHROMA = ("nv12", "nv21")
+"""These have half as many rows again, of colour, below the rows of brightness."""
 _FLOAT_TYPES = {"32fc1": "f4", "64fc1": "f8"}
 _DEPTH_HEADER = struct.Struct("<iff")
 _PNG_START = b"\x89PNG"
@@ -64,7 +68,14 @@ def decode_plane(message: Any) -> np.ndarray:
 def layout_of(message: Any) -> tuple[str, bool, tuple[int, int]]:
     """The encoding without its bits, whether it has more than 8, and the width and height."""
     pixels, layout = _decode(message)
-    return layout, pixels.itemsize > 1, (pixels.shape[1], pixels.shape[0])
+    height = len(pixels) * 2 // 3 if layout in _HALF_CHROMA else len(pixels)
+    return layout, pixels.itemsize > 1, (pixels.shape[1], height)
+
+
+def has_depth_encoding(message: Any) -> bool:
+    """Whether the encoding is one that ROS keeps for measurements. `mono16` is for brightness."""
+    encoding = message.format if hasattr(message, "format") else message.encoding
+    return encoding.lower().startswith(("16uc1", *_FLOAT_TYPES))
 
 
 def is_plane(layout: str) -> bool:
@@ -86,18 +97,19 @@ def _unpack(message: Any) -> tuple[np.ndarray, str]:
     stored = np.dtype((">" if message.is_bigendian else "<") + number)
     height, width, step = message.height, message.width, message.step
     row_bytes = width * channels * stored.itemsize
-    if not height or not 0 < row_bytes <= step or len(message.data) < height * step:
+    row_count = height * 3 // 2 if layout in _HALF_CHROMA else height
+    if not height or not 0 < row_bytes <= step or len(message.data) < row_count * step:
         raise InputError(
             f"{len(message.data)} bytes in rows of {step} are no {width}x{height} {encoding} image."
         )
-    rows = message.data[: height * step].reshape(height, step)[:, :row_bytes]
+    rows = np.frombuffer(message.data, np.uint8, row_count * step).reshape(row_count, step)[:, :row_bytes]
     pixels = np.ascontiguousarray(rows).view(stored).astype(number)
     return pixels.reshape(height, width, channels) if channels > 1 else pixels, layout
 
 
 def _decompress(message: Any) -> tuple[np.ndarray, str]:
     """`format` is `jpeg` or `png` alone, or as image_transport writes it: `rgb8; jpeg compressed bgr8`."""
-    content, form = message.data.tobytes(), message.format.lower()
+    content, form = bytes(message.data), message.format.lower()
     if "rvl" in form:
         raise InputError("RVL depth is not read. Record compressedDepth as png.")
     has_header = "compresseddepth" in form and not content.startswith(_PNG_START)

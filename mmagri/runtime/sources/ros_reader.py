@@ -13,8 +13,10 @@ from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from mmagri.errors import InputError
+from mmagri.runtime.sources.ros_messages import stamp_of
 
 _TRIED_MESSAGES = 20
+_IMAGE = "sensor_msgs/msg/Image"
 
 
 @dataclass(frozen=True)
@@ -27,16 +29,6 @@ class Record:
     @property
     def seconds(self) -> float:
         return stamp_of(self.message, self.recorded_s)
-
-
-def stamp_of(message: Any, recorded_s: float) -> float:
-    """The header's time, or the recorder's where a driver left that at zero."""
-    return message.header.stamp.sec + message.header.stamp.nanosec / 1e9 or recorded_s
-
-
-def frame_name(frame_id: str) -> str:
-    """ROS 1 allows a leading slash, which tf ignores."""
-    return frame_id.lstrip("/")
 
 
 class BagReader:
@@ -56,10 +48,14 @@ class BagReader:
         self.duration_s = self._reader.duration / 1e9
         self.types: dict[str, str] = {}
         """For each topic that has messages, the last part of their type, such as `Image`."""
+        self.other_types: dict[str, str] = {}
+        """The same for the topics whose type is not one of ROS's own, and which cannot be read."""
         self.counts: Counter[str] = Counter()
         for connection in self._reader.connections:
-            if connection.msgcount and connection.msgtype in _typestore(self._is_ros1).types:
-                self.types[connection.topic] = connection.msgtype.rpartition("/")[2]
+            if connection.msgcount:
+                is_known = connection.msgtype in _typestore(self._is_ros1).types
+                types = self.types if is_known else self.other_types
+                types[connection.topic] = connection.msgtype.rpartition("/")[2]
                 self.counts[connection.topic] += connection.msgcount
 
     def close(self) -> None:
@@ -70,17 +66,24 @@ class BagReader:
 
     def records(self, topics: Collection[str]) -> Iterator[Record]:
         """In the order of recording."""
-        store = _typestore(self._is_ros1)
-        deserialize = store.deserialize_ros1 if self._is_ros1 else store.deserialize_cdr
         connections = [one for one in self._reader.connections if one.topic in topics]
         try:
             for connection, nanoseconds, content in self._reader.messages(connections) if topics else ():
-                message = None
-                with suppress(Exception):
-                    message = deserialize(content, connection.msgtype)
+                message = self._deserialize(content, connection.msgtype)
                 yield Record(connection.topic, nanoseconds / 1e9, message)
         except Exception as error:
             raise InputError(f"{self.path}: the bag is damaged ({error!r}). Copy it again.") from error
+
+    def _deserialize(self, content: bytes, msgtype: str) -> Any:
+        store = _typestore(self._is_ros1)
+        try:
+            return (store.deserialize_ros1 if self._is_ros1 else store.deserialize_cdr)(content, msgtype)
+        except Exception:  # a damaged message can fail in any way
+            if self._is_ros1 and msgtype == _IMAGE:
+                # The RealSense SDK appends a float32, which its stored definition does not list.
+                with suppress(Exception):
+                    return store.deserialize_ros1(memoryview(content)[:-4], msgtype)
+        return None
 
     def first_messages(self, topic: str) -> Iterator[Any]:
         """A few, so that one bad message does not hide what a topic holds."""

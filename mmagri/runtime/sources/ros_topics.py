@@ -3,37 +3,25 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from mmagri.data.cameras import as_camera
 from mmagri.errors import InputError
 from mmagri.geometry.camera import Camera
-from mmagri.runtime.sources.base import Rig
-from mmagri.runtime.sources.ros_images import is_plane, layout_of
-from mmagri.runtime.sources.ros_reader import BagReader, frame_name
+from mmagri.runtime.sources.base import Rig, Topics
+from mmagri.runtime.sources.realsense_bag import is_realsense_topic, is_right_infrared
+from mmagri.runtime.sources.ros_images import has_depth_encoding, is_plane, layout_of
+from mmagri.runtime.sources.ros_messages import camera_from_info, frame_name
+from mmagri.runtime.sources.ros_reader import BagReader
 
 NO_TOPIC = "none"
 _TRANSPORT = re.compile(r"/compressed(Depth)?$")
 _INFRARED = re.compile(r"(^|[/_])(ir|infra\d?|infrared)($|[/_])", re.IGNORECASE)
-_DEPTH = re.compile(r"^(?!.*(confidence|disparity)).*depth", re.IGNORECASE)
+_NOT_DEPTH = re.compile(
+    r"confidence|disparity|thermal|temperature|amplitude|intensity|label|segment", re.IGNORECASE
+)
+_VIDEO_TYPE = re.compile(r"FFMPEGPacket|CompressedVideo|^Packet$")
 _ALIGNED_PX = 2.0
-
-
-@dataclass(frozen=True)
-class Topics:
-    """As the user names them. One left out is found, and `none` stands for no topic."""
-
-    colour: str | None = None
-    depth: str | None = None
-    ir: str | None = None
-    info: str | None = None
-    pose: str | None = None
-    robot_frame: str | None = None
-    """The tf frame in which `xyz` is wanted."""
-    sync_ms: float = 20.0
-    """By how much the header times of one frame's images may differ."""
 
 
 @dataclass(frozen=True)
@@ -42,32 +30,44 @@ class ImageTopic:
     frame_id: str
     size_wh: tuple[int, int]
     kind: str
-    """`colour`, `grey`, `depth`, `ir` or `other`, by its encoding and name."""
+    """`colour`, `grey`, `depth`, `ir`, `measurement` (encoded as depth, but not so named) or `other`."""
 
     def __str__(self) -> str:
         return f"{self.name} ({self.size_wh[0]}x{self.size_wh[1]}, frame {self.frame_id!r})"
 
 
-def camera_from_info(info: Any, image_topic: str) -> Camera | None:
-    """None if it is uncalibrated. A rectified image has the projection's intrinsics and no distortion."""
-    intrinsics, projection = (info.k, info.p) if hasattr(info, "k") else (info.K, info.P)
-    if not intrinsics[0]:
-        return None
-    if re.search("(^|[/_])rect", image_topic) and projection[0]:
-        return as_camera({"K": projection.reshape(3, 4)[:, :3], "width": info.width, "height": info.height})
-    return as_camera(info)
+def _plane_kind(topic: str, is_deep: bool, is_measurement: bool) -> str:
+    if _INFRARED.search(topic):
+        return "ir"
+    if not is_deep:
+        return "grey"
+    if _NOT_DEPTH.search(topic):
+        return "other"
+    if "depth" in topic.lower():
+        return "depth"
+    return "measurement" if is_measurement else "other"
 
 
 class TopicChoice:
     def __init__(self, reader: BagReader, named: Topics, rig: Rig) -> None:
         self._reader, self._rig = reader, rig
-        self._faults: dict[str, str] = {}
+        self._faults = {
+            name: f"{type_name} video is not read. Record Image or CompressedImage."
+            for name, type_name in reader.other_types.items()
+            if _VIDEO_TYPE.search(type_name)
+        }
         self._images = [
             x for name in reader.topics_of("Image", "CompressedImage") if (x := self._look_at(name))
         ]
-        colour = self._choose("colour", named.colour, self._of_kind("colour") or self._of_kind("grey"))
+        # Grey is the colour only in a bag that has no other: a topic that cannot be read may be the real one.
+        may_hide_colour = any("depth" not in name.lower() for name in self._faults)
+        grey = [] if may_hide_colour else self._of_kind("grey")
+        colour = self._choose("colour", named.colour, self._of_kind("colour") or grey)
         if colour is None:
-            raise InputError(f"{reader.path} has no colour images. {self._listing()}")
+            raise InputError(
+                f"{reader.path} has no colour images that can be read. {self._listing()} "
+                "To use a grey topic, name it with --colour-topic."
+            )
         self.colour = colour
         self.info = self._choose_info(named.info)
         self.camera = rig.camera or self._first_camera(self.info, colour)
@@ -83,13 +83,7 @@ class TopicChoice:
                 self._faults[name] = str(error)
                 continue
             del self._faults[name]
-            kind = "other" if is_deep else "grey"
-            if not is_plane(layout):
-                kind = "colour"
-            elif _INFRARED.search(name):
-                kind = "ir"
-            elif is_deep and _DEPTH.search(name):
-                kind = "depth"
+            kind = _plane_kind(name, is_deep, has_depth_encoding(message)) if is_plane(layout) else "colour"
             return ImageTopic(name, frame_name(message.header.frame_id), size_wh, kind)
         return None
 
@@ -117,6 +111,8 @@ class TopicChoice:
 
     def _choose_plane(self, role: str, name: str | None) -> ImageTopic | None:
         found = self._of_kind(role)
+        if role == "depth" and not found:
+            found = [topic for topic in self._of_kind("measurement") if self._is_usable(topic)]
         topic = self._choose(role, name, [x for x in found if self._is_usable(x)] or found[:1])
         if topic and not self._is_usable(topic):
             expected = self._rig.registration
@@ -139,6 +135,8 @@ class TopicChoice:
 
     def _is_usable(self, topic: ImageTopic) -> bool:
         """Aligned depth must not be registered a second time."""
+        if is_realsense_topic(topic.name):  # never aligned, but the recording holds its registration
+            return not is_right_infrared(topic.name)
         is_aligned = self._is_aligned(topic)
         if registration := self._rig.registration:
             return topic.size_wh == registration.depth_size_wh and not (is_aligned and topic.frame_id)
@@ -159,7 +157,7 @@ class TopicChoice:
 
     def _choose_info(self, name: str | None) -> str | None:
         known = self._reader.topics_of("CameraInfo")
-        if name == NO_TOPIC or self._rig.camera:
+        if name == NO_TOPIC or self._rig.camera or is_realsense_topic(self.colour.name):
             return None
         if name:
             if named := [topic for topic in known if topic.lstrip("/") == name.lstrip("/")]:
@@ -188,13 +186,15 @@ class TopicChoice:
 
     def _describes(self, info_topic: str, image: ImageTopic) -> bool:
         info = next(self._reader.first_messages(info_topic), None)
-        stated = info and (frame_name(info.header.frame_id), (info.width, info.height))
-        return stated == (image.frame_id, image.size_wh)
+        if info is None or frame_name(info.header.frame_id) != image.frame_id:
+            return False
+        is_reduced = max(info.binning_x, info.binning_y) > 1 or info.roi.width > 0
+        return is_reduced or (info.width, info.height) == image.size_wh
 
     def _first_camera(self, info_topic: str | None, image: ImageTopic) -> Camera | None:
         info = next(self._reader.first_messages(info_topic), None) if info_topic else None
         try:
-            camera = camera_from_info(info, image.name) if info else None
+            camera = camera_from_info(info, image.name, image.size_wh) if info else None
             if camera:
                 camera.check_frame(image.size_wh)
         except InputError as error:
@@ -208,6 +208,10 @@ class TopicChoice:
         return f"Its image topics: {', '.join(map(str, self._images)) or 'none'}.{faults}"
 
     @property
-    def unread_depth(self) -> list[str]:
-        """Why topics that are named for depth were passed over."""
-        return [f"{name}: {fault}" for name, fault in self._faults.items() if _DEPTH.search(name)]
+    def passed_over(self) -> list[str]:
+        """The topics that might have been the depth, each with why it was not taken."""
+        unread = [f"{name}: {fault}" for name, fault in self._faults.items()]
+        unclear = self._of_kind("measurement") + self._of_kind("other")
+        return unread + [
+            f"{topic} is not used. If it is depth, name it with --depth-topic." for topic in unclear
+        ]
