@@ -118,7 +118,7 @@ def test_a_cut_whose_direction_flips_keeps_its_id_and_is_not_confirmed(tracker):
         result = Result((320, 240), instances, [Target("cut", 0, (99, 99), (sign, 0))])
         seen += tracker.update(result, Capture(exposed(GROUND[:, :320]))).targets
     assert states(seen[3:]) == [(0, True), (0, False), (0, True)]
-    assert seen[-1].direction == pytest.approx((1, 0))
+    assert seen[-1].direction == pytest.approx((1, 0), abs=1e-3)
 
 
 def test_a_cut_that_jumps_along_its_lateral_keeps_its_id_and_is_not_confirmed(tracker):

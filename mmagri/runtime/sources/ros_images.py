@@ -52,6 +52,8 @@ def decode_colour(message: Any) -> np.ndarray:
         pixels = (pixels >> 8).astype(np.uint8)
     code = _TO_BGR[layout][1]
     try:
+        if layout in ("uyvy", "yuyv") and pixels.shape[1] % 2:
+            raise cv2.error("odd width")  # which OpenCV 4.5 would read past
         return pixels if code is None else cv2.cvtColor(pixels, code)
     except cv2.error as error:
         raise InputError(f"a {layout} image cannot have the shape {pixels.shape}.") from error
