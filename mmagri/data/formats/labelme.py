@@ -52,20 +52,20 @@ def _photo(folder: Folder, path: Path) -> Path:
         return folder.own_photo(path, stated)
 
 
-def _is_set(record: dict[str, Any], flag: str) -> bool:
+def has_flag(record: dict[str, Any], flag: str) -> bool:
     return (record.get("flags") or {}).get(flag) is True
 
 
-def _is_unfinished(content: dict[str, Any]) -> bool:
+def is_unfinished(content: dict[str, Any]) -> bool:
     """A half-labelled photo would teach that its other objects are background."""
     if UNFINISHED in (content.get("flags") or {}):
-        return _is_set(content, UNFINISHED)
-    return bool(content["shapes"]) and all(_is_set(drawn, PROPOSED) for drawn in content["shapes"])
+        return has_flag(content, UNFINISHED)
+    return bool(content["shapes"]) and all(has_flag(drawn, PROPOSED) for drawn in content["shapes"])
 
 
 def _read(folder: Folder, path: Path, photo: Path) -> Sample | None:
     content = read_json(path)
-    if _is_unfinished(content):
+    if is_unfinished(content):
         message = "is not finished, so it is left out. Finish it in `mmagri label`."
         folder.problems.warn("unfinished", path, message)
         return None
@@ -79,11 +79,11 @@ def _read(folder: Folder, path: Path, photo: Path) -> Sample | None:
     for index, drawn in enumerate(content["shapes"], 1):
         with folder.problems.reading(path, f"shape {index}"):
             shape = Shape(class_name(drawn["label"]), sample.size_wh, path, f"shape {index}", folder.problems)
-            if not _is_set(drawn, PROPOSED) and (label := read_shape(drawn, shape)):
+            if not has_flag(drawn, PROPOSED) and (label := read_shape(drawn, shape)):
                 group = drawn.get("group_id")
                 key = index if group is None else (class_key(shape.name), group)
-                pieces.append(Piece.read(drawn, replace(label, ignore=_is_set(drawn, IGNORE)), key))
-    flags = sorted(flag for flag in content.get("flags") or () if _is_set(content, flag))
+                pieces.append(Piece.read(drawn, replace(label, ignore=has_flag(drawn, IGNORE)), key))
+    flags = sorted(flag for flag in content.get("flags") or () if has_flag(content, flag))
     condition = str(content.get("condition") or "+".join(flags)) or None
     return replace(sample, labels=assemble(pieces, sample, folder.problems), condition=condition)
 
@@ -96,7 +96,7 @@ def read_shape(drawn: dict[str, Any], shape: Shape) -> Label | None:
         return shape.polygon(points)
     if kind == "rectangle" and len(points) >= 2:
         box = shape.box([*points.min(axis=0), *points.max(axis=0)])
-        if box is None or _is_set(drawn, BOX_ONLY):
+        if box is None or has_flag(drawn, BOX_ONLY):
             return box
         x1, y1, x2, y2 = box.box_xyxy
         filled = shape.polygon([x1, y1, x2, y1, x2, y2, x1, y2])
