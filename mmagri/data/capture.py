@@ -88,9 +88,9 @@ class Capture:
 
     @cached_property
     def is_blank(self) -> bool:
-        """Whether the frame is of one colour, or black but for noise."""
+        """Whether the frame is of one colour, or black but for noise and without infrared to see by."""
         bgr = self.bgr
-        if bgr[::16, ::16].mean() < _BLACK_MEAN:
+        if self.ir is None and bgr[::16, ::16].mean() < _BLACK_MEAN:
             return bool(cv2.blur(bgr, (3, 3)).max() < _BLACK_MAX)  # the blur takes out hot pixels
         return bool((bgr[0] == bgr[0, 0]).all() and (bgr == bgr[0]).all())
 

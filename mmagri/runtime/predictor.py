@@ -71,9 +71,8 @@ class Predictor:
 
     def find_instances(self, capture: Capture, threshold: float = SCORE_FLOOR) -> list[Instance]:
         require_channels(capture, self.card.preparation)
-        bgr = capture.bgr
-        # A frame of one colour shows nothing, yet networks guess on it, and break exact ties in any order.
-        if (bgr[0] == bgr[0, 0]).all() and (bgr == bgr[0]).all():
+        # A blank frame shows nothing, yet networks guess on it, and break exact ties in any order.
+        if capture.is_blank:
             return []
         # The job sees all that the stored threshold keeps, or a higher one would hide a truss's green fruit.
         found = self._run(self.network_card, self.network, capture, min(threshold, self.card.score_threshold))

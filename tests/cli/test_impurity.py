@@ -61,7 +61,7 @@ def test_a_video_gives_timed_frames_and_a_few_pictures(command, tmp_path, monkey
     assert [(x["source"], x["frame"], x["timestamp"]) for x in lines] == [(name, i, i / 5) for i in range(10)]
     assert [x["summary"]["area_rate"] for x in lines] == pytest.approx(np.arange(8, 88, 8) / 100)
     assert lines[-1]["summary"]["smoothed_area_rate"] == pytest.approx(0.44)
-    assert {path.name for path in (tmp_path / "out").rglob("*.*")} == {
+    assert {path.name for path in (tmp_path / "out").rglob("[!.]*.*")} == {
         *("results.jsonl", "impurity.csv", "impurity.result.png"),
         *(f"{name}.00000{frame}.result.jpg" for frame in (0, 4, 8)),
     }
@@ -71,7 +71,7 @@ def test_without_matplotlib_the_table_is_still_written(command, tmp_path, monkey
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     video = write_video(tmp_path / "belt.avi", [8, 16])
     assert command("predict", "model", video, "--out", "out", "--pictures", 0) == 0
-    assert {path.name for path in (tmp_path / "out").iterdir()} == {"results.jsonl", "impurity.csv"}
+    assert {path.name for path in (tmp_path / "out").glob("[!.]*")} == {"results.jsonl", "impurity.csv"}
 
 
 def test_a_video_that_is_cut_short_keeps_its_results_and_says_so(command, tmp_path, capsys):

@@ -2,13 +2,14 @@
 
 import re
 import struct
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
-from mmagri.data.images import open_image, to_rgb
+from mmagri.data.images import bit_depth, open_image, to_rgb
 from mmagri.errors import InputError
 
 # OpenCV names a Bayer pattern by the second row's second and third pixels, and ROS by the first four.
@@ -43,20 +44,21 @@ _PNG_START = b"\x89PNG"
 _NAME = Path("the compressed image")
 
 
-def decode_colour(message: Any) -> np.ndarray:
-    """uint8 BGR (height, width, 3). 16-bit values keep their high byte."""
+def decode_colour(message: Any, bits_in_use: Callable[[np.ndarray], int] = bit_depth) -> np.ndarray:
+    """Return uint8 BGR (height, width, 3). Of 16 bits, the highest 8 that the sensor uses are kept."""
     pixels, layout = _decode(message)
     if layout not in _TO_BGR:
         raise InputError(f"{layout} is no colour encoding. Name the colour topic with --colour-topic.")
     if pixels.dtype != np.uint8:
-        pixels = (pixels >> 8).astype(np.uint8)
+        pixels = (pixels >> (bits_in_use(pixels) - 8)).astype(np.uint8)
     code = _TO_BGR[layout][1]
+    bad_shape = InputError(f"a {layout} image cannot have the shape {pixels.shape}.")
+    if layout in ("uyvy", "yuyv") and pixels.shape[1] % 2:  # OpenCV 4.5 would read past its end
+        raise bad_shape
     try:
-        if layout in ("uyvy", "yuyv") and pixels.shape[1] % 2:
-            raise cv2.error("odd width")  # which OpenCV 4.5 would read past
         return pixels if code is None else cv2.cvtColor(pixels, code)
     except cv2.error as error:
-        raise InputError(f"a {layout} image cannot have the shape {pixels.shape}.") from error
+        raise bad_shape from error
 
 
 def decode_plane(message: Any) -> np.ndarray:
