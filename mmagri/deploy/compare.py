@@ -12,6 +12,7 @@ import numpy as np
 from mmagri.card import ModelCard
 from mmagri.data.capture import Capture
 from mmagri.errors import InputError
+from mmagri.jobs.cutting import RULES_IN_METRES
 from mmagri.runtime.agreement import agreement
 from mmagri.runtime.decoding import Arrays
 from mmagri.runtime.predictor import Network, Opened
@@ -135,8 +136,10 @@ def compare(
 
 
 def _in_pixels(card: ModelCard) -> ModelCard:
-    """With a clearance in millimetres, frames without depth would have no cuts to compare."""
-    return replace(card, job_settings={k: v for k, v in card.job_settings.items() if k != "clearance_mm"})
+    """With a rule in metres, frames without depth would have no cuts to compare."""
+    return replace(
+        card, job_settings={k: v for k, v in card.job_settings.items() if k not in RULES_IN_METRES}
+    )
 
 
 class Disagreement(InputError):

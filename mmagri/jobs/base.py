@@ -125,11 +125,21 @@ class Job:
 
     def locate(self, result: Result, capture: Capture) -> Result:
         """Turn a plan in pixels into one in metres, as far as the frame's depth and camera allow."""
+        view = None
         if capture.depth_m is None or capture.camera is None or capture.is_unit_in_doubt:
             reason = NO_DEPTH if capture.depth_m is None else UNIT_IN_DOUBT if capture.camera else NO_CAMERA
-            return replace(result, targets=[replace(target, no_xyz=reason) for target in result.targets])
-        result = self.place_targets(result, DepthView(capture.depth_m, capture.camera))
-        return result if capture.camera.pose is None else in_robot_frame(result, capture.camera.pose)
+            result = replace(result, targets=[replace(target, no_xyz=reason) for target in result.targets])
+        else:
+            view = DepthView(capture.depth_m, capture.camera)
+            result = self.place_targets(result, view)
+        result = self.apply_rules(result, capture, view)
+        if view is not None and view.camera.pose is not None:
+            result = in_robot_frame(result, view.camera.pose)
+        return result
+
+    def apply_rules(self, result: Result, capture: Capture, view: DepthView | None) -> Result:
+        """Keep and order the placed targets, still in the optical frame. `view` is None without depth."""
+        return result
 
     def fixed_point(self, target: Target) -> Xyz | None:
         """By what a placed target is tracked: a point that is the same from wherever the camera looks."""

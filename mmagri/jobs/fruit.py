@@ -7,6 +7,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from mmagri.data.capture import Capture
 from mmagri.data.samples import Sample
 from mmagri.geometry.depth_view import DepthView, NoDepth
 from mmagri.geometry.sphere import fit_sphere
@@ -14,12 +15,15 @@ from mmagri.geometry.surface import find_surface
 from mmagri.jobs.base import Job, Predictions
 from mmagri.jobs.placing import as_xyz
 from mmagri.jobs.registry import register_job
+from mmagri.jobs.workspace import WorkspaceSettings, in_visiting_order, keep_in_workspace
 from mmagri.results import Instance, Result, Target
 from mmagri.scoring.fruit_accuracy import ACCURACY_HEADLINES, score_fruit_accuracy
 
 
 @register_job("fruit")
 class Fruit(Job):
+    settings_class = WorkspaceSettings
+    settings: WorkspaceSettings
     config = "fruit/fieldnet_mnv4-s_fruit.py"
     box_config = "fruit/fieldnet-box_mnv4-s_fruit.py"
     scenes = "fruit"
@@ -44,6 +48,10 @@ class Fruit(Job):
         return replace(
             target, xyz=as_xyz(sphere.centre_xyz), details=details | {"diameter_m": 2 * sphere.radius_m}
         )
+
+    def apply_rules(self, result: Result, capture: Capture, view: DepthView | None) -> Result:
+        result = keep_in_workspace(result, view, self.settings, self.fixed_point)
+        return replace(result, targets=in_visiting_order([[fruit] for fruit in result.targets]))
 
     def metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
         return score_fruit_accuracy(samples, predictions, self.card)

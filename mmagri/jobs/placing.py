@@ -4,14 +4,14 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from mmagri.geometry.axis import Anchor, fit_axis
 from mmagri.geometry.depth_view import DepthView, NoDepth
+from mmagri.geometry.tool import as_quaternion
 from mmagri.results import Result, Skipped, Target
 
 Xyz = tuple[float, float, float]
-NEEDS_DEPTH = "clearance_mm cannot be kept: "
-"""The start of a `Skipped.reason`. The target's `no_xyz` follows."""
 
 
 def as_xyz(vector: np.ndarray) -> Xyz:
@@ -42,6 +42,7 @@ def place_cut(cut: Target, result: Result, view: DepthView, anchor: Anchor | Non
 
 def in_robot_frame(result: Result, pose: np.ndarray) -> Result:
     """Details whose names end in `_xyz` are points, and move too."""
+    turn = Rotation.from_matrix(pose[:3, :3])
 
     def moved(xyz: Xyz, is_point: bool = True) -> Xyz:
         return as_xyz(pose[:3] @ (*xyz, is_point))
@@ -51,6 +52,8 @@ def in_robot_frame(result: Result, pose: np.ndarray) -> Result:
             target,
             xyz=target.xyz and moved(target.xyz),
             direction_xyz=target.direction_xyz and moved(target.direction_xyz, is_point=False),
+            junction_xyz=target.junction_xyz and moved(target.junction_xyz),
+            orientation=target.orientation and as_quaternion(turn * Rotation.from_quat(target.orientation)),
             details={key: moved(x) if key.endswith("_xyz") else x for key, x in target.details.items()},
         )
         for target in result.targets
@@ -64,11 +67,17 @@ def pixels_per_mm(cut: Target, view: DepthView) -> float:
     return view.focal_px / (1000 * cut.xyz[2])
 
 
-def without_unplaced_cuts(result: Result) -> Result:
-    """Refuse the cuts that have no `xyz`. A picking cut is refused under its truss."""
-    unplaced = [x for x in result.targets if x.kind == "cut" and x.xyz is None]
-    refusals = [
-        Skipped("cut", x.details.get("truss", x.instance), f"{NEEDS_DEPTH}{x.no_xyz}") for x in unplaced
-    ]
-    targets = [target for target in result.targets if target not in unplaced]
-    return replace(result, targets=targets, skipped=result.skipped + refusals)
+def refuse(result: Result, reason_against: Callable[[Target], str | None]) -> Result:
+    """Move each target against which there is a reason to `skipped`."""
+    targets, skipped = [], list(result.skipped)
+    for target in result.targets:
+        if reason := reason_against(target):
+            skipped.append(refusal_of(target, reason))
+        else:
+            targets.append(target)
+    return replace(result, targets=targets, skipped=skipped)
+
+
+def refusal_of(target: Target, reason: str) -> Skipped:
+    """A picking cut is refused under its truss."""
+    return Skipped(target.kind, target.details.get("truss", target.instance), reason, target.xy)

@@ -14,7 +14,7 @@ from mmagri.geometry.axis import stem_anchor
 from mmagri.geometry.depth_view import DepthView
 from mmagri.geometry.pruning.skeleton import HIDDEN_WIDTHS
 from mmagri.jobs.base import Predictions
-from mmagri.jobs.cutting import CuttingJob, DeleafingSettings
+from mmagri.jobs.deleafing import DeleafingJob, DeleafingSettings
 from mmagri.jobs.placing import pixels_per_mm, place_cut
 from mmagri.jobs.registry import register_job
 from mmagri.results import Instance, Result, Skipped, Target
@@ -44,7 +44,7 @@ class PruningSettings(DeleafingSettings):
 
 
 @register_job("pruning")
-class Pruning(CuttingJob):
+class Pruning(DeleafingJob):
     settings_class = PruningSettings
     settings: PruningSettings
     config = "pruning/fieldnet_mnv4-s_pruning.py"

@@ -12,6 +12,7 @@ import numpy as np
 from mmagri.card import Preparation
 from mmagri.data.capture import Capture, read_capture
 from mmagri.errors import InputError
+from mmagri.jobs.cutting import RULES_IN_METRES
 from mmagri.runtime.predictor import Predictor
 from mmagri.runtime.sources import find_photos, open_source
 from mmagri.synth import draw_scene
@@ -60,7 +61,9 @@ def timed_frames(model: Predictor, source: Path | None, most: int, depth: bool =
     """The first frames of `source`, or synthetic scenes: with depth if asked, or if the model needs it."""
     preparation = model.card.preparation
     if source is None:
-        depth = depth or preparation.input_channels > 3 or bool(model.card.job_settings.get("clearance_mm"))
+        depth = (
+            depth or preparation.input_channels > 3 or any(map(model.card.job_settings.get, RULES_IN_METRES))
+        )
         scenes = (synthetic_frame(model.job.scenes, seed, (640, 480), depth) for seed in range(most))
         return [as_bright_as_learnt(scene, preparation) for scene in scenes]
     with open_source(source, preparation) as frames:

@@ -9,90 +9,30 @@ import cv2
 import numpy as np
 import pytest
 
-from mmagri.card import ModelCard, Preparation
 from mmagri.data.capture import Capture
 from mmagri.errors import InputError
 from mmagri.geometry import depth_view
-from mmagri.geometry.camera import Camera
 from mmagri.jobs import JOBS
-from mmagri.jobs.placing import NEEDS_DEPTH
 from mmagri.masks import Mask
 from mmagri.results import Instance
-from mmagri.runtime.predictor import Predictor
 from mmagri.synth.sensor import read_depth
 from mmagri.visualization.drawing import draw_result
-
-SIZE, WALL_M = (320, 240), 2.0
-CAMERA = Camera(500, 500, 160, 120, (-0.4, 0.1, 0.002, 0), SIZE)
-PIXELS = np.stack(np.meshgrid(*map(np.arange, SIZE)), axis=2).astype(float)
-RAYS = cv2.undistortPoints(PIXELS.reshape(-1, 1, 2), CAMERA.matrix, np.array(CAMERA.distortion))
-RAYS = np.dstack([RAYS.reshape(240, 320, 2), np.ones((240, 320))])
-BLACK = np.zeros((240, 320, 3), np.uint8)
-CLASSES = {"pruning": ("main_stem", "lateral"), "picking": ("ripe_truss", "stem")}
-
-
-def hits(rays, centre, radius):
-    squares, along = (rays**2).sum(axis=2), rays @ centre
-    inside = along**2 - squares * (centre @ centre - radius**2)
-    return np.where(inside > 0, (along - np.sqrt(abs(inside))) / np.maximum(squares, 1e-12), np.inf)
-
-
-def ball(centre, radius):
-    return hits(RAYS, np.array(centre), radius)
-
-
-def tube(start, stop, radius):
-    length = np.linalg.norm(np.subtract(stop, start))
-    axis = np.subtract(stop, start) / length
-    across = np.eye(3) - np.outer(axis, axis)
-    depth = hits(RAYS @ across, start @ across, radius)
-    along = (RAYS * depth.clip(max=9)[..., None] - start) @ axis
-    return np.where((along > 0) & (along < length), depth, np.inf)
-
-
-def leaf(where, depth_m):
-    return np.where(where, depth_m, np.inf)
-
-
-def view(*solids):
-    """Each solid is (class or None, depth). Gives the instances that show, and the depth before a wall."""
-    depths = np.array([*(depth for _, depth in solids), np.full((240, 320), WALL_M)])
-    masks = [(name, Mask.crop(depths.argmin(axis=0) == index)) for index, (name, _) in enumerate(solids)]
-    return [Instance(name, 1, x.box_xyxy, x) for name, x in masks if name], depths.min(axis=0).astype(
-        np.float32
-    )
-
-
-def finder(name, instances, **settings):
-    """A model that finds `instances` in any frame."""
-    job, classes = JOBS[name], CLASSES.get(name, (instances[0].label,))
-    roles = tuple(job.assign_roles(classes, {}).items())
-    card = ModelCard(
-        classes, "dense", Preparation(320, 320, (0,) * 3, (1,) * 3, True), {}, name, roles, settings
-    )
-    model = Predictor(card, network=None)
-    model.find_instances = lambda capture, threshold: instances
-    return model
-
-
-def locate(name, instances, depth_m, camera=CAMERA, **settings):
-    return finder(name, instances, **settings).predict(Capture(BLACK, depth_m, None, camera))
-
-
-def plant(z=0.4, radius=0.004, heading=(1, 0, 0), x=-0.05, off_stem=0.0):
-    base = np.array([x, 0.03, z + off_stem])
-    stem = tube(np.array([x, -0.5, z]), (x, 0.5, z), 0.009)
-    return view(("main_stem", stem), ("lateral", tube(base, base + 0.08 * np.array(heading), radius)))
-
-
-def truss(z=0.45):
-    fruit = np.min(
-        [ball((x, y, z), 0.016) for x, y in ((0, 0), (-0.02, 0.025), (0.018, 0.03), (0, 0.055))], axis=0
-    )
-    instances, depth_m = view(
-        ("ripe_truss", fruit), ("stem", tube(np.array([0, -0.08, z]), (0, 0, z), 0.003))
-    )
-    return [replace(instances[0], mask=None), instances[1]], depth_m
+from tests.solids import (
+    BLACK,
+    CAMERA,
+    PIXELS,
+    RAYS,
+    SIZE,
+    WALL_M,
+    ball,
+    finder,
+    leaf,
+    locate,
+    plant,
+    truss,
+    tube,
+    view,
+)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -170,7 +110,8 @@ def test_the_approach_point_is_a_tenth_of_a_metre_before_the_truss():
 def test_the_gaps_in_a_truss_s_box_do_not_stand_in_for_it(filling):
     instances, depth_m = truss()
     depth_m[(depth_m < 1) & ~instances[1].mask.to_full(SIZE)] = filling
-    assert [target.xyz for target in locate("picking", instances, depth_m).targets] == [None, None]
+    result = locate("picking", instances, depth_m, max_depth_m=None)
+    assert [target.xyz for target in result.targets] == [None, None]
 
 
 def test_a_leaf_across_a_third_of_the_box_does_not_move_the_approach():
@@ -194,7 +135,9 @@ def test_without_depth_a_clearance_in_millimetres_refuses_the_cut(job, scene, ow
     for depth in (None, np.full_like(depth_m, np.nan)):
         result = locate(job, instances, depth, clearance_mm=10)
         assert "cut" not in [target.kind for target in result.targets]
-        assert [(x.instance, x.reason.startswith(NEEDS_DEPTH)) for x in result.skipped] == [(owner, True)]
+        assert [
+            (x.instance, x.reason.startswith("clearance_mm cannot be kept: ")) for x in result.skipped
+        ] == [(owner, True)]
     with pytest.raises(InputError, match="clearance_mm must be"):
         JOBS[job].settings_class.parse({"clearance_mm": 0.01})
 
@@ -275,7 +218,7 @@ def test_scraps_and_depth_of_any_kind_give_a_point_or_a_reason(job):
         np.full((240, 320), 65.0),
         np.where(PIXELS[..., 0] % 9, np.nan, 0.5),
     ):
-        result = locate(job, found, depth_m)
+        result = locate(job, found, depth_m, max_depth_m=None)
         assert result.targets and all((x.xyz is None) != (x.no_xyz is None) for x in result.targets)
         json.dumps(result.to_json(), allow_nan=False)
 

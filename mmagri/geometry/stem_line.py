@@ -1,0 +1,91 @@
+"""A main stem's centre line in the picture, through the stretches that leaves hide."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy import ndimage
+from typing_extensions import Self
+
+from mmagri.masks import Mask
+
+_MEASURED_SIDE_PX = 200
+"""A larger mask is thinned to about this size, so that the cost does not grow with the photo."""
+_WHOLE_WIDTH_SHARE = 0.75
+"""A stretch that is narrower than this share of its neighbours is partly hidden, and so off centre."""
+_CONTINUED_RADII = 12
+"""How far a stem is taken to run on beyond its last visible part."""
+
+
+@dataclass(frozen=True)
+class StemLine:
+    points_xy: np.ndarray
+    """(n, 2), a few pixels apart, from one end to the other."""
+    radii_px: np.ndarray
+    """(n,)"""
+
+    @classmethod
+    def fit(cls, mask: Mask) -> Self:
+        """Follow a non-empty mask, which may be in pieces. It may lie at any angle, but not double back."""
+        step = max(max(mask.pixels.shape) // _MEASURED_SIDE_PX, 1)
+        if not mask.pixels[::step, ::step].any():
+            step = 1
+        nodes = step * _widest_points(mask.pixels[::step, ::step]) + (mask.x, mask.y, 0)
+        nodes = _continued(nodes)
+        lengths = _path_lengths(nodes[:, :2])
+        even = np.linspace(0, lengths[-1], int(lengths[-1] / (3 * step)) + 2)
+        x, y, radii = (np.interp(even, lengths, values) for values in nodes.T)
+        return cls(np.column_stack([x, y]), radii)
+
+    def nearest(self, points_xy: np.ndarray) -> tuple[float, float]:
+        """Find where the stem comes nearest to any of some points (n, 2).
+
+        Returns the distance along the line to that place, and the gap from the stem's edge, in pixels.
+        """
+        offsets = self.points_xy[:, None] - np.reshape(points_xy, (-1, 2))
+        distances = np.hypot(offsets[..., 0], offsets[..., 1]).min(axis=1)
+        index = distances.argmin()
+        along_px = _path_lengths(self.points_xy)[index]
+        return float(along_px), float(distances[index] - self.radii_px[index])
+
+    def body_xy(self) -> np.ndarray:
+        """Return points (n, 2) along the stem's middle and both of its edges."""
+        steps = np.gradient(self.points_xy, axis=0)
+        normals = steps[:, ::-1] * (-1, 1) / np.maximum(np.hypot(*steps.T), 1e-9)[:, None]
+        to_edge = normals * self.radii_px[:, None]
+        return np.concatenate([self.points_xy - to_edge, self.points_xy, self.points_xy + to_edge])
+
+
+def _widest_points(pixels: np.ndarray) -> np.ndarray:
+    """Slice the stem across its main axis. Each row is the x, y and radius of a slice's largest circle."""
+    inward = cv2.distanceTransform(np.pad(pixels, 1).view(np.uint8), cv2.DIST_L2, 5)[1:-1, 1:-1]
+    rows, columns = np.nonzero(pixels)
+    xy, inward = np.column_stack([columns, rows]), inward[rows, columns]
+    centred = xy - xy.mean(axis=0)
+    along = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1]
+    slices = ((along - along.min()) / (2 * inward.max())).astype(int)
+
+    order = np.argsort(slices, kind="stable")
+    nodes = []
+    for members in np.split(order, np.flatnonzero(np.diff(slices[order])) + 1):
+        radius = inward[members].max()
+        middle = members[inward[members] > radius - 1]
+        nodes.append((*xy[middle].mean(axis=0), radius - 0.5))
+    circles = np.array(nodes)
+    circles = circles[circles[:, 2] >= _WHOLE_WIDTH_SHARE * ndimage.maximum_filter1d(circles[:, 2], 7)]
+    circles[:, 2] = ndimage.maximum_filter1d(circles[:, 2], 3)
+    return circles
+
+
+def _continued(nodes: np.ndarray) -> np.ndarray:
+    """Add a node straight beyond each end, though no farther off than the stem is long."""
+    length = _path_lengths(nodes[:, :2])[-1]
+    ends = []
+    for end, inner in ((nodes[0], nodes[:4][-1]), (nodes[-1], nodes[-4:][0])):
+        heading = (end[:2] - inner[:2]) / max(np.hypot(*(end[:2] - inner[:2])), 1e-9)
+        ends.append((*(end[:2] + heading * min(_CONTINUED_RADII * end[2], length)), end[2]))
+    return np.vstack([ends[0], nodes, ends[1]])
+
+
+def _path_lengths(points_xy: np.ndarray) -> np.ndarray:
+    return np.append(0, np.hypot(*np.diff(points_xy, axis=0).T).cumsum())

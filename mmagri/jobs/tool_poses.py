@@ -1,0 +1,72 @@
+"""Each placed target's `orientation`, and the refusal of cuts at which the tool does not fit."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mmagri.geometry.depth_view import DepthView
+from mmagri.geometry.obstacles import Obstacles
+from mmagri.geometry.reasons import CONTINUES_STEM
+from mmagri.geometry.tool import Tool, choose_way_in, tool_orientation
+from mmagri.jobs.main_stems import MainStem
+from mmagri.jobs.placing import as_xyz, refusal_of
+from mmagri.results import Result, Target
+from mmagri.scoring.matching import instance_region
+
+TOOL_HITS = "tool_size_mm: the tool would hit the "
+"""The start of a `Skipped.reason`. The class of what it would hit follows."""
+
+
+def find_obstacles(
+    result: Result, roles: Mapping[str, str], stems: Sequence[MainStem], view: DepthView
+) -> Obstacles:
+    """Collect the main stems, and every other instance that has a role and is no lateral."""
+    parts = [Obstacles.of_mask(view, stem.mask, stem.instance, stem.line.body_xy()) for stem in stems]
+    in_stems = {index for stem in stems for index in stem.members}
+    may_be_stems = {skipped.instance for skipped in result.skipped if skipped.reason == CONTINUES_STEM}
+    for index, instance in enumerate(result.instances):
+        is_harmless = roles.get(instance.label) in (None, "lateral") and index not in may_be_stems
+        if not is_harmless and index not in in_stems:
+            region = instance_region(instance)
+            if region.area:
+                parts.append(Obstacles.of_mask(view, region, index))
+    return Obstacles.joined(parts)
+
+
+def add_tool_poses(result: Result, view: DepthView, obstacles: Obstacles, tool: Tool | None) -> Result:
+    """Give the placed targets their `orientation` and `junction_xyz`, in the optical frame.
+
+    Without a `tool`, one of the usual size chooses the way in, and no cut is refused.
+    """
+    targets, skipped = [], list(result.skipped)
+    for target in result.targets:
+        if target.xyz is None:
+            targets.append(target)
+        elif target.direction_xyz is None:
+            targets.append(_facing(target))
+        else:
+            axis = np.array(target.direction_xyz)
+            others = obstacles.select(obstacles.owners != target.instance)
+            way_in = choose_way_in(np.array(target.xyz), axis, others, tool or Tool())
+            if tool is not None and way_in.blocked_by is not None:
+                skipped.append(refusal_of(target, TOOL_HITS + result.instances[way_in.blocked_by].label))
+            else:
+                posed = replace(target, orientation=tool_orientation(axis, way_in.direction))
+                targets.append(_with_junction(posed, view))
+    return replace(result, targets=targets, skipped=skipped)
+
+
+def _facing(target: Target) -> Target:
+    """Point the tool along the line of sight, with the camera's own roll."""
+    sight = np.array(target.xyz)
+    return replace(target, orientation=tool_orientation(np.cross((0, 1, 0), sight), sight))
+
+
+def _with_junction(cut: Target, view: DepthView) -> Target:
+    """Follow the stalk's axis back to where it passes nearest to the junction's line of sight."""
+    if cut.junction is None:
+        return cut
+    xyz, axis = np.array(cut.xyz), np.array(cut.direction_xyz)
+    back_m, _ = np.linalg.lstsq(np.column_stack([axis, view.point(cut.junction, 1)]), xyz, rcond=None)[0]
+    return replace(cut, junction_xyz=as_xyz(xyz - back_m * axis))
