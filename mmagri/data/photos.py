@@ -113,17 +113,21 @@ def find_pictures(root: Path, files: Sequence[Path] | None = None) -> Pictures:
         elif suffix in IMAGE_SUFFIXES and not path.stem.endswith(".result"):  # `predict` draws those
             groups[path.parts[len(root.parts) : -1], suffix, mask_words(path.stem)].append(path)
 
-    undecided = []
+    undecided: list[_Series] = []
+    in_mask_folders: list[_Series] = []
     for (folders, _, own_words), paths in groups.items():
         words = [word.lower() for word in folder_words(folders)]
         if any(map(_PREVIEW_FOLDER.fullmatch, words)) or _holds_a_channel(root, folders):
             continue
+        split = next(filter(None, map(split_named, words)), None)
         in_photo_folder = any(map(PHOTO_FOLDER.fullmatch, words))
-        if any(map(_MASK_WORD.fullmatch, words)) and not in_photo_folder:
-            found.masks.extend(paths)
-        else:
-            split = next(filter(None, map(split_named, words)), None)
-            undecided.append(_Series(paths, split, own_words | mask_words(" ".join(words)), in_photo_folder))
+        is_mask = any(map(_MASK_WORD.fullmatch, words)) and not in_photo_folder
+        series = _Series(paths, split, own_words | mask_words(" ".join(words)), in_photo_folder)
+        (in_mask_folders if is_mask else undecided).append(series)
+    # A whole set may lie in a folder named `segmentation`, or photos beside their labels in `labels`.
+    if not undecided and any(_count_colours(series) > _MOST_MASK_COLOURS for series in in_mask_folders):
+        undecided, in_mask_folders = in_mask_folders, []
+    found.masks.extend(path for series in in_mask_folders for path in series.paths)
     _sort_by_namesakes(undecided, found)
     for paths in (found.photos, found.masks, found.unnamed_masks):
         paths.sort(key=lambda path: path.parts)

@@ -55,6 +55,7 @@ def layout(images=(), labels=()):
         ("Field_Photos/{split}/p{n}.png", "Stem_Boxes/{split}/p{n}.txt"),
         ("{split}/Pics/day{n}/a.jpg", "{split}/Drawn/day{n}/a.txt"),
         ("{split}_data/p{n}.jpg", "Stem_Boxes/{split}/p{n}.xml"),
+        ("seg/{split}/p{n}.jpg", "seg/{split}/p{n}.json"),
         ("{split}/Pics/p{n}.jpg", "{split}/Drawn/p{n}.json"),
     ],
 )

@@ -58,7 +58,7 @@ class Legend:
     is_binary: bool
 
 
-def tones_of(survey: Survey, by_index: bool) -> Counter[Tone]:
+def _tones_of(survey: Survey, by_index: bool) -> Counter[Tone]:
     if by_index or not survey.palette:
         return survey.tones
     tones: Counter[Tone] = Counter()
@@ -163,7 +163,7 @@ def make_legend(
     """One reading for the whole set, since a single mask seldom shows every class."""
     stated, listed = read_mask_names(names_file) if names_file else ({}, [])
     by_index = _palettes_are_indices(surveys.values()) and all(len(set(tone)) == 1 for tone in stated)
-    per_file = {path: tones_of(survey, by_index) for path, survey in surveys.items()}
+    per_file = {path: _tones_of(survey, by_index) for path, survey in surveys.items()}
     tolerance = JPEG_TOLERANCE if any(survey.is_jpeg for survey in surveys.values()) else TOLERANCE
     merged = _merge_near(sum(per_file.values(), Counter()), tolerance)
     tones = set(merged.values())

@@ -27,7 +27,6 @@ STRAY_DISTANCE = 64
 _FEW_TONES = 8
 _MOST_TONES = 256
 _MOST_COLOURS = 1 << 16
-_SPECK_PX = 20
 
 
 def grey(value: int) -> Tone:
@@ -48,8 +47,6 @@ class Survey:
     is_jpeg: bool = False
     palette: dict[int, Tone] = field(default_factory=dict)
     """The colour of each index in use, in a palette file. Its `tones` are then the indices."""
-    specks: tuple[Tone, ...] = ()
-    """Colours of so few pixels that they count only if they are a class elsewhere in the set."""
 
 
 def read_mask(path: Path) -> tuple[Image.Image, bool]:
@@ -113,36 +110,27 @@ def survey(path: Path) -> Survey:
         colours = (image.getpalette() or []) + [0] * 768
         palette = {i: (colours[3 * i], colours[3 * i + 1], colours[3 * i + 2]) for i, _, _ in counts}
         return Survey(counts, exact=True, palette=palette)
-    specks: tuple[Tone, ...] = ()
     if is_jpeg:
         if 0 < pixels.max() < DARK:
             raise InputError("JPEG has blurred the class indices beyond repair. Export the masks as PNG.")
         tones = _gather(_flat_tones(pixels, 5, 16), JPEG_TOLERANCE)
+    elif image.mode == "L" and not _is_smudged(pixels, counts):
+        return Survey(counts, exact=True)
     else:
-        if image.mode == "L" and not _is_smudged(pixels, counts):
-            return Survey(counts, exact=True)
         tones = _gather(counts, TOLERANCE)
-        if image.mode == "RGB" and _are_distinct(tones):
-            return Survey(tones, exact=False)
-        tones = _gather(_flat_tones(pixels, 3, 6), TOLERANCE)
-        # A few colours unlike the others are thin classes; many are blended edges.
-        unlike = {tone: count for tone, count in counts.items() if not nearby(tone, tones, STRAY_DISTANCE)}
-        if image.mode == "RGB" and len(thin := _gather(Counter(unlike), TOLERANCE)) <= _FEW_TONES // 2:
-            specks = tuple(tone for tone, count in thin.items() if count < _SPECK_PX)
-            tones.update({tone: count for tone, count in thin.items() if tone not in specks})
+        # Soft edges leave chains of similar colours. Of those, only the ones that fill an area are classes.
+        similar = {
+            tone for pair in combinations(tones, 2) if distance(*pair) <= STRAY_DISTANCE for tone in pair
+        }
+        if similar:
+            flat = _gather(_flat_tones(pixels, 3, 6), TOLERANCE)
+            tones = flat | Counter({tone: count for tone, count in tones.items() if tone not in similar})
     if tones.keys() <= {BLACK} and pixels.max() >= DARK:
         # Lines too thin to be flat anywhere.
         brightness = pixels if pixels.ndim == 2 else pixels.max(axis=2)
         tone, count = _count(pixels[brightness >= 0.9 * brightness.max()]).most_common(1)[0]
         tones[tone] = count
-    return Survey(tones, exact=False, is_jpeg=is_jpeg, specks=specks)
-
-
-def _are_distinct(tones: Counter[Tone]) -> bool:
-    """Whether a file's colours are too few, far apart and common to be blends."""
-    if len(tones) > _FEW_TONES or min(tones.values()) < _SPECK_PX:
-        return False
-    return all(distance(*pair) > STRAY_DISTANCE for pair in combinations(tones, 2))
+    return Survey(tones, exact=False, is_jpeg=is_jpeg)
 
 
 def _is_smudged(pixels: np.ndarray, counts: Counter[Tone]) -> bool:

@@ -9,14 +9,12 @@ import cv2
 import numpy as np
 
 from mmagri.data.folder import NAMES_FILES, Entry, Folder
-from mmagri.data.formats.mask_legend import IGNORE, Legend, make_legend, read_mask_names, tones_of
+from mmagri.data.formats.mask_legend import IGNORE, Legend, make_legend, read_mask_names
 from mmagri.data.formats.mask_tones import (
     BLACK,
     DARK,
-    TOLERANCE,
     Survey,
     grey,
-    nearby,
     read_mask,
     snap,
     survey,
@@ -69,15 +67,13 @@ def _read(folder: Folder, path: Path, found: Survey, legend: Legend, photo: Path
     if sample is None:
         return None
 
-    own = tones_of(found, legend.by_index)
     if found.exact:
         codes = np.asarray(image)
         colours = {} if legend.by_index else found.palette
         names = {code: legend.names[colours.get(code, grey(code))] for code, _, _ in found.tones}
     else:
-        # A class that is too thin to show in this file's survey is still known from the others.
-        specks = filter(None, (nearby(tone, legend.names, TOLERANCE) for tone in found.specks))
-        usable = {*legend.names} if found.is_jpeg and not legend.is_binary else {*own, *specks}
+        # A class that is too thin to keep its colour in this JPEG is still known from the others.
+        usable = legend.names if found.is_jpeg and not legend.is_binary else found.tones
         tones = [BLACK, *sorted(tone for tone in usable if max(tone) >= DARK)]
         codes, stray = snap(np.asarray(image), tones)
         names = {code: legend.names.get(tone) for code, tone in enumerate(tones)}
