@@ -185,12 +185,17 @@ def _replace_by_labelme(folder: Folder, entries: list[Entry], drawn: list[Entry]
             merged.append(replace(entry, split="train" if beside["train"] else beside.most_common(1)[0][0]))
         else:
             merged.append(entry)
-    if replaced := drawn_photos & splits_by_photo.keys():
-        message = (
-            f"{len(replaced)} photo(s) have a labelme file, which is read in place of their other labels."
-        )
-        folder.problems.note("corrected", folder.root, message)
+    _report_replacements(folder, [entry.label_file for entry in drawn if entry.photo in splits_by_photo])
     return merged
+
+
+def _report_replacements(folder: Folder, files: list[Path]) -> None:
+    message = "labelme file(s) like this one are read in place of their photos' other labels."
+    if others := [path for path in files if not labelme.is_correction(path)]:
+        fix = "Check that each holds all of its photo's objects, or delete it."
+        folder.problems.warn("corrected", others[0], f"{len(others)} {message} {fix}")
+    elif files:
+        folder.problems.note("corrected", files[0], f"{len(files)} {message}")
 
 
 def _read_splits(folder: Folder, entries: list[Entry], wanted: Sequence[str] | None) -> checks.Splits:

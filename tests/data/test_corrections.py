@@ -66,6 +66,13 @@ def test_an_unfinished_correction_removes_its_photo(write, found):
     assert "a.json: is not finished" in found(data, "unfinished")[0]
 
 
+@pytest.mark.parametrize(("flags", "level"), [({"unfinished": False}, "note"), ({}, "warning")])
+def test_a_file_that_may_lack_the_other_labels_gets_a_warning(write, found, flags, level):
+    write_set(write, "yolo")
+    write.labelme("images/a", [LATERAL], photo=False, flags=flags)
+    assert found(load_data(write.root), "corrected")[0].startswith(level)
+
+
 def test_a_broken_correction_is_an_error(write):
     write_set(write, "yolo")
     write.text("images/a.json", "{")

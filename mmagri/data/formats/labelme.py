@@ -18,6 +18,7 @@ from mmagri.data.images import open_image
 from mmagri.data.parsing import class_name, number, read_json
 from mmagri.data.samples import Label, Sample
 from mmagri.data.shapes import Shape, as_points, check_object_count
+from mmagri.errors import InputError
 from mmagri.masks import Mask
 
 _CIRCLE_ANGLES = np.linspace(0, 2 * np.pi, 128, endpoint=False)
@@ -61,6 +62,14 @@ def is_unfinished(content: dict[str, Any]) -> bool:
     if UNFINISHED in (content.get("flags") or {}):
         return has_flag(content, UNFINISHED)
     return bool(content["shapes"]) and all(has_flag(drawn, PROPOSED) for drawn in content["shapes"])
+
+
+def is_correction(path: Path) -> bool:
+    """Whether `mmagri label` made the file, and so began it with all of its photo's other labels."""
+    try:
+        return UNFINISHED in read_json(path)["flags"]
+    except (InputError, KeyError, TypeError):
+        return False
 
 
 def _read(folder: Folder, path: Path, photo: Path) -> Sample | None:

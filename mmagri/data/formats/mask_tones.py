@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
-from itertools import combinations
+from itertools import chain, combinations
 from pathlib import Path
 
 import cv2
@@ -25,6 +25,7 @@ TOLERANCE = 12
 JPEG_TOLERANCE = 30
 STRAY_DISTANCE = 64
 _FEW_TONES = 8
+_SPECK_PX = 20
 _MOST_TONES = 256
 _MOST_COLOURS = 1 << 16
 
@@ -119,12 +120,11 @@ def survey(path: Path) -> Survey:
     else:
         tones = _gather(counts, TOLERANCE)
         # Soft edges leave chains of similar colours. Of those, only the ones that fill an area are classes.
-        similar = {
-            tone for pair in combinations(tones, 2) if distance(*pair) <= STRAY_DISTANCE for tone in pair
-        }
+        similar = [pair for pair in combinations(tones, 2) if distance(*pair) <= STRAY_DISTANCE]
         if similar:
+            thin = tones.keys() - chain.from_iterable(similar)
             flat = _gather(_flat_tones(pixels, 3, 6), TOLERANCE)
-            tones = flat | Counter({tone: count for tone, count in tones.items() if tone not in similar})
+            tones = flat | Counter({tone: tones[tone] for tone in thin if tones[tone] >= _SPECK_PX})
     if tones.keys() <= {BLACK} and pixels.max() >= DARK:
         # Lines too thin to be flat anywhere.
         brightness = pixels if pixels.ndim == 2 else pixels.max(axis=2)
@@ -136,7 +136,8 @@ def survey(path: Path) -> Survey:
 def _is_smudged(pixels: np.ndarray, counts: Counter[Tone]) -> bool:
     """Whether a grey file has runs of values that fill no area, as soft edges and noise leave."""
     bright = sorted(value for value, _, _ in counts if value >= DARK)
-    if len(bright) < 2 or (len(bright) <= _FEW_TONES and np.diff(bright).min() > 3):
+    few = 3 if 255 in bright else _FEW_TONES  # resizing black and white leaves three greys or more
+    if len(bright) < 2 or (len(bright) <= few and np.diff(bright).min() > 3):
         return False
     flat = _flat_tones(pixels, 3, 0)
     solid = sum(flat[grey(value)] >= 0.1 * counts[grey(value)] for value in bright)

@@ -39,6 +39,15 @@ def test_a_two_valued_mask_is_one_class(write, value, saved):
     assert np.count_nonzero(painted(data) != write.indices((1, 1))) <= (0 if saved in ("png", "off") else 25)
 
 
+@pytest.mark.parametrize("colour", [(255, 255, 255), (0, 0, 255)])
+@pytest.mark.parametrize("factor", [0.5, 2])
+def test_a_resized_mask_is_one_object(write, colour, factor):
+    disc = cv2.circle(np.zeros((120, 160, 3), np.uint8), (70, 60), 45, colour, -1)
+    write.mask(cv2.resize(disc, None, fx=factor, fy=factor))
+    (label,) = load_data(write.root).splits["train"][0].labels
+    assert label.mask().area == pytest.approx(np.pi * (45 * factor) ** 2, rel=0.04)
+
+
 @pytest.mark.parametrize(
     ("values", "palette"),
     [
