@@ -59,7 +59,7 @@ def report(name: str, samples: list[Sample], forms: Sequence[str], settings: dic
     job = Spraying(ModelCard(tuple(forms), "dense", unused, {}, "spraying", roles, settings))
     for sample in samples[:PICTURES] if out else ():
         result = job.plan(as_instances(sample, forms, "labels"), sample.size_wh)
-        picture = replace(result, classes=job.card.classes, job="spraying").plot(sample.read())
+        picture = replace(result, classes=job.card.classes, draw_job=job.draw).plot(sample.read())
         write_image(out / name / f"{sample.path.stem}.jpg", picture)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mmagri.apis.load import ModelChoice, set_up_torch
+from mmagri.apis.report import Subject, build_report
 from mmagri.card import ModelCard
 from mmagri.console import say, track
 from mmagri.data import load_data
@@ -20,7 +21,8 @@ from mmagri.files import write_json
 from mmagri.jobs import build_job
 from mmagri.jobs.base import Predictions
 from mmagri.runtime.predictor import Predictor
-from mmagri.visualization.report import Shown, write_report
+from mmagri.visualization.report import write_report
+from mmagri.visualization.summary import Provenance
 
 METRICS_FILE = "metrics.json"
 REPORT_FILE = "report.html"
@@ -47,20 +49,9 @@ class Evaluation:
             "main_metric": job.main_metric(),
         }
         write_json(out / METRICS_FILE, {**facts, "metrics": self.metrics, "history": list(self.history)})
-        write_report(
-            out / REPORT_FILE,
-            title=f"{card.job or 'instances'}: {self.data.resolve().name}, {self.split}",
-            facts={name.replace("_", " "): str(value) for name, value in facts.items() if value is not None},
-            metrics=self.metrics,
-            history=list(self.history),
-            photos=[
-                Shown(sample, result, job.match_cuts(sample, result))
-                for sample, result in zip(samples, job.results(samples, predictions), strict=True)
-            ],
-            headlines=job.headlines,
-            tables=job.tables(self.metrics),
-            draw=job.draw,
-        )
+        subject = Subject(self.model, self.data, self.split, Provenance())
+        report = build_report(subject, job, samples, predictions, self.metrics, self.history)
+        write_report(out / REPORT_FILE, report)
 
 
 def evaluate(

@@ -169,5 +169,5 @@ def _summarise(evaluation: "Evaluation", out: Path) -> None:
 
     print(f"On {evaluation.split}, at score threshold {evaluation.card.score_threshold:g}:")
     for title, cell in headline_cells(evaluation.metrics, job_class(evaluation.card.job).headlines).items():
-        print(f"  {title:<32}{cell.text:>8}")
+        print(f"  {title:<32}{cell.text:>12}  {cell.note}".rstrip())
     print(f"Report: {out / REPORT_FILE}")

@@ -21,10 +21,10 @@ from mmagri.jobs.rate_log import RateLog
 from mmagri.jobs.registry import register_job
 from mmagri.masks import Mask
 from mmagri.results import Instance, Result, Target
+from mmagri.results.captions import draw_caption
 from mmagri.scoring.areas import RATE_ROWS, score_rates
 from mmagri.scoring.tables import Table, metric_table
 from mmagri.settings import Settings
-from mmagri.visualization.captions import draw_caption
 
 OUT_OF_RANGE = "outside the calibrated range"
 

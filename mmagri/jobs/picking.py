@@ -150,8 +150,8 @@ class Picking(Truss):
     needs_masks = True
     headlines = {
         "cut/success": "Trusses cut on their own stem",
-        "cut/precision": "Point precision",
-        "cut/on_keep_out": "Cuts that harm fruit",
+        "cut/precision": "Cut precision",
+        "cut/harmful": "Harmful cuts",
     }
 
     @classmethod

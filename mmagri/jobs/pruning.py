@@ -56,9 +56,9 @@ class Pruning(DeleafingJob):
         "keep_out": ("keep_out", "wire", "pole", "fruit", "tomato", "truss"),
     }
     headlines = {
-        "cut/success": "Cut-point success",
-        "cut/precision": "Point precision",
-        "cut/on_main_stem": "Cuts on a main stem",
+        "cut/success": "Cut success",
+        "cut/precision": "Cut precision",
+        "cut/harmful": "Harmful cuts",
     }
 
     @classmethod

@@ -14,12 +14,12 @@ from mmagri.jobs.base import Job, Predictions
 from mmagri.jobs.registry import register_job
 from mmagri.masks import Mask
 from mmagri.results import Instance, Result, Skipped, Target
+from mmagri.results.captions import draw_caption
 from mmagri.scoring import sprays
 from mmagri.scoring.counts import ratio
 from mmagri.scoring.matching import instance_region
 from mmagri.scoring.tables import Table, metric_table
-from mmagri.visualization.captions import draw_caption
-from mmagri.visualization.drawing import draw_nozzles
+from mmagri.visualization.overlays import draw_nozzles
 
 NO_NOZZLE = "no nozzle opens for it"
 _CROWN_NAMES = ("crown", "canopy", "tree", "leaves", "leaf", "foliage", "树冠")

@@ -63,7 +63,7 @@ class Predictor:
         instances = self.find_instances(capture, self.score_threshold)
         result = self.job.locate(self.job.plan(instances, capture.size_wh), capture)
         self.on_stage("geometry")
-        return replace(result, classes=self.card.classes, job=self.card.job)
+        return replace(result, classes=self.card.classes, draw_job=self.job.draw)
 
     def find_in_sample(self, sample: Sample) -> list[Instance]:
         """Down to the score floor, for scoring."""

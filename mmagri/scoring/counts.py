@@ -48,9 +48,10 @@ def overall_and_by_condition(
     summarise: Callable[[Sequence[T]], dict[str, float]],
 ) -> dict[str, float]:
     """`<prefix>/...` for all images, and `<prefix>/condition/<tag>/...` for those with each tag."""
-    metrics = prefixed(prefix, summarise(per_image))
+    metrics = prefixed(prefix, summarise(per_image) | {"photos": len(per_image)})
     for tag, indices in indices_by_condition(samples).items():
-        metrics |= prefixed(f"{prefix}/condition/{tag}", summarise([per_image[index] for index in indices]))
+        tagged = [per_image[index] for index in indices]
+        metrics |= prefixed(f"{prefix}/condition/{tag}", summarise(tagged) | {"photos": len(tagged)})
     return metrics
 
 

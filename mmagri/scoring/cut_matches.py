@@ -16,13 +16,17 @@ HARMFUL_CUT_WEIGHT = 10
 THICK_PX = 12
 CUT_ROWS = {
     "success": "Success",
-    "precision": "Point precision",
+    "thin/success": "Success on thin stalks",
+    "thick/success": "Success on thick stalks",
+    "precision": "Precision",
     "f1": "F1",
     "junction_distance_px": "Median distance from the junction",
-    "on_main_stem": "Cuts on a main stem",
-    "on_keep_out": "Cuts on what must be spared",
-    "points": "Points given",
-    "actual": "Actual points",
+    "false": "Wrong cuts",
+    "harmful": "Harmful cuts",
+    "on_main_stem": "On a main stem",
+    "on_peduncle": "On a peduncle",
+    "on_rachis": "On a rachis",
+    "on_other": "On another keep-out class",
 }
 
 

@@ -101,6 +101,8 @@ def _count(matches: Sequence[Matches], classes: Sequence[str], threshold: float)
         metrics |= {
             key + suffix: value for key, value in precision_recall_f1(sum(hits), len(hits), actual).items()
         }
+        if not suffix:
+            metrics |= {"right": sum(hits), "predicted": len(hits)}
     return metrics
 
 
@@ -137,8 +139,10 @@ def _count_pixels(
 
 
 def _pixel_metrics(shared: int, predicted: int, actual: int) -> dict[str, float]:
-    iou = ratio(shared, predicted + actual - shared)
-    return prefixed("pixel", precision_recall_f1(shared, predicted, actual) | {"iou": iou})
+    union = predicted + actual - shared
+    counts = {"shared": shared, "predicted": predicted, "labelled": actual, "union": union}
+    shares = precision_recall_f1(shared, predicted, actual) | {"iou": ratio(shared, union)}
+    return prefixed("pixel", shares | {name: int(count) for name, count in counts.items()})
 
 
 def _mean_pixel_metrics(pixels: np.ndarray, total: int) -> dict[str, float]:

@@ -80,7 +80,8 @@ def score_forms(samples: Sequence[Sample], kept: Kept, forms: Sequence[str], mas
     def summarise(photos: Sequence[list[tuple[str, str]]]) -> dict[str, float]:
         pairs = Counter(pair for photo in photos for pair in photo)
         matched = sum(count for pair, count in pairs.items() if NO_CROWN not in pair)
-        return {"accuracy": ratio(sum(pairs[form, form] for form in forms), matched)} | {
+        right = sum(pairs[form, form] for form in forms)
+        return {"accuracy": ratio(right, matched), "right": right, "matched": matched} | {
             f"found/{found}/labelled/{labelled}": pairs[found, labelled]
             for found in (*forms, NO_CROWN)
             for labelled in (*forms, NO_CROWN)
@@ -147,12 +148,15 @@ def _summarise_plans(photos: Sequence[Counts]) -> dict[str, float]:
         "saved_by_labels": ratio(ideal_saved, len(photos)),
         "saving_ratio": saving_ratio,
         "score": covered**MISSED_CANOPY_WEIGHT * min(max(saving_ratio, 0.0), 1.0),
+        "canopy": int(canopy),
+        "wetted": int(wetted),
+        "wetted_by_labels": int(ideal_wetted),
     }
 
 
 def _summarise_pixels(photos: Sequence[Counts]) -> dict[str, float]:
     pixels, canopy, found, shared = _totals(photos, "pixels", "canopy", "found", "shared")
-    return {
-        "accuracy": ratio(pixels - (canopy + found - 2 * shared), pixels),
-        "iou": ratio(shared, canopy + found - shared),
-    }
+    union = canopy + found - shared
+    right = pixels - union + shared
+    counts = {"pixels": int(pixels), "right": int(right), "shared": int(shared), "union": int(union)}
+    return {"accuracy": ratio(right, pixels), "iou": ratio(shared, union), **counts}

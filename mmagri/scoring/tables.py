@@ -1,7 +1,10 @@
 """Metrics as the report's tables. An int is a count, a key that ends in `_px` a length, the rest shares."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from mmagri.scoring.glossary import GLOSSARY, SAME_GROUP, Term
 
 Metrics = Mapping[str, float]
 
@@ -21,25 +24,29 @@ _PIXELS = {
     "pixel/recall": "Recall",
     "pixel/f1": "F1",
     "pixel/iou": "IoU",
-    "pixel/miou": "Mean IoU, with the background",
-    "pixel/mpa": "Mean pixel accuracy, with the background",
+    "pixel/miou": "Mean IoU",
+    "pixel/mpa": "Mean pixel accuracy",
 }
-_CONDITIONS = {"instance/precision": "Instance precision", "instance/recall": "Instance recall"}
+_CONDITIONS = {"instance/precision": "Object precision", "instance/recall": "Object recall"}
 _HEADLINES = {
-    "instance/precision": "Instance precision",
-    "instance/recall": "Instance recall",
+    "instance/precision": "Object precision",
+    "instance/recall": "Object recall",
     "mask/ap50": "Mask AP50",
     "mask/ap": "Mask AP",
     "box/ap50": "Box AP50",
     "box/ap": "Box AP",
 }
-_HARMFUL = ("on_main_stem", "on_keep_out")
-_RESTS_ON = {"success": "split_branches", "junction_distance_px": "right"}
+_KEY = re.compile(r"(?P<scope>class/.*/|)(?P<group>[^/]+)/(?P<middle>.*/|)(?P<name>[^/]+)", re.DOTALL)
+NOT_MEASURED = "not measured"
 
 
 @dataclass(frozen=True)
 class Cell:
     text: str
+    note: str = ""
+    """The counts behind it, or why it was not measured."""
+    interval: str = ""
+    meaning: str = ""
     alarming: bool = False
 
 
@@ -48,24 +55,27 @@ class Table:
     title: str
     columns: list[str]
     rows: list[tuple[str, list[Cell]]]
+    meanings: dict[str, str] = field(default_factory=dict)
+    """What each metric means, by the title of its row or its column."""
 
 
 def headline_cells(metrics: Metrics, own: Mapping[str, str]) -> dict[str, Cell]:
-    """A job's `own` headlines (key: title), then the general ones."""
-    titles = {**own, **_HEADLINES}
-    return {titles[key]: _cell(metrics, key) for key in [key for key in titles if key in metrics][:6]}
+    """Return up to six cells by their titles: a job's `own` headlines (key: title), then the general ones."""
+    titles = {**own, **{key: title for key, title in _HEADLINES.items() if key not in own}}
+    present = [key for key in titles if key in metrics]
+    return {titles[key]: metric_cell(metrics, key) for key in present[:6]}
 
 
 def metric_table(
     title: str, metrics: Metrics, rows: Mapping[str, str], columns: Mapping[str, str]
 ) -> list[Table]:
-    """One table, or none if no metric is there. `columns` maps a key's start to a title, `rows` its end."""
+    """Return one table, or none without metrics. `columns` maps a key's start to a title, `rows` its end."""
     keys = [(name, {column: start + end for start, column in columns.items()}) for end, name in rows.items()]
-    return _table(title, metrics, keys)
+    return _table(title, metrics, keys, metrics_in_rows=True)
 
 
 def breakdown_tables(metrics: Metrics, own: Mapping[str, str]) -> list[Table]:
-    """By class, by pixel and by condition. The last also has those of a job's `own` headlines that it can."""
+    """Return the tables by class, by pixel and by condition. The last includes a job's `own` headlines."""
     classes = [(name, f"class/{name}/") for name in names_between(metrics, "class/", "/instance/f1")]
     by_class = [
         (name, {column: prefix + key for key, column in _INSTANCES.items()})
@@ -78,7 +88,7 @@ def breakdown_tables(metrics: Metrics, own: Mapping[str, str]) -> list[Table]:
     ]
     by_pixel = [("All classes", {column: key for key, column in _PIXELS.items()})]
     return [
-        *_table("Instances by class", metrics, by_class),
+        *_table("Objects by class", metrics, by_class),
         *_table("Pixels", metrics, by_pixel),
         *_table("By condition", metrics, by_condition),
     ]
@@ -89,25 +99,61 @@ def names_between(metrics: Metrics, start: str, end: str) -> list[str]:
     return [key[len(start) : -len(end)] for key in metrics if key.startswith(start) and key.endswith(end)]
 
 
-def _table(title: str, metrics: Metrics, keys: list[tuple[str, dict[str, str]]]) -> list[Table]:
-    """One table from each row's name and its key in each column, or none if no metric is there."""
+def metric_cell(metrics: Metrics, key: str) -> Cell:
+    """Return a metric as text, with the counts, the interval and the meaning that the glossary gives it."""
+    if key not in metrics:
+        return Cell("\N{EN DASH}")
+    term, related = _look_up(metrics, key)
+    if term.needs and all(related.get(name) == 0 for name in term.needs):
+        return Cell(NOT_MEASURED, term.lack, meaning=term.meaning)
+    try:
+        note = term.counts.format_map({name: f"{count:,}" for name, count in related.items()})
+    except KeyError:  # metrics that an earlier version stored in a checkpoint
+        note = ""
+    has_interval = f"{key}_low" in metrics
+    interval = interval_text(metrics[f"{key}_low"], metrics[f"{key}_high"]) if has_interval else ""
+    is_harm = key.rpartition("/")[2].startswith(("harmful", "on_"))
+    return Cell(_value_text(key, metrics[key]), note, interval, term.meaning, is_harm and metrics[key] > 0)
+
+
+def interval_text(low: float, high: float) -> str:
+    return f"{100 * low:.0f}\N{EN DASH}{high:.0%}"
+
+
+def _value_text(key: str, value: float) -> str:
+    if isinstance(value, int):
+        return f"{value:,}"
+    if key.startswith("rate/"):  # impurity rates are a few percent, and their errors far less
+        return f"{value:.2%}"
+    return f"{value:.1f} px" if key.endswith("_px") else f"{value:.1%}"
+
+
+def _look_up(metrics: Metrics, key: str) -> tuple[Term, dict[str, float]]:
+    """Return the key's term, and the metrics of the same group, class and condition by their last names."""
+    if not (parts := _KEY.fullmatch(key)):
+        return Term(), {}
+    scope, group, middle, name = parts.groups()
+    start = f"{scope}{group}/{middle}"
+    related = {other[len(start) :]: value for other, value in metrics.items() if other.startswith(start)}
+    if (labels := f"{scope}instance/{middle}labels") in metrics:
+        related["labels"] = metrics[labels]
+    general = f"{SAME_GROUP.get(group, group)}/{'' if middle.startswith('condition/') else middle}{name}"
+    return GLOSSARY.get(general, Term()), related
+
+
+def _table(
+    title: str, metrics: Metrics, keys: list[tuple[str, dict[str, str]]], metrics_in_rows: bool = False
+) -> list[Table]:
+    """Return one table from each row's name and its key in each column, or none if no metric is there."""
     columns = list(dict.fromkeys(column for _, row in keys for column, key in row.items() if key in metrics))
     rows = [
-        (name, [_cell(metrics, row[column]) for column in columns])
+        (name, [metric_cell(metrics, row[column]) for column in columns])
         for name, row in keys
         if any(key in metrics for key in row.values())
     ]
-    return [Table(title, columns, rows)] if columns else []
-
-
-def _cell(metrics: Metrics, key: str) -> Cell:
-    group, _, name = key.rpartition("/")
-    # A share or a median of nothing is stored as 0, which would read as a result.
-    if key not in metrics or metrics.get(f"{group}/{_RESTS_ON.get(name)}") == 0:
-        return Cell("\N{EN DASH}")
-    value = metrics[key]
-    if isinstance(value, int):
-        return Cell(f"{value:,.0f}", alarming=name in _HARMFUL and value > 0)
-    if key.startswith("rate/"):  # impurity rates are a few percent, and their errors far less
-        return Cell(f"{value:.2%}")
-    return Cell(f"{value:.1f} px" if name.endswith("_px") else f"{value:.1%}")
+    meanings = {}
+    for name, cells in rows:
+        for column, cell in zip(columns, cells, strict=True):
+            if cell.meaning:
+                meanings[name if metrics_in_rows else column] = cell.meaning
+    return [Table(title, columns, rows, meanings)] if columns else []

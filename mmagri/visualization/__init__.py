@@ -1,1 +1,1 @@
-"""Annotated pictures and the HTML report."""
+"""The HTML report, and what it and the jobs draw on photos."""

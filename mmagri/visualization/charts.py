@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from mmagri.scoring.instances import precision_recall_curve
 from mmagri.scoring.matching import Matches
+from mmagri.scoring.outcomes import Outcomes
 
 Points = Sequence[tuple[float, float]]
 
@@ -30,6 +31,8 @@ class Chart:
     lines: dict[str, Points]
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
+    chosen_x: float | None = None
+    harmful_x: list[float] = field(default_factory=list)
 
 
 def training_charts(history: Sequence[Mapping[str, float]]) -> list[Chart]:
@@ -47,7 +50,22 @@ def training_charts(history: Sequence[Mapping[str, float]]) -> list[Chart]:
 def precision_recall_charts(matches: Sequence[Matches]) -> list[Chart]:
     _, precision, recall = precision_recall_curve(matches)
     line = list(zip(recall.tolist(), precision.tolist(), strict=True))
-    return _chart("Instance precision by recall", "recall", {"Precision": line}, x_top=1, y_top=1)
+    return _chart("Object precision by recall", "recall", {"Precision": line}, x_top=1, y_top=1)
+
+
+def threshold_chart(outcomes: Outcomes, names: tuple[str, str], threshold: float, floor: float) -> Chart:
+    """Return success and precision, under their `names`, against thresholds from `floor` up to 1."""
+    success, precision = [], []
+    for x in sorted({threshold, *np.linspace(floor, 1, 96).tolist()}):
+        counts = outcomes.at(x)
+        if counts.actual:
+            success.append((x, counts.right / counts.actual))
+        if counts.made:
+            precision.append((x, counts.right / counts.made))
+    lines = dict(zip(names, (success, precision), strict=True))
+    y_ticks = [(share, f"{share:.0%}") for share, _ in _ticks(1)]
+    title = f"{names[0]} and {names[1].lower()}"
+    return Chart(title, "score threshold", lines, _ticks(1), y_ticks, threshold, outcomes.harmful_scores())
 
 
 def _chart(

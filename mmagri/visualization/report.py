@@ -1,8 +1,9 @@
 """`report.html`: one page that needs no other file, no script and no network."""
 
 import base64
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -12,64 +13,63 @@ import numpy as np
 from mmagri.data.samples import Sample
 from mmagri.files import write_bytes
 from mmagri.results import Result
-from mmagri.scoring.cut_matches import HARMFUL_CUT_WEIGHT, CutMatches
-from mmagri.scoring.matching import Matches, match_instances
-from mmagri.scoring.tables import Table, breakdown_tables, headline_cells
-from mmagri.visualization.charts import precision_recall_charts, training_charts
-from mmagri.visualization.drawing import class_colour, draw_result
+from mmagri.results.drawing import class_colour, draw_shapes
+from mmagri.scoring.outcomes import Counts
+from mmagri.scoring.tables import NOT_MEASURED, Cell, Table
+from mmagri.visualization.charts import Chart
+from mmagri.visualization.mistakes import Mistake
+from mmagri.visualization.overlays import CROWD, draw_labels
+from mmagri.visualization.summary import Summary
 
-_PICTURES = 9
-_PICTURE_SIDE_PX = 800
+WORST_PHOTOS = 9
+MOST_PHOTOS = 24
+"""Photos with a harmful cut are shown beyond the worst nine, up to this many."""
+_PICTURE_SIDE_PX = 900
 
 
 @dataclass(frozen=True)
-class Shown:
-    """One photo as the report can show it."""
-
+class ScoredPhoto:
     sample: Sample
     result: Result
-    cuts: CutMatches | None = None
-    """Where there are verdicts, they rank and mark the picture in place of the instances."""
+    mistakes: list[Mistake]
+    places_xy: Sequence[tuple[float, float]] = ()
+    """The labelled places to cut."""
+
+    @property
+    def counts(self) -> Counter[str]:
+        """How many mistakes there are of each kind."""
+        return Counter(mistake.kind for mistake in self.mistakes)
 
 
 @dataclass(frozen=True)
-class _Judged(Shown):
-    matches: Matches = field(kw_only=True)
+class Report:
+    """What the page shows, from top to bottom. A section that has nothing to show is left out."""
 
-    @property
-    def badness(self) -> tuple[int, int]:
-        cuts = self.cuts
-        cut_errors = (
-            len(cuts.missed) + len(cuts.false) + HARMFUL_CUT_WEIGHT * len(cuts.harmful) if cuts else 0
-        )
-        return cut_errors, len(self.matches.missed) + len(self.matches.false)
+    title: str
+    summary: Summary
+    headlines: Mapping[str, Cell]
+    photos: Sequence[ScoredPhoto]
+    draw_job: Callable[[np.ndarray, Result], None]
+    """Adds the job's own marks to a picture."""
+    is_cutting: bool
+    shows_harm: bool
+    """False where nothing is labelled that a cut could harm."""
+    threshold_chart: Chart
+    threshold_counts: Mapping[float, Counts]
+    tables: Sequence[Table]
+    wide_tables: Sequence[Table]
+    charts: Sequence[Chart]
+    facts: Mapping[str, str]
 
 
-def write_report(
-    path: Path,
-    *,
-    title: str,
-    facts: Mapping[str, str],
-    metrics: Mapping[str, float],
-    history: Sequence[Mapping[str, float]],
-    photos: Sequence[Shown],
-    headlines: Mapping[str, str],
-    tables: Sequence[Table],
-    draw: Callable[[np.ndarray, Result], None],
-) -> None:
-    """`headlines`, `tables` and `draw` are the job's. Sections that have nothing to show are left out.
-
-    Rows of `history` hold "minutes", with "loss" and "lr" or with a validation's metrics.
-    """
-    instances = [instance for photo in photos for instance in photo.result.instances]
-    labels = [label for photo in photos for label in photo.sample.labels if not label.ignore]
-    masks = all(instance.mask for instance in instances) and all(label.rle for label in labels)
-    classes = sorted({instance.label for instance in instances} | {label.name for label in labels})
-    judged = [
-        _Judged(**vars(photo), matches=match_instances(photo.sample, photo.result.instances, masks))
-        for photo in photos
-    ]
-    worst = sorted(judged, key=lambda image: image.badness, reverse=True)[:_PICTURES]
+def write_report(path: Path, report: Report) -> None:
+    """Write the page atomically. It embeds the worst photos."""
+    worst = _worst(report.photos)
+    labelled = {label.name for photo in worst for label in photo.sample.labels if not label.ignore}
+    classes = sorted(labelled | {x.label for photo in worst for x in photo.result.instances})
+    colours = [(name, class_colour(name, classes)) for name in classes]
+    if any(label.ignore for photo in worst for label in photo.sample.labels):
+        colours.append(("crowd or ignored region", CROWD))
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("mmagri.visualization", ""),
         autoescape=True,
@@ -78,24 +78,32 @@ def write_report(
         lstrip_blocks=True,
     )
     page = templates.get_template("report.html").render(
-        title=title,
-        facts=facts,
-        headlines=headline_cells(metrics, headlines),
-        job_tables=tables,
-        breakdown_tables=breakdown_tables(metrics, headlines),
-        charts=training_charts(history) + precision_recall_charts([image.matches for image in judged]),
-        pictures=[(image, _jpeg_base64(image, classes, draw)) for image in worst],
-        image_count=len(photos),
-        by_cuts=any(photo.cuts for photo in photos),
-        class_colours={name: bytes(class_colour(name, classes)[::-1]).hex() for name in classes},
+        report=report,
+        worst=[(photo, *_pictures(photo, classes, report.draw_job)) for photo in worst],
+        colours=[(name, bytes(bgr[::-1]).hex()) for name, bgr in colours],
+        not_measured=NOT_MEASURED,
     )
     # A file name that is not valid UTF-8 reaches Python as lone surrogates.
     write_bytes(path, page.encode(errors="replace"))
 
 
-def _jpeg_base64(image: _Judged, classes: Sequence[str], draw: Callable[[np.ndarray, Result], None]) -> str:
-    picture = draw_result(image.sample.read(), replace(image.result, classes=tuple(classes)))
-    draw(picture, image.result)
+def _worst(photos: Sequence[ScoredPhoto]) -> list[ScoredPhoto]:
+    ranked = sorted(photos, key=lambda photo: (photo.counts["harmful"], len(photo.mistakes)), reverse=True)
+    harmed = sum(photo.counts["harmful"] > 0 for photo in photos)
+    return ranked[: min(max(WORST_PHOTOS, harmed), MOST_PHOTOS)]
+
+
+def _pictures(
+    photo: ScoredPhoto, classes: Sequence[str], draw_job: Callable[[np.ndarray, Result], None]
+) -> tuple[str, str]:
+    """Return the photo with its labels, and with the model's result, as JPEG in base64."""
+    bgr = photo.sample.read()
+    predicted = draw_shapes(bgr, replace(photo.result, classes=tuple(classes)))
+    draw_job(predicted, photo.result)
+    return _jpeg_base64(draw_labels(bgr, photo.sample.labels, classes)), _jpeg_base64(predicted)
+
+
+def _jpeg_base64(picture: np.ndarray) -> str:
     shrink = min(_PICTURE_SIDE_PX / max(picture.shape[:2]), 1)
     small = cv2.resize(picture, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
-    return base64.b64encode(cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()).decode()
+    return base64.b64encode(cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 75])[1].tobytes()).decode()

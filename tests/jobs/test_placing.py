@@ -15,8 +15,8 @@ from mmagri.geometry import depth_view
 from mmagri.jobs import JOBS
 from mmagri.masks import Mask
 from mmagri.results import Instance
+from mmagri.results.drawing import draw_result
 from mmagri.synth.sensor import read_depth
-from mmagri.visualization.drawing import draw_result
 from tests.solids import (
     BLACK,
     CAMERA,

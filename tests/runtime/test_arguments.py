@@ -38,8 +38,8 @@ def test_a_file_brings_the_depth_and_camera_beside_it_unless_depth_is_given(mode
     intrinsics = {"fx": 300, "fy": 300, "cx": 160, "cy": 120, "depth_scale": 0.001}
     (tmp_path / "camera.json").write_text(json.dumps(intrinsics))
     assert model(tmp_path / "a.png").targets[0].xyz[2] == pytest.approx(PLANT_M, abs=0.02)
-    given = model(tmp_path / "a.png", depth=depth / 500, camera=CAMERA)
-    assert given.targets[0].xyz[2] == pytest.approx(2 * PLANT_M, abs=0.04)
+    given = model(tmp_path / "a.png", depth=depth / 2000, camera=CAMERA)
+    assert given.targets[0].xyz[2] == pytest.approx(PLANT_M / 2, abs=0.02)
 
 
 def test_a_list_gives_each_frame_its_own_result_depth_and_camera(model):

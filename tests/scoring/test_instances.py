@@ -47,7 +47,7 @@ def test_no_predictions_give_plain_zeros(make, labelled, images):
     samples = [make.sample(*[make.label("a", A)] * labelled)] * images
     figures = score_instances(samples, [[]] * images, ["a"], 0.5)
     assert all(type(value) in (int, float) and math.isfinite(value) for value in figures.values())
-    with_background = ("labels", "miou", "mpa", "accuracy")
+    with_background = ("labels", "photos", "labelled", "union", "miou", "mpa", "accuracy")
     assert {value for key, value in figures.items() if not key.endswith(with_background)} == {0}
     assert choose_instance_threshold(samples, [[]] * images) == 0.5
 

@@ -2,15 +2,14 @@
 
 import textwrap
 import zlib
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
 
 import cv2
 import numpy as np
 
 from mmagri.masks import Mask
 from mmagri.results import Instance, Result, Target
-from mmagri.visualization.captions import BLACK, WHITE, Bgr, Captions, draw_caption, pen_width
+from mmagri.results.captions import BLACK, WHITE, Bgr, Captions, pen_width
 
 # No greens, which vanish among leaves, and no red, which is kept for refusals and mistakes.
 _PALETTE: tuple[Bgr, ...] = (
@@ -24,7 +23,6 @@ _PALETTE: tuple[Bgr, ...] = (
     (255, 140, 60),
 )
 REFUSED = (40, 40, 200)
-_SPRAY = (255, 150, 30)
 _TINT = 0.45
 _BLADE_REACH = 13
 """Half the length of a blade's line, in pen widths."""
@@ -62,30 +60,19 @@ def draw_shapes(bgr: np.ndarray, result: Result) -> np.ndarray:
     """Return a copy of the frame with the masks (or else the boxes) and the targets, but no text."""
     picture, pen_px = bgr.copy(), pen_width(bgr)
     for instance in sorted(result.instances, key=lambda instance: instance.score):
-        colour = class_colour(instance.label, result.classes)
-        if instance.mask is None:
-            x1, y1, x2, y2 = map(round, instance.box)
-            cv2.rectangle(picture, (x1, y1), (x2, y2), colour, round(1.5 * pen_px))
-        else:
-            _draw_mask(picture, instance.mask, colour, pen_px)
+        draw_shape(picture, instance.mask, instance.box, class_colour(instance.label, result.classes))
     for target in result.targets:
         _draw_target(picture, target, pen_px)
     return picture
 
 
-def draw_nozzles(picture: np.ndarray, nozzles: Sequence[Mapping[str, Any]]) -> None:
-    """Draw a spray plan's `summary["nozzles"]`: each band's edges, and a blue box where it is open."""
-    pen_px = pen_width(picture)
-    for number, nozzle in enumerate(nozzles):
-        top, bottom = nozzle["rows"]
-        for row in (top, bottom):
-            picture[row : row + round(pen_px), :: round(4 * pen_px)] = WHITE
-        for opening in nozzle["openings"]:
-            left, right = opening["columns"]
-            region = picture[top:bottom, left:right]
-            region[:] = 0.7 * region + 0.3 * np.array(_SPRAY)
-            cv2.rectangle(picture, (left, top), (right - 1, bottom - 1), _SPRAY, round(2 * pen_px))
-        draw_caption(picture, str(number), (0, (top + bottom) / 2))
+def draw_shape(picture: np.ndarray, mask: Mask | None, box_xyxy: Sequence[float], colour: Bgr) -> None:
+    """Tint and outline the mask, or outline the box where there is no mask."""
+    if mask is None:
+        x1, y1, x2, y2 = map(round, box_xyxy)
+        cv2.rectangle(picture, (x1, y1), (x2, y2), colour, round(1.5 * pen_width(picture)))
+    else:
+        _draw_mask(picture, mask, colour, pen_width(picture))
 
 
 def _draw_mask(picture: np.ndarray, mask: Mask, colour: Bgr, pen_px: float) -> None:
@@ -113,15 +100,17 @@ def _draw_target(picture: np.ndarray, target: Target, pen_px: float) -> None:
 
 
 def _target_text(target: Target, result: Result) -> str:
-    """Return its id, with `?` until it is confirmed; then its depth, or its place in the robot's frame."""
+    """Return its id, with `?` until it is confirmed; its score; and its depth, or its place for the robot."""
     words = [] if target.id is None else [f"#{target.id}{'' if target.confirmed else '?'}"]
+    if target.score is not None:
+        words.append(f"{target.kind} {target.score:.2f}{',' if target.xyz else ''}")
     if target.xyz:
         words += [*(f"{x:.3f}" for x in target.xyz[0 if result.xyz_frame == "robot" else 2 :]), "m"]
     return " ".join(words)
 
 
 def _caption_refusals(captions: Captions, result: Result) -> None:
-    """Mark each refused instance with a code, and spell the codes out in the upper right corner."""
+    """Mark each refused target with a code, and spell the codes out in the upper right corner."""
     reasons = [f"no {refusal.kind}: {refusal.reason}" for refusal in result.skipped]
     codes = {reason: f"x{number}" for number, reason in enumerate(dict.fromkeys(reasons), 1)}
     frame_width, bottom = captions.picture.shape[1], 0
@@ -133,7 +122,8 @@ def _caption_refusals(captions: Captions, result: Result) -> None:
             captions.place(line, [(frame_width, bottom)], REFUSED, always=True)
     for refusal, reason in zip(result.skipped, reasons, strict=True):
         width, height = captions.size_wh(codes[reason])
-        centred = np.add(_anchors(result.instances[refusal.instance]), (-width / 2, height / 2))
+        places = [refusal.xy] if refusal.xy else _anchors(result.instances[refusal.instance])
+        centred = np.add(places, (-width / 2, height / 2))
         captions.place(codes[reason], centred.tolist(), REFUSED, always=True)
 
 

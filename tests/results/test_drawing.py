@@ -3,9 +3,8 @@ import pytest
 
 from mmagri.errors import InputError
 from mmagri.masks import Mask
-from mmagri.results import Instance, Result, Skipped, Target
-from mmagri.visualization import captions
-from mmagri.visualization.drawing import REFUSED, class_colour, draw_shapes
+from mmagri.results import Instance, Result, Skipped, Target, captions
+from mmagri.results.drawing import REFUSED, class_colour, draw_shapes
 
 
 def changed(size_wh, **parts):

@@ -1,5 +1,6 @@
 """What a model says about one frame, in the pixels of the upright source image."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
@@ -83,13 +84,12 @@ class Result:
     """Why the frame says nothing new about the crop: it is blank, or it repeats the last one."""
     classes: tuple[str, ...] = field(default=(), compare=False, repr=False)
     """All that the model knows, so that a class has the same colour and id in every frame."""
-    job: str | None = field(default=None, compare=False, repr=False)
-    """The model's job, which adds its own marks to `plot`."""
+    draw_job: Callable[[np.ndarray, "Result"], None] | None = field(default=None, compare=False, repr=False)
+    """Adds the marks of the model's job, such as a spray plan, to the picture of `plot`."""
 
     def plot(self, bgr: np.ndarray) -> np.ndarray:
         """Return a copy of the frame, uint8 BGR (height, width, 3), with this result drawn on it."""
-        from mmagri.jobs import job_class
-        from mmagri.visualization.drawing import draw_result
+        from mmagri.results.drawing import draw_result
 
         width, height = self.size
         if not isinstance(bgr, np.ndarray) or bgr.dtype != np.uint8 or bgr.shape != (height, width, 3):
@@ -97,7 +97,8 @@ class Result:
                 f"plot() takes the frame that the model saw: uint8 BGR of shape ({height}, {width}, 3)."
             )
         picture = draw_result(bgr, self)
-        job_class(self.job).draw(picture, self)
+        if self.draw_job:
+            self.draw_job(picture, self)
         return picture
 
     def to_supervision(self) -> Any:
@@ -105,7 +106,7 @@ class Result:
 
         `class_id` indexes `classes`. Beside instances with masks, one without a mask gets its filled box.
         """
-        from mmagri.visualization.detections import to_supervision
+        from mmagri.results.detections import to_supervision
 
         return to_supervision(self)
 

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from mmagri.results import Result
-from mmagri.scoring.matching import instance_region
 
 
 def to_supervision(result: Result) -> Any:
@@ -22,7 +21,13 @@ def to_supervision(result: Result) -> Any:
     classes = result.classes or sorted(set(names))
     masks = None
     if any(instance.mask for instance in instances):
-        masks = np.stack([instance_region(instance).to_full(result.size) for instance in instances])
+        masks = np.zeros((len(instances), *result.size[::-1]), bool)
+        for pixels, instance in zip(masks, instances, strict=True):
+            if instance.mask:
+                pixels[:] = instance.mask.to_full(result.size)
+            else:
+                x1, y1, x2, y2 = (max(round(edge), 0) for edge in instance.box)
+                pixels[y1:y2, x1:x2] = True
     return supervision.Detections(
         xyxy=np.array([instance.box for instance in instances], np.float32).reshape(-1, 4),
         mask=masks,

@@ -1,0 +1,156 @@
+"""The report of `train` and `test`: a job's results on one split, gathered for the page."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mmagri.data.samples import Sample
+from mmagri.jobs.base import Job, Predictions
+from mmagri.results import Result
+from mmagri.runtime.predictor import SCORE_FLOOR
+from mmagri.scoring.cut_matches import CutMatches, summarise_matches
+from mmagri.scoring.matching import match_instances
+from mmagri.scoring.outcomes import Outcomes
+from mmagri.scoring.tables import breakdown_tables, headline_cells
+from mmagri.visualization.charts import Chart, precision_recall_charts, threshold_chart, training_charts
+from mmagri.visualization.mistakes import cut_mistakes, object_mistakes
+from mmagri.visualization.report import Report, ScoredPhoto
+from mmagri.visualization.summary import (
+    Provenance,
+    Summary,
+    summarise_areas,
+    summarise_cuts,
+    summarise_objects,
+)
+
+_TABLE_THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.9)
+_OBJECT_METRICS = ("mask/ap", "mask/ap50", "box/ap", "box/ap50")
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What was tested."""
+
+    model: Path
+    data: Path
+    split: str
+    provenance: Provenance
+
+
+@dataclass(frozen=True)
+class _Findings:
+    """The parts of a report that differ between the jobs that cut and the others."""
+
+    summary: Summary
+    photos: list[ScoredPhoto]
+    outcomes: Outcomes
+    charts: Sequence[Chart] = ()
+
+
+def build_report(
+    subject: Subject,
+    job: Job,
+    samples: Sequence[Sample],
+    predictions: Predictions,
+    metrics: Mapping[str, float],
+    history: Sequence[Mapping[str, float]] = (),
+) -> Report:
+    """Gather the report. Rows of `history` hold "minutes", with "loss" and "lr" or a validation's metrics."""
+    threshold, data_name = job.card.score_threshold, subject.data.resolve().name
+    tested = (
+        f"The {job.card.job or 'instance'} model {subject.model} was tested on {len(samples):,} "
+        f"photo{'' if len(samples) == 1 else 's'} of {data_name} (split: {subject.split})."
+    )
+    results, cuts = _match_cuts(job, samples, predictions)
+    if cuts:
+        found = _cut_findings(tested, subject.provenance, job, samples, predictions, results, cuts)
+    else:
+        found = _object_findings(tested, subject.provenance, job, samples, predictions, results, metrics)
+    names = ("Success" if cuts else "Recall", "Precision")
+    return Report(
+        title=f"{job.card.job or 'instances'}: {data_name}, {subject.split}",
+        summary=found.summary,
+        headlines=headline_cells(metrics, job.headlines),
+        photos=found.photos,
+        draw_job=job.draw,
+        is_cutting=bool(cuts),
+        shows_harm=any(photo.labelled_parts for photo in cuts),
+        threshold_chart=threshold_chart(found.outcomes, names, threshold, min(SCORE_FLOOR, threshold)),
+        threshold_counts={x: found.outcomes.at(x) for x in sorted({threshold, *_TABLE_THRESHOLDS})},
+        tables=job.tables(metrics),
+        wide_tables=breakdown_tables(metrics, job.headlines),
+        charts=[*training_charts(history), *found.charts],
+        facts={
+            "model": str(subject.model),
+            "data": str(subject.data),
+            "score threshold": f"{threshold:g}",
+            "metric that chooses the checkpoint": job.main_metric(),
+        },
+    )
+
+
+def _match_cuts(
+    job: Job, samples: Sequence[Sample], predictions: Predictions
+) -> tuple[list[Result], list[CutMatches]]:
+    """Return each photo's result and the matches of its cuts. A job that does not cut has no matches."""
+    results = [_with_scores(result) for result in job.results(samples, predictions)]
+    matches = [job.match_cuts(sample, result) for sample, result in zip(samples, results, strict=True)]
+    return results, [one for one in matches if one is not None]
+
+
+def _with_scores(result: Result) -> Result:
+    """Give each target that has no score of its own that of its instance."""
+    targets = [
+        replace(target, score=result.instances[target.instance].score) if target.score is None else target
+        for target in result.targets
+    ]
+    return replace(result, targets=targets)
+
+
+def _cut_findings(
+    tested: str,
+    provenance: Provenance,
+    job: Job,
+    samples: Sequence[Sample],
+    predictions: Predictions,
+    results: Sequence[Result],
+    cuts: Sequence[CutMatches],
+) -> _Findings:
+    threshold = job.card.score_threshold
+    lenient_job = type(job)(replace(job.card, score_threshold=min(SCORE_FLOOR, threshold)))
+    _, weak_cuts = _match_cuts(lenient_job, samples, predictions)
+    photos = [
+        ScoredPhoto(sample, result, cut_mistakes(sample, result, made, weak), [x.xy for x in made.places])
+        for sample, result, made, weak in zip(samples, results, cuts, weak_cuts, strict=True)
+    ]
+    outcomes = Outcomes.of_cuts(cuts)
+    # The cuts that were really made stand for the higher scores, so that the chart agrees with the counts.
+    below = [scored for scored in Outcomes.of_cuts(weak_cuts).scored if scored[0] < threshold]
+    summary = summarise_cuts(tested, summarise_matches(cuts), outcomes, provenance)
+    return _Findings(summary, photos, replace(outcomes, scored=outcomes.scored + below))
+
+
+def _object_findings(
+    tested: str,
+    provenance: Provenance,
+    job: Job,
+    samples: Sequence[Sample],
+    predictions: Predictions,
+    results: Sequence[Result],
+    metrics: Mapping[str, float],
+) -> _Findings:
+    threshold, masks = job.card.score_threshold, job.card.output != "boxes"
+    matches = [
+        match_instances(sample, found, masks) for sample, found in zip(samples, predictions, strict=True)
+    ]
+    photos = [
+        ScoredPhoto(sample, result, object_mistakes(matched, threshold, masks))
+        for sample, result, matched in zip(samples, results, matches, strict=True)
+    ]
+    outcomes = Outcomes.of_objects(matches)
+    if job.main_metric() in _OBJECT_METRICS:
+        summary = summarise_objects(tested, outcomes.at(threshold), provenance)
+    else:
+        cells = list(headline_cells(metrics, job.headlines or {"pixel/iou": "Pixel IoU"}).items())
+        summary = summarise_areas(tested, dict(cells[:3]), metrics.get(job.main_metric(), 0), provenance)
+    return _Findings(summary, photos, outcomes, precision_recall_charts(matches))

@@ -1,1 +1,0 @@
-from tests.scoring.conftest import make  # noqa: F401
