@@ -20,7 +20,7 @@ class Relief:
     def __init__(
         self, seed: int | Sequence[int], size_wh: tuple[int, int], distance_m: float, reflectance: float
     ) -> None:
-        self.rng = np.random.default_rng(seed).spawn(1)[0]
+        self.rng = np.random.default_rng(np.random.SeedSequence(seed).spawn(1)[0])
         self.size_wh, self.camera = size_wh, scene_camera(size_wh)
         self.depth_m: np.ndarray = np.full(size_wh[::-1], distance_m, np.float32)
         self.reflectance = np.full(size_wh[::-1], reflectance, np.float32)
