@@ -7,11 +7,7 @@ import cv2
 import numpy as np
 import pytest
 
-from mmagri.data.registration import HandEye, load_hand_eye
-from mmagri.data.registration.boards import Board
-from mmagri.data.registration.hand_eye_fitting import View, fit_hand_eye
-from mmagri.errors import InputError
-from tests.boards import (
+from benchmarks.hand_eye import (
     CAMERA,
     TRUE_MOUNTS,
     hand_eye_poses,
@@ -20,6 +16,10 @@ from tests.boards import (
     with_arm_noise,
     write_hand_eye_set,
 )
+from mmagri.data.registration import HandEye, load_hand_eye
+from mmagri.data.registration.boards import Board
+from mmagri.data.registration.hand_eye_fitting import View, fit_hand_eye
+from mmagri.errors import InputError
 
 BOARD = Board(5, 7, 0.03)
 

@@ -8,12 +8,12 @@ import cv2
 import numpy as np
 import pytest
 
+from benchmarks.hand_eye import draw_board
 from mmagri.data import load_data
 from mmagri.data.registration import load_registration
 from mmagri.data.registration.boards import Board, find_pairs, match_order
 from mmagri.data.registration.fitting import calibrate_pairs
 from mmagri.errors import InputError
-from tests.boards import draw_board
 
 BOARD = Board(5, 7, 0.04)
 LENSES = {
