@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from mmagri import __version__
-from mmagri.cli import anchors, calibrate, data, demo, export, label, models, predict, register
+from mmagri.cli import anchors, calibrate, data, demo, export, label, models, predict, register, ros
 from mmagri.cli.options import spread_options
 from mmagri.errors import InputError
 
@@ -46,6 +46,7 @@ for command in (
     demo.synth,
 ):
     app.command()(command)
+app.command(context_settings=ros.PASS_ROS_ARGUMENTS)(ros.ros)
 app.add_typer(register.app, name="register")
 
 

@@ -1,0 +1,38 @@
+"""`mmagri ros`."""
+
+import typer
+
+from mmagri.cli.options import (
+    BackendName,
+    Model,
+    SettingsFiles,
+    StemModel,
+    Threads,
+    TrustedConfig,
+    choose_model,
+)
+from mmagri.errors import InputError
+
+PASS_ROS_ARGUMENTS = {"allow_extra_args": True, "ignore_unknown_options": True}
+
+
+def ros(
+    context: typer.Context,
+    model: Model,
+    stem: StemModel = None,
+    settings: SettingsFiles = None,
+    config: TrustedConfig = None,
+    backend: BackendName = None,
+    threads: Threads = None,
+) -> None:
+    """Run a ROS 2 node that publishes the targets as poses. Set it up with `--ros-args -p NAME:=VALUE`."""
+    if context.args[:1] not in ([], ["--ros-args"]):
+        raise InputError(f"{context.args[0]} is no option. Give parameters as --ros-args -p NAME:=VALUE.")
+    try:
+        from mmagri.ros.node import run_node
+    except ImportError as error:
+        raise InputError(
+            f"The node needs ROS 2 ({error}). Source its setup.bash, and use the Python it was built for."
+        ) from error
+
+    run_node(choose_model(model, stem, settings, config, backend, threads).open(), context.args)

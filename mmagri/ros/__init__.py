@@ -1,0 +1,1 @@
+"""The ROS 2 node. rclpy and the message packages come from the user's ROS install."""

@@ -1,0 +1,239 @@
+"""The node. The executor's thread receives images and watches the clock, and a worker runs the model.
+
+So targets are withdrawn on time even while the model hangs.
+"""
+
+import math
+import re
+import signal
+import threading
+import time
+import traceback
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import rclpy
+from diagnostic_msgs.msg import DiagnosticStatus
+from rcl_interfaces.msg import SetParametersResult
+from rclpy.clock import Clock, ClockType
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.parameter import Parameter
+from rclpy.qos import qos_profile_sensor_data
+from rclpy.signals import SignalHandlerOptions
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+from std_msgs.msg import Header
+from std_srvs.srv import SetBool
+
+from mmagri.errors import InputError
+from mmagri.ros.diagnostics import Diagnostics
+from mmagri.ros.inbox import Arrival, Inbox
+from mmagri.ros.outputs import Outputs
+from mmagri.ros.parameters import declare_parameters, split_parameters
+from mmagri.ros.pipeline import Pipeline
+from mmagri.ros.transforms import Transforms
+from mmagri.runtime.predictor import Opened
+from mmagri.runtime.sources.ros_messages import frame_name, stamp_of
+
+OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
+RUNNING = "Running."
+_WATCH_S = 0.05
+_REPORT_S = 1.0
+
+
+class TargetNode(Node):
+    """Raises InputError if its parameters cannot be used. Call `close` before shutting rclpy down."""
+
+    def __init__(self, models: Sequence[Opened]) -> None:
+        super().__init__("mmagri", automatically_declare_parameters_from_overrides=True)
+        self._models, self._transforms = models, Transforms(self)
+        self._outputs, self._diagnostics = Outputs(self), Diagnostics(self)
+        self._values = declare_parameters(self, models[0][0])
+        self._pipeline = self._build_pipeline(self._values)
+        settings = self._pipeline.settings
+
+        self._lock = threading.RLock()
+        """Guards the status and the publishers, so that no result follows its own withdrawal."""
+        self._level, self._message = (WARN, "Waiting for frames.") if settings.enabled else (OK, "Disabled.")
+        self._expires_at = time.monotonic() + settings.max_age_s
+        self._working_since: float | None = None
+        self._fault, self._fault_until = "", 0.0
+        """Why the last frame gave no targets, and until when that is news."""
+        self._heard_at = dict.fromkeys(settings.image_topics, -math.inf)
+        self._optical_frame, self._is_closed = "", False
+        self._info: CameraInfo | None = None
+
+        self._inbox = Inbox(settings.image_topics.keys() - {"colour"}, settings.sync_ms / 1000)
+        for channel, topic in settings.image_topics.items():
+            kind = CompressedImage if re.search("/compressed(Depth)?$", topic) else Image
+            self.create_subscription(kind, topic, partial(self._on_image, channel), qos_profile_sensor_data)
+        self.create_subscription(
+            CameraInfo, settings.camera_info_topic, self._on_info, qos_profile_sensor_data
+        )
+        self.create_service(SetBool, "~/enable", self._on_enable)
+        self.add_on_set_parameters_callback(self._on_parameters)
+        # Simulated time stops with its bag, and the targets must go then too.
+        self.create_timer(_WATCH_S, self._watch, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        self._worker = threading.Thread(target=self._work, daemon=True)
+        self._worker.start()
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+            self._withdraw(WARN, "The node has stopped.")
+        self._worker.join(timeout=2)
+        self.destroy_node()
+
+    # On the executor's thread
+
+    def _build_pipeline(self, values: dict[str, Any]) -> Pipeline:
+        pipeline = Pipeline(self._models, *split_parameters(values), self._transforms.look_up)
+        if pipeline.settings.target_frame:
+            self._transforms.listen()
+        return pipeline
+
+    def _on_image(self, channel: str, message: Image | CompressedImage) -> None:
+        self._heard_at[channel] = time.monotonic()
+        if channel == "colour":
+            self._optical_frame = frame_name(message.header.frame_id)
+        self._inbox.add(channel, stamp_of(message, self._now_s()), message)
+
+    def _on_info(self, message: CameraInfo) -> None:
+        self._info = message
+
+    def _on_enable(self, request: SetBool.Request, response: SetBool.Response) -> SetBool.Response:
+        outcome = self.set_parameters_atomically([Parameter("enabled", value=request.data)])
+        response.success, response.message = outcome.successful, outcome.reason
+        return response
+
+    def _on_parameters(self, parameters: list[Parameter]) -> SetParametersResult:
+        """A change withdraws the targets, since the new settings might have refused them."""
+        values = self._values | {parameter.name: parameter.value for parameter in parameters}
+        if values == self._values:
+            return SetParametersResult(successful=True)
+        try:
+            pipeline = self._build_pipeline(values)
+        except InputError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        with self._lock:
+            self._values, self._pipeline = values, pipeline
+            self._inbox.sync_s = pipeline.settings.sync_ms / 1000
+            self._expires_at = time.monotonic() + pipeline.settings.max_age_s
+            self._withdraw(OK, "Starting again." if pipeline.settings.enabled else "Disabled.")
+        return SetParametersResult(successful=True)
+
+    def _watch(self) -> None:
+        with self._lock:
+            now = time.monotonic()
+            is_due = now - self._diagnostics.reported_at >= _REPORT_S
+            is_stale = self._pipeline.settings.enabled and now > self._expires_at
+            if is_stale and (is_due or self._level != ERROR):
+                self._withdraw(ERROR, self._why_stale(now))
+            elif is_due and self._message != RUNNING:
+                self._withdraw(self._level, self._message)  # again, for a subscriber that came late
+            elif is_due:
+                self._report(OK, RUNNING)
+
+    def _why_stale(self, now: float) -> str:
+        settings = self._pipeline.settings
+        # The targets' age counts from the capture, so the topic has been silent for less than that.
+        for channel, topic in settings.image_topics.items():
+            if now - self._heard_at[channel] > settings.max_age_s / 2:
+                return f"No images are coming on {topic}."
+        if now < self._fault_until:
+            return self._fault
+        if self._working_since is not None:
+            return f"The model is too slow for max_age_s, which is {settings.max_age_s:g}."
+        return f"No images on {' and '.join(settings.image_topics.values())} match within sync_ms."
+
+    # On the worker's thread
+
+    def _work(self) -> None:
+        while not self._is_closed:
+            arrival, pipeline = self._inbox.take(timeout_s=0.2), self._pipeline
+            if arrival is None or not pipeline.settings.enabled:
+                continue
+            self._working_since = time.monotonic()
+            try:
+                self._process(arrival, pipeline)
+            except InputError as error:
+                self._fail(pipeline, str(error))
+            except (
+                Exception
+            ) as error:  # the robot must hear of a fault of ours, and the next frame may be fine
+                self.get_logger().error(traceback.format_exc(), throttle_duration_sec=10)
+                self._fail(pipeline, f"{type(error).__name__}: {error}")
+            self._working_since = None
+
+    def _process(self, arrival: Arrival, pipeline: Pipeline) -> None:
+        max_age_s, age_s = pipeline.settings.max_age_s, self._now_s() - arrival.seconds
+        if abs(age_s) > max_age_s:
+            raise InputError(
+                f"A frame's stamp is {abs(age_s):.1f} s {'behind' if age_s > 0 else 'ahead of'} the node's "
+                "clock. Synchronise the clocks, or for a bag set use_sim_time and play it with --clock."
+            )
+        captured_at = time.monotonic() - max(age_s, 0)
+        outcome = pipeline.process(arrival, self._info)
+        stamp = arrival.colour.header.stamp
+        with self._lock:
+            if pipeline is not self._pipeline or self._is_closed:
+                return
+            latency_s = time.monotonic() - captured_at
+            if latency_s > max_age_s:
+                raise InputError(f"A frame took {latency_s:.1f} s, and max_age_s is {max_age_s:g}.")
+            if outcome.result.no_measurement:
+                raise InputError(f"The frame is not used: {outcome.result.no_measurement}.")
+            self._outputs.publish(outcome, Header(stamp=stamp, frame_id=outcome.frame_id), max_age_s)
+            self._expires_at = captured_at + max_age_s
+            self._diagnostics.add(outcome, latency_s)
+            if self._message != RUNNING:
+                self._report(OK, RUNNING)
+        self._outputs.publish_picture(outcome, arrival.colour.header)
+
+    def _fail(self, pipeline: Pipeline, reason: str) -> None:
+        with self._lock:
+            if pipeline is self._pipeline and not self._is_closed:
+                self._fault, self._fault_until = reason, time.monotonic() + 2 * _REPORT_S
+                if self._level != ERROR:
+                    self._withdraw(ERROR, reason)
+
+    # On both, holding the lock
+
+    def _withdraw(self, level: bytes, reason: str) -> None:
+        frame_id = self._pipeline.target_frame or self._optical_frame
+        self._outputs.withdraw(Header(stamp=self.get_clock().now().to_msg(), frame_id=frame_id), reason)
+        self._diagnostics.clear_counts()
+        self._report(level, reason)
+
+    def _report(self, level: bytes, message: str) -> None:
+        if message != self._message and level == ERROR:
+            self.get_logger().error(message)
+        elif message != self._message:
+            self.get_logger().info(message)
+        self._level, self._message = level, message
+        self._diagnostics.report(level, message, self._inbox.received)
+
+    def _now_s(self) -> float:
+        return self.get_clock().now().nanoseconds / 1e9
+
+
+def run_node(models: Sequence[Opened], ros_arguments: Sequence[str]) -> None:
+    """Run until Ctrl-C or SIGTERM. rclpy's own handlers would end ROS before the targets are withdrawn."""
+    signals: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, _frame: signals.append(number))
+    try:
+        rclpy.init(args=["mmagri", *ros_arguments], signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:
+        raise InputError(f"ROS cannot start with the arguments {' '.join(ros_arguments)}: {error}") from error
+    try:
+        node, executor = TargetNode(models), SingleThreadedExecutor()
+        executor.add_node(node)
+        try:
+            while not signals:
+                executor.spin_once()
+        finally:
+            node.close()
+    finally:
+        rclpy.shutdown()
