@@ -78,6 +78,8 @@ class ModelCard:
     score_threshold: float = 0.5
     held_out: tuple[str, ...] = ()
     """Checksums of the photos kept for validation, where the data had no `val` split of its own."""
+    weights_id: str | None = None
+    """Names the trained weights. A checkpoint and the bundles made from it have the same."""
 
     def to_json(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **asdict(self), "config": _tag_tuples(self.config)}

@@ -19,6 +19,7 @@ PIXELS = np.stack(np.meshgrid(*map(np.arange, SIZE)), axis=2).astype(float)
 RAYS = cv2.undistortPoints(PIXELS.reshape(-1, 1, 2), CAMERA.matrix, np.array(CAMERA.distortion))
 RAYS = np.dstack([RAYS.reshape(240, 320, 2), np.ones((240, 320))])
 BLACK = np.zeros((240, 320, 3), np.uint8)
+NOISE = np.random.default_rng(0).integers(0, 255, BLACK.shape, np.uint8)
 CLASSES = {"pruning": ("main_stem", "lateral"), "picking": ("ripe_truss", "stem")}
 
 
@@ -67,7 +68,7 @@ def finder(name, instances, **settings):
 
 
 def locate(name, instances, depth_m, camera=CAMERA, **settings):
-    return finder(name, instances, **settings).predict(Capture(BLACK, depth_m, None, camera))
+    return finder(name, instances, **settings).predict(Capture(NOISE, depth_m, None, camera))
 
 
 def plant(z=0.4, radius=0.004, heading=(1, 0, 0), x=-0.05, off_stem=0.0):

@@ -18,6 +18,8 @@ from typing_extensions import Self
 from mmagri.masks import Mask
 from mmagri.settings import Settings, between
 
+_TIMING_SETTINGS = ("nozzles", "view_height_m", "speed_m_s", "travel", "camera_lead_m")
+
 Share = Annotated[float, between(0, 1)]
 Margin = Annotated[float, between(0, 100)]
 Flow = Annotated[float, between(0, 10)]
@@ -62,6 +64,11 @@ class Boom(Settings):
         if len(self.bands_m) != self.nozzles:
             raise ValueError(f"bands_m has {len(self.bands_m)} bands, but nozzles is {self.nozzles}")
         return self
+
+    @property
+    def unstated(self) -> list[str]:
+        """The settings that valve times rest on, and that have only their defaults."""
+        return [name for name in _TIMING_SETTINGS if name not in self.model_fields_set]
 
     def for_form(self, form: str) -> Self:
         return self.model_copy(update=self.forms.get(form, FormSettings()).model_dump(exclude_none=True))

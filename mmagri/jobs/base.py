@@ -14,9 +14,10 @@ from mmagri.data.capture import Capture
 from mmagri.data.classes import class_key
 from mmagri.data.samples import Sample
 from mmagri.errors import InputError
+from mmagri.geometry.depth_unit import contradicts_unit
 from mmagri.geometry.depth_view import NO_CAMERA, NO_DEPTH, UNIT_IN_DOUBT, DepthView
 from mmagri.geometry.surface import find_surface
-from mmagri.jobs.placing import Xyz, as_xyz, in_robot_frame, place_all
+from mmagri.jobs.placing import Xyz, as_xyz, in_robot_frame, place_all, unplaced
 from mmagri.results import Instance, Result, Target
 from mmagri.scoring.cut_matches import CutMatches
 from mmagri.scoring.instances import choose_instance_threshold, choose_pixel_threshold, score_instances
@@ -34,6 +35,8 @@ class Run:
 
     files: tuple[str, ...] = ()
     """The names of the files that `write` may make."""
+    keeps_history: bool = True
+    """Set it to False for an endless stream, on which `write` is never called."""
 
     def add(self, result: Result) -> Result:
         """The result, with whatever earlier frames add to it."""
@@ -106,6 +109,9 @@ class Job:
 
     # On the robot
 
+    def check_threshold(self, score_threshold: float) -> None:
+        """Raise InputError if the settings do not hold for this model when it predicts at this threshold."""
+
     def inspect(self, instances: list[Instance], capture: Capture) -> list[Instance]:
         """Add to the instances what only the frame's pixels can tell."""
         return instances
@@ -125,17 +131,25 @@ class Job:
 
     def locate(self, result: Result, capture: Capture) -> Result:
         """Turn a plan in pixels into one in metres, as far as the frame's depth and camera allow."""
-        view = None
-        if capture.depth_m is None or capture.camera is None or capture.is_unit_in_doubt:
-            reason = NO_DEPTH if capture.depth_m is None else UNIT_IN_DOUBT if capture.camera else NO_CAMERA
-            result = replace(result, targets=[replace(target, no_xyz=reason) for target in result.targets])
-        else:
-            view = DepthView(capture.depth_m, capture.camera)
-            result = self.place_targets(result, view)
+        result, view = self._place(replace(result, no_measurement=capture.no_measurement), capture)
         result = self.apply_rules(result, capture, view)
         if view is not None and view.camera.pose is not None:
             result = in_robot_frame(result, view.camera.pose)
         return result
+
+    def _place(self, plan: Result, capture: Capture) -> tuple[Result, DepthView | None]:
+        """Also returns the depth that placed the targets, or None if there is none to trust."""
+        if capture.depth_m is None:
+            return unplaced(plan, NO_DEPTH), None
+        if capture.camera is None:
+            return unplaced(plan, NO_CAMERA), None
+        if capture.is_unit_in_doubt:
+            return unplaced(plan, UNIT_IN_DOUBT), None
+        view = DepthView(capture.depth_m, capture.camera)
+        placed = self.place_targets(plan, view)
+        if capture.is_unit_assumed and contradicts_unit(placed.targets):
+            return unplaced(plan, UNIT_IN_DOUBT), None
+        return placed, view
 
     def apply_rules(self, result: Result, capture: Capture, view: DepthView | None) -> Result:
         """Keep and order the placed targets, still in the optical frame. `view` is None without depth."""

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import PlainValidator, PositiveFloat, PositiveInt
 
 from mmagri.card import ModelCard
+from mmagri.data.capture import Capture
 from mmagri.data.samples import Sample
 from mmagri.errors import InputError
 from mmagri.geometry.depth_view import DepthView
@@ -71,6 +72,10 @@ class Impurity(Job):
         """So the pixel metrics, which take all classes as one, are those of the impurity."""
         return [name for name in classes if roles.get(name) != "impurity"]
 
+    def check_threshold(self, score_threshold: float) -> None:
+        if self.settings.calibration:
+            self.settings.calibration.check_model(self.card.weights_id, score_threshold)
+
     def plan(self, instances: list[Instance], size_wh: tuple[int, int]) -> Result:
         settings, names = self.settings, self.classes_with_role("impurity")
         pieces = {i: x.mask for i, x in enumerate(instances) if x.label in names and x.mask and x.mask.area}
@@ -90,8 +95,17 @@ class Impurity(Job):
         surface = find_surface(view, result.instances[target.instance], stands_out=False)
         return replace(target, xyz=as_xyz(view.point(target.xy, surface.middle_m)))
 
+    def apply_rules(self, result: Result, capture: Capture, view: DepthView | None) -> Result:
+        """A blank or frozen frame has no rates, since 0 would read as clean grain."""
+        if result.no_measurement:
+            return replace(result, targets=[], summary=dict.fromkeys(result.summary))
+        return result
+
     @staticmethod
     def draw(picture: np.ndarray, result: Result) -> None:
+        if result.no_measurement:
+            draw_caption(picture, f"no measurement: {result.no_measurement}", (0, len(picture)))
+            return
         text = f"impurity {result.summary['area_rate']:.2%} of the area"
         if "mass_rate" in result.summary:
             mass = result.summary["mass_rate"]

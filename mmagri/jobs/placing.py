@@ -30,6 +30,10 @@ def place_all(result: Result, place: Callable[[Target], Target]) -> Result:
     return replace(result, targets=targets, xyz_frame="camera")
 
 
+def unplaced(result: Result, reason: str) -> Result:
+    return replace(result, targets=[replace(target, no_xyz=reason) for target in result.targets])
+
+
 def place_cut(cut: Target, result: Result, view: DepthView, anchor: Anchor | None = None) -> Target:
     mask = result.instances[cut.instance].mask
     assert mask is not None

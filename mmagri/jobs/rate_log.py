@@ -48,14 +48,16 @@ class RateLog(Run):
         )
         while self._recent and not 0 <= now - self._recent[0][0] < span - 1e-9:
             self._recent.popleft()
-        self._recent.append((now, result.summary["area_rate"]))
-        smoothed = fmean(rate for _, rate in self._recent)
-        summary = result.summary | {"smoothed_area_rate": smoothed}
-        if self.calibration:
-            summary["smoothed_mass_rate"] = self.calibration.mass_rate(smoothed)
-        self._record(
-            result, now, [math.nan if summary[key] is None else 100 * summary[key] for key in self._keys]
-        )
+        summary: dict[str, Any] = dict.fromkeys(self._keys) | result.summary
+        if summary["area_rate"] is not None:
+            self._recent.append((now, result.summary["area_rate"]))
+            smoothed = fmean(rate for _, rate in self._recent)
+            summary["smoothed_area_rate"] = smoothed
+            if self.calibration:
+                summary["smoothed_mass_rate"] = self.calibration.mass_rate(smoothed)
+        if self.keeps_history:
+            percents = [math.nan if summary[key] is None else 100 * summary[key] for key in self._keys]
+            self._record(result, now, percents)
         return replace(result, summary=summary)
 
     def write(self, out: Path) -> list[Path]:

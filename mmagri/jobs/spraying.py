@@ -1,13 +1,16 @@
 """Spraying: each crown's form and spray window, and where along the row each nozzle opens."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from mmagri.card import ModelCard
+from mmagri.data.capture import Capture
 from mmagri.data.samples import Sample
 from mmagri.errors import InputError
+from mmagri.geometry.depth_view import DepthView
 from mmagri.geometry.pieces import centroid
 from mmagri.geometry.spraying import Boom, SprayPlan, plan_spray
 from mmagri.jobs.base import Job, Predictions
@@ -76,16 +79,18 @@ class Spraying(Job):
         summary = {
             "canopy_covered": plan.wetted(canopy) / canopy.area if canopy.area else None,
             "spray_saved": plan.saved,
+            "no_times": f"the boom is not stated: give {', '.join(boom.unstated)}" if boom.unstated else None,
             "nozzles": [_nozzle(plan, nozzle, size_wh, boom) for nozzle in range(boom.nozzles)],
         }
         result = Result(size_wh, instances, summary=summary)
         for index, (form, mask) in crowns.items():
             if nozzles := plan.nozzles_reaching(mask):
                 x1, y1, x2, y2 = mask.box_xyxy
+                size_m = [ratio(side * boom.view_height_m, size_wh[1]) for side in (x2 - x1, y2 - y1)]
                 details = {
                     "form": form,
                     "window_xyxy": [x1, y1, x2, y2],
-                    "size_m": [ratio(side * boom.view_height_m, size_wh[1]) for side in (x2 - x1, y2 - y1)],
+                    "size_m": None if "view_height_m" in boom.unstated else size_m,
                     "nozzles": nozzles,
                 }
                 result.targets.append(Target("spray", index, centroid(mask), details=details))
@@ -93,8 +98,19 @@ class Spraying(Job):
                 result.skipped.append(Skipped("spray", index, NO_NOZZLE))
         return result
 
+    def apply_rules(self, result: Result, capture: Capture, view: DepthView | None) -> Result:
+        """A blank or frozen frame has no plan: the machine has moved on from what it shows."""
+        if not result.no_measurement:
+            return result
+        nozzles = [nozzle | {"openings": []} for nozzle in result.summary["nozzles"]]
+        summary = dict.fromkeys(result.summary) | {"no_times": result.no_measurement, "nozzles": nozzles}
+        return replace(result, targets=[], skipped=[], summary=summary)
+
     @staticmethod
     def draw(picture: np.ndarray, result: Result) -> None:
+        if result.no_measurement:
+            draw_caption(picture, f"no plan: {result.no_measurement}", (0, len(picture)))
+            return
         draw_nozzles(picture, result.summary["nozzles"])
         draw_caption(picture, f"spray saved {result.summary['spray_saved']:.0%}", (0, len(picture)))
 
@@ -125,6 +141,9 @@ def _nozzle(plan: SprayPlan, nozzle: int, size_wh: tuple[int, int], boom: Boom) 
     """Its openings come in the order in which the machine meets them."""
     openings = []
     for start, end, flow in plan.openings(nozzle)[:: 1 if boom.travel == "right" else -1]:
-        open_s, close_s = sorted(round(boom.command_time(x, size_wh), 4) for x in (start, end))
-        openings.append({"columns": [start, end], "flow": flow, "open_s": open_s, "close_s": close_s})
+        opening = {"columns": [start, end], "flow": flow, "open_s": None, "close_s": None}
+        if not boom.unstated:
+            times_s = sorted(round(boom.command_time(x, size_wh), 4) for x in (start, end))
+            opening["open_s"], opening["close_s"] = times_s
+        openings.append(opening)
     return {"rows": list(plan.band_rows[nozzle]), "openings": openings}

@@ -35,6 +35,7 @@ class Predictor:
         self.score_threshold = card.score_threshold if score_threshold is None else score_threshold
         if not 0 <= self.score_threshold <= 1:
             raise InputError(f"The score threshold must be between 0 and 1, not {self.score_threshold}.")
+        self.job.check_threshold(self.score_threshold)
 
     @overload
     def __call__(self, bgr: Photo, depth: Any = None, ir: Any = None, camera: Any = None) -> Result: ...

@@ -134,6 +134,7 @@ GLOSSARY = {
     "spray/saving_ratio": _mean("The saving, against what a perfect model would save."),
     "spray/score": _mean("Coverage to the fourth power, times that share. It chooses the checkpoint."),
     "crown/accuracy": Term("Pixels that are rightly called crown or background.", "{right} of {pixels} px"),
+    "crown/mean_accuracy": _mean("That accuracy on the photos of each form, averaged over the forms."),
     "crown/iou": Term(
         "Pixels that are both predicted and labelled, of those that are either.",
         "{shared} of {union} px",

@@ -25,7 +25,7 @@ SPRAY_ROWS = {
     "saving_ratio": "Saving, as a share of the labels' saving",
     "score": "Score",
 }
-CROWN_ROWS = {"accuracy": "Pixel accuracy", "iou": "IoU"}
+CROWN_ROWS = {"accuracy": "Pixel accuracy", "mean_accuracy": "Mean accuracy over the forms", "iou": "IoU"}
 
 Kept = Sequence[Sequence[Instance]]
 Counts = Mapping[str, float]
@@ -61,7 +61,10 @@ def score_sprays(
     """The metrics of `SPRAY_ROWS` under `spray/`, and those of `CROWN_ROWS` under `crown/`."""
     counts = [_SprayCounter(sample, names, boom)(found) for sample, found in zip(samples, kept, strict=True)]
     metrics = overall_and_by_condition("spray", samples, counts, _summarise_plans)
-    return metrics | overall_and_by_condition("crown", samples, counts, _summarise_pixels)
+    metrics |= overall_and_by_condition("crown", samples, counts, _summarise_pixels)
+    forms = [{x.name for x in sample.labels if x.name in names and not x.ignore} for sample in samples]
+    photos = list(zip(forms, counts, strict=True))
+    return metrics | overall_and_by_condition("crown", samples, photos, _summarise_by_form)
 
 
 def choose_spray_threshold(
@@ -160,3 +163,16 @@ def _summarise_pixels(photos: Sequence[Counts]) -> dict[str, float]:
     right = pixels - union + shared
     counts = {"pixels": int(pixels), "right": int(right), "shared": int(shared), "union": int(union)}
     return {"accuracy": ratio(right, pixels), "iou": ratio(shared, union), **counts}
+
+
+def _summarise_by_form(photos: Sequence[tuple[set[str], Counts]]) -> dict[str, float]:
+    """The spraying paper's mAcc. A form's accuracy is counted on the photos in which it is labelled."""
+    photos_by_form: dict[str, list[Counts]] = {}
+    for forms, counts in photos:
+        for form in forms:
+            photos_by_form.setdefault(form, []).append(counts)
+    accuracies = {
+        f"form/{form}/accuracy": _summarise_pixels(photos_by_form[form])["accuracy"]
+        for form in sorted(photos_by_form)
+    }
+    return {"mean_accuracy": ratio(sum(accuracies.values()), len(accuracies))} | accuracies

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -12,6 +13,9 @@ from mmagri.apis import predict as predicting
 from mmagri.card import ModelCard, Preparation
 from mmagri.cli.calibrate import calibrate
 from mmagri.cli.main import run_alone
+from mmagri.data.capture import BLANK_FRAME, FROZEN_FRAME
+
+TYPED_IN = "area_percent,mass_percent\n" + "".join(f"{2 * x},{x}\n" for x in range(5))
 
 
 @pytest.fixture(autouse=True)
@@ -22,7 +26,7 @@ def bright_is_straw(monkeypatch, tmp_path):
     def network(batch):
         return {"probabilities": np.stack([1 - batch[:, 0], batch[:, 0]], axis=1)}
 
-    monkeypatch.setattr(loading, "_open", lambda *_: (card, network))
+    monkeypatch.setattr(loading, "_open", lambda path, *_: (replace(card, weights_id=path.name), network))
     monkeypatch.chdir(tmp_path)
 
 
@@ -115,17 +119,42 @@ def test_weighed_photos_give_predict_a_mass_rate(command, tmp_path, capsys):
     assert [x["summary"]["mass_rate"] for x in results(tmp_path / "out")] == [pytest.approx(21 / 400), None]
 
     (tmp_path / "bags.csv").write_text("\n".join([*rows, "gone,1,400"]))
-    assert run_calibrate("bags.csv", "--out", "line.json", "--model", "model") == 2
+    assert run_calibrate("bags.csv", "--out", "again.json", "--model", "model") == 2
     assert "line 7: gone does not exist" in capsys.readouterr().err
 
 
-def test_calibrate_replaces_only_a_calibration(tmp_path):
-    (tmp_path / "bags.csv").write_text(
-        "area_percent,mass_percent\n" + "".join(f"{2 * x},{x}\n" for x in range(5))
+def test_a_calibration_suits_only_its_own_model_and_threshold(command, tmp_path, capsys):
+    cv2.imwrite("belt.png", photo(4))
+    (tmp_path / "bags.csv").write_text(TYPED_IN)
+    assert (
+        run_calibrate("bags.csv", "--out", "line.json", "--model", "model", "--score-threshold", "0.6") == 0
     )
-    (tmp_path / "mine.json").write_text('{"smoothing_s": 1}')
-    statuses = [
-        run_calibrate("bags.csv", "--out", out) for out in ("a.json", "a.json", "mine.json", "bags.csv")
-    ]
-    assert statuses == [0, 0, 2, 2]
+
+    def predict(model, *options):
+        return command("predict", model, "belt.png", "--out", "out", "--settings", "line.json", *options)
+
+    assert predict("other", "--score-threshold", 0.6) == 2
+    assert "made with another model" in capsys.readouterr().err
+    assert predict("model") == 2
+    assert "at the score threshold 0.6, and not 0.5" in capsys.readouterr().err
+    assert predict("model", "--score-threshold", 0.6) == 0
+    assert results(tmp_path / "out")[0]["summary"]["mass_rate"] == pytest.approx(0.02)
+
+
+def test_calibrate_replaces_no_file(tmp_path):
+    (tmp_path / "bags.csv").write_text(TYPED_IN)
+    codes = [run_calibrate("bags.csv", "--out", out) for out in ("a.json", "a.json", "bags.csv")]
+    assert codes == [0, 2, 2]
     assert json.loads((tmp_path / "a.json").read_text())["calibration"]["slope"] == pytest.approx(0.5)
+
+
+def test_black_and_frozen_frames_give_no_rate_and_are_not_smoothed_in(command, tmp_path):
+    write_video(tmp_path / "belt.avi", [8, 0, 16, 16, 24])
+    assert command("predict", "model", "belt.avi", "--out", "out") == 0
+    lines = results(tmp_path / "out")
+    assert [line["no_measurement"] for line in lines] == [None, BLANK_FRAME, None, FROZEN_FRAME, None]
+    assert [line["summary"]["area_rate"] for line in lines] == pytest.approx([0.08, None, 0.16, None, 0.24])
+    smoothed = [line["summary"]["smoothed_area_rate"] for line in lines]
+    assert smoothed == pytest.approx([0.08, None, 0.12, None, 0.16])
+    assert not lines[3]["targets"]
+    assert (tmp_path / "out/impurity.csv").read_text().splitlines()[2] == "belt.avi,1,0.200,,"

@@ -74,13 +74,22 @@ def test_a_mass_rate_is_never_extrapolated(rows, mass, note):
     [
         ({"smoothing_s": 0}, "smoothing_s must be greater than 0"),
         ({"calibration": "line.json"}, "mmagri calibrate"),
-        ({"calibration": LINE | {"format_version": 2}}, "Upgrade"),
-        ({"calibration": LINE | {"slope": "0.5"}}, "damaged"),
+        ({"calibration": LINE | {"format_version": 3}}, "Upgrade"),
+        ({"calibration": LINE | {"slope": "steep"}}, "damaged"),
     ],
 )
 def test_bad_settings_are_named(settings, named):
     with pytest.raises(InputError, match=named):
         Impurity(card(**settings))
+
+
+def test_a_calibration_of_version_1_opens_and_says_that_it_names_no_model():
+    stored = {"format_version": 1, "slope": 0.39, "intercept": 0.0002, "min_area_rate": 0.012}
+    stored |= {"max_area_rate": 0.08, "samples": 5, "held_out_error": 0.0009}
+    job = Impurity(card(calibration=stored))
+    with pytest.warns(UserWarning, match="names no model"):
+        job.check_threshold(0.5)
+    assert job.plan([bar(0, 0, 100, 4)], SIZE_WH).summary["mass_rate"] == pytest.approx(0.0158)
 
 
 def test_the_held_out_error_is_that_of_fitting_without_each_sample():
@@ -148,6 +157,13 @@ def test_a_run_smooths_and_writes_a_table_and_a_plot(tmp_path, times, smoothed):
     assert [row["mass_percent"] for row in rows] == ["1.1000", "2.1000", "3.1000", ""]
     assert rows[0]["source"] == "'=稻,1.jpg"
     assert plot.read_bytes().startswith(b"\x89PNG")
+
+
+def test_an_endless_run_keeps_no_rows(tmp_path):
+    run = Impurity(card()).start_run(card())
+    run.keeps_history = False
+    results = [run.add(Result(SIZE_WH, summary={"area_rate": frame / 10}, frame=frame)) for frame in range(3)]
+    assert (results[-1].summary["smoothed_area_rate"], run.write(tmp_path)) == (pytest.approx(0.1), [])
 
 
 def test_a_long_run_keeps_every_row_and_few_points(tmp_path, monkeypatch):

@@ -1,10 +1,12 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from mmagri.card import ModelCard
+from mmagri.data.capture import FROZEN_FRAME, Capture
 from mmagri.data.samples import Label, Sample
 from mmagri.errors import InputError
 from mmagri.jobs.spraying import NO_NOZZLE, Spraying
@@ -111,6 +113,33 @@ def test_the_result_holds_windows_and_commands():
     assert picture[60, 40, 0] > 50 and not picture[60, 100].any()
 
 
+BOOM = {"nozzles": 4, "view_height_m": 1.0, "speed_m_s": 2, "travel": "left", "camera_lead_m": 2}
+
+
+@pytest.mark.parametrize("missing", BOOM)
+def test_there_are_no_valve_times_until_the_boom_is_stated(missing):
+    stated = {key: value for key, value in BOOM.items() if key != missing}
+    result = Spraying(replace(card(), job_settings=stated)).plan([crown("ball", LEFT)], SIZE_WH)
+    openings = [opening for nozzle in result.summary["nozzles"] for opening in nozzle["openings"]]
+    assert {(opening["open_s"], opening["close_s"]) for opening in openings} == {(None, None)}
+    assert result.summary["no_times"] == f"the boom is not stated: give {missing}"
+    assert (result.targets[0].details["size_m"] is None) == (missing == "view_height_m")
+
+
+def test_a_frozen_frame_opens_no_nozzle():
+    job, frame = Spraying(card(**BOOM)), np.random.default_rng(0).integers(0, 255, (100, 200, 3), np.uint8)
+    plan = job.plan([crown("ball", LEFT)], SIZE_WH)
+    assert job.locate(plan, Capture(frame)).summary["nozzles"][1]["openings"][0]["open_s"] > 0
+    result = job.locate(plan, Capture(frame, is_frozen=True))
+    assert (result.targets, result.summary["spray_saved"], result.summary["no_times"]) == (
+        [],
+        None,
+        FROZEN_FRAME,
+    )
+    assert not any(nozzle["openings"] for nozzle in result.summary["nozzles"])
+    job.draw(frame, result)
+
+
 def test_metrics_by_hand():
     samples = [
         sample(("ball", LEFT), ("vase", RIGHT), condition="weak + hedge"),
@@ -127,6 +156,10 @@ def test_metrics_by_hand():
         "spray/condition/hedge/covered": 0.4,
         "spray/condition/weak/covered": 4 / 7,
         "crown/accuracy": 1 - 7000 / 40000,
+        "crown/form/ball/accuracy": 1 - 7000 / 40000,
+        "crown/form/vase/accuracy": 1 - 3000 / 20000,
+        "crown/mean_accuracy": (0.825 + 0.85) / 2,
+        "crown/condition/far/mean_accuracy": 1 - 4000 / 20000,
         "crown/iou": 4000 / 11000,
         "form/accuracy": 0.5,
         "form/condition/far/accuracy": 1,
