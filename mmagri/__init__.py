@@ -1,9 +1,23 @@
 """From labelled crop photos to a robot that knows where to act."""
 
+import sys
 from importlib import import_module
+from importlib.machinery import ModuleSpec
 from typing import Any
 
 __version__ = "0.1.0"
+
+
+class _OperatorFinder:
+    """Lets mmdet and mmseg be imported without a compiled mmcv, at no cost to programs that never do."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if name != "mmcv._ext":
+            return None
+        return ModuleSpec(name, import_module("mmagri.upstream.ops").OperatorLoader())
+
+
+sys.meta_path.append(_OperatorFinder())  # last, so that a compiled mmcv wins
 
 
 def __getattr__(name: str) -> Any:

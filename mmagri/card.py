@@ -3,13 +3,14 @@
 import math
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
+from pydantic import TypeAdapter, ValidationError
 from typing_extensions import Self
 
 from mmagri.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_INPUT_SIDE = 8192
 CHANNELS = ("rgb", "depth", "ir")
 SCALE_FIX = "Give the metres per unit with --depth-scale: 0.001 for mm, 0.0001 for 0.1 mm, 1 for metres."
@@ -60,6 +61,8 @@ class Preparation:
 
 @dataclass(frozen=True)
 class ModelCard:
+    """To add a field, give it a type and a default: files that were written without it get the default."""
+
     classes: tuple[str, ...]
     output: Output
     preparation: Preparation
@@ -86,37 +89,19 @@ class ModelCard:
 
     @classmethod
     def from_json(cls, stored: Any, path: Path) -> Self:
-        """`path` is the file to name if the card is damaged or too new."""
+        """Read a card of any released version. `path` is the file to name if it is damaged or too new."""
         try:
-            if stored["format_version"] == FORMAT_VERSION:
-                return cls._parse(stored)
-        except (KeyError, TypeError, ValueError, RecursionError) as error:
-            raise InputError(f"{path} is damaged or was edited ({error!r}). Copy it again.") from error
+            if stored["format_version"] in range(1, FORMAT_VERSION + 1):
+                return TypeAdapter(cls).validate_python({**stored, "config": _untag_tuples(stored["config"])})
+        except (KeyError, TypeError, RecursionError, ValidationError) as error:
+            cause = repr(error)
+            if isinstance(error, ValidationError):
+                first = error.errors()[0]
+                cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+            raise InputError(f"{path} is damaged or was edited ({cause}). Copy it again.") from error
         raise InputError(
-            f"{path} has format version {stored['format_version']}, and this mmagri reads version "
+            f"{path} has format version {stored['format_version']}, and this mmagri reads versions up to "
             f"{FORMAT_VERSION}. Upgrade mmagri."
-        )
-
-    @classmethod
-    def _parse(cls, stored: dict[str, Any]) -> Self:
-        if stored["output"] not in get_args(Output):
-            raise ValueError(f"unknown output {stored['output']}")
-        sizes: dict[str, Any] = {
-            key: tuple(x) if isinstance(x, list) else x for key, x in dict(stored["preparation"]).items()
-        }
-        return cls(
-            classes=tuple(map(str, stored["classes"])),
-            output=stored["output"],
-            preparation=Preparation(**sizes),
-            config=dict(_untag_tuples(stored["config"])),
-            job=stored["job"] and str(stored["job"]),
-            roles=tuple((str(name), str(role)) for name, role in stored["roles"]),
-            job_settings=dict(stored["job_settings"]),
-            renames=tuple((str(old), str(new)) for old, new in stored["renames"]),
-            drops=tuple(map(str, stored["drops"])),
-            unused=tuple(map(str, stored["unused"])),
-            score_threshold=float(stored["score_threshold"]),
-            held_out=tuple(map(str, stored["held_out"])),
         )
 
 

@@ -13,7 +13,7 @@ model = dict(
     neck=dict(in_channels=[960, 96, 64], out_channels=widths),
     bbox_head=dict(in_channels=widths, out_channels=widths),
 )
-fit_anchors = dict(distance="iou")
+fit_anchors = dict(type="GIoUAnchorClustering", distance="iou")
 preparation = dict(long_side=320, short_side=320)
 
 train_dataloader = dict(

@@ -7,4 +7,4 @@ paper_anchors = [
     [(18, 20), (28, 34), (40, 45)],
 ]
 model = dict(backbone=dict(depthwise=True), bbox_head=dict(anchor_generator=dict(base_sizes=paper_anchors)))
-fit_anchors = dict(distance="giou")
+fit_anchors = dict(type="GIoUAnchorClustering", distance="giou")

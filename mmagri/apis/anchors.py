@@ -1,5 +1,6 @@
 """`mmagri anchors`: the clustering methods side by side, a plot, and a config to train or inherit."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from mmengine.config import Config
 
 from mmagri.apis.train import TrainingRequest, load_for_job
 from mmagri.data.convert import refuse_inside
-from mmagri.engine.anchors import Anchors, asks_for_fitting, seen_box_sizes
+from mmagri.engine.anchors import Anchors, asks_for_fitting, build_clustering, seen_box_sizes
 from mmagri.engine.config import (
     data_root,
     find_config,
@@ -24,6 +25,7 @@ from mmagri.errors import InputError
 from mmagri.files import atomic_folder
 from mmagri.geometry.anchors import METHODS, Fit, TooFewBoxes, measure_fit
 from mmagri.jobs import job_class
+from mmagri.models.task_modules.anchor_clustering import GIoUAnchorClustering
 
 CONFIG_FILE = "anchors.py"
 PLOT_FILE = "anchors.png"
@@ -43,28 +45,40 @@ class Comparison:
     key: str
     box_sizes_wh: np.ndarray
     candidates: dict[str, Candidate]
-    """By distance, after the config's own under "config"."""
+    """By distance, after the config's own under "config". A clustering of the user's is "custom"."""
+    chosen: Candidate
 
 
-def compare_anchors(request: TrainingRequest, out: Path, distance: str, seed: int) -> Comparison:
-    """Cluster the training boxes by every method, and write the plot and the config for `distance`."""
+def compare_anchors(
+    request: TrainingRequest, out: Path, distance: str | None, seed: int | None
+) -> Comparison:
+    """Cluster the training boxes by every method, and write a plot and a config.
+
+    The config gets the anchors of its own `fit_anchors`, in which `distance` and `seed` replace the settings.
+    """
     config = read_config(request.config)
     anchors, root = Anchors.of(config), request.data or data_root(config)
+    given = {key: value for key, value in (("distance", distance), ("seed", seed)) if value is not None}
+    chosen = build_clustering(config, **given)
+    clusterings = {name: GIoUAnchorClustering(name, getattr(chosen, "seed", 0)) for name in METHODS}
+    chosen_name = chosen.distance if type(chosen) is GIoUAnchorClustering else "custom"
+    clusterings[chosen_name] = chosen
+    titles = {name: method.title for name, method in METHODS.items()}
+    titles |= {"config": "the config's own", "custom": type(chosen).__name__}
     refuse_inside(out, root)
     with atomic_folder(out) as folder:
         sizes = _training_box_sizes(config, root, request)
         try:
-            values = {name: anchors.fitted(sizes, name, seed) for name in METHODS}
+            values = {name: anchors.fitted(sizes, clustering) for name, clustering in clusterings.items()}
         except TooFewBoxes as error:
             raise InputError(f"{root} has too few labels: {error}. Label more photos.") from error
         candidates = {}
         for name, value in {"config": anchors.value, **values}.items():
-            title = METHODS[name].title if name in METHODS else "the config's own"
             sizes_wh = anchors.sizes_wh(value)
-            candidates[name] = Candidate(title, value, sizes_wh, measure_fit(sizes, sizes_wh))
-        comparison = Comparison(anchors.key, sizes, candidates)
+            candidates[name] = Candidate(titles[name], value, sizes_wh, measure_fit(sizes, sizes_wh))
+        comparison = Comparison(anchors.key, sizes, candidates, candidates[chosen_name])
         _plot(comparison).savefig(folder / PLOT_FILE)
-        text = _config_text(request.config, config, anchors, candidates[distance])
+        text = _config_text(request.config, config, anchors, comparison.chosen)
         (folder / CONFIG_FILE).write_text(text, encoding="utf-8")
     return comparison
 
@@ -101,8 +115,8 @@ def _config_text(name: str, config: Config, anchors: Anchors, chosen: Candidate)
 def _plot(comparison: Comparison) -> Figure:
     """A panel for each candidate, with every box in the colour of its nearest anchor."""
     figure, boxes = Figure(figsize=(10, 10), layout="constrained"), comparison.box_sizes_wh
-    panels = figure.subplots(2, 2, sharex=True, sharey=True).flat
-    for axes, (name, candidate) in zip(panels, comparison.candidates.items(), strict=True):
+    panels = figure.subplots(math.ceil(len(comparison.candidates) / 2), 2, sharex=True, sharey=True).flat
+    for axes, (name, candidate) in zip(panels, comparison.candidates.items(), strict=False):
         nearest = METHODS.get(name, METHODS["iou"]).distance(boxes, candidate.sizes_wh).argmin(axis=1)
         axes.scatter(*boxes.T, c=nearest % 10, cmap="tab10", vmin=0, vmax=9, s=8, alpha=0.6, linewidths=0)
         axes.scatter(*candidate.sizes_wh.T, c="black", marker="x")

@@ -25,8 +25,10 @@ def anchors(
     config: Annotated[
         str, typer.Option(help="A config with a YOLO head or an RPN.", show_default="DC-YOLO v4")
     ] = DEFAULT_CONFIG,
-    distance: Annotated[Distance, typer.Option(help="Whose anchors to write.")] = Distance.giou,
-    seed: Annotated[int, typer.Option(min=0, help="Of the clustering's starts.")] = 0,
+    distance: Annotated[
+        Distance | None, typer.Option(help="Whose anchors to write.", show_default="the config's, or giou")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="The seed of the clustering's starts.")] = None,
     rename: Rename = None,
     drop: Drop = None,
     images: Images = None,
@@ -47,10 +49,10 @@ def anchors(
         roles=role or (),
         layout=Layout.parse(images, labels),
     )
-    found = compare_anchors(request, out, distance.value, seed)
+    found = compare_anchors(request, out, distance.value if distance else None, seed)
     print(f"{len(found.box_sizes_wh)} training boxes, at the size that the model sees them.")
     print(f"{'anchors':26}{'mean best IoU':>15}{f'recall at {RECALL_IOU}':>15}")
     for candidate in found.candidates.values():
         print(f"{candidate.title:26}{candidate.fit.mean_best_iou:15.3f}{candidate.fit.recall:15.3f}")
-    print(f"{found.key} = {found.candidates[distance.value].value}")
+    print(f"{found.key} = {found.chosen.value}")
     print(f"Config: {out / CONFIG_FILE}\nPlot:   {out / PLOT_FILE}")

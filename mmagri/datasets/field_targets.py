@@ -10,10 +10,10 @@ from mmengine.registry import TRANSFORMS
 from scipy import ndimage
 
 from mmagri.datasets.field import IGNORED_ID
+from mmagri.models.heads.field_box import BOX_CELL_PX
 from mmagri.runtime.fieldnet.box_predictions import box_area
 
 FAR_LARGER = 3
-BOX_CELL_PX = 8
 BELL_SPREAD = 0.15
 """A bell's standard deviation, as a share of its box's side."""
 BELL_FOOT = 0.1

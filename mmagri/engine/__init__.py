@@ -1,6 +1,6 @@
-"""Importing this package registers all of mmagri's modules with MMEngine."""
+"""Config resolution, loops, hooks and checkpoints. Importing it registers them, and all that they build."""
 
+from mmagri import datasets, evaluation, models  # noqa: F401
 from mmagri.upstream.registering import register_all
 
-for package in ("mmagri.models", "mmagri.datasets", "mmagri.evaluation", __name__):
-    register_all(package)
+register_all(__name__)

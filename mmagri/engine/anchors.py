@@ -19,7 +19,7 @@ from mmagri.card import ModelCard, fitted_size
 from mmagri.console import say
 from mmagri.data.samples import Sample
 from mmagri.errors import InputError
-from mmagri.geometry.anchors import METHODS, TooFewBoxes, cluster_ratios, cluster_sizes, measure_fit
+from mmagri.geometry.anchors import TooFewBoxes, measure_fit
 
 
 @dataclass(frozen=True)
@@ -53,13 +53,13 @@ class Anchors:
     def value(self) -> list[Any]:
         return self.generator[self.key]
 
-    def fitted(self, sizes_wh: np.ndarray, distance: str = "giou", seed: int = 0) -> list[Any]:
+    def fitted(self, sizes_wh: np.ndarray, clustering: Any) -> list[Any]:
         """A new value with as many entries. A YOLO head's finest level gets the smallest anchors."""
         if self.key == "ratios":
-            ratios = cluster_ratios(sizes_wh, len(self.value), distance, seed)
+            ratios = clustering.ratios(sizes_wh, len(self.value))
             return [float(f"{ratio:.3g}") for ratio in ratios]
         levels, each = len(self.value), len(self.value[0])
-        sizes = cluster_sizes(sizes_wh, levels * each, distance, seed).round().clip(min=1).astype(int)
+        sizes = clustering(sizes_wh, levels * each).round().clip(min=1).astype(int)
         ranks = np.argsort(np.argsort([np.max(stride) for stride in self.generator["strides"]]))
         return [list(map(tuple, level)) for level in sizes.reshape(levels, each, 2)[ranks].tolist()]
 
@@ -84,25 +84,26 @@ def asks_for_fitting(config: Config | Mapping[str, Any]) -> bool:
     return config.get("fit_anchors") not in (None, False)
 
 
+def build_clustering(config: Config, **settings: Any) -> Any:
+    """Build the config's `fit_anchors`, with `settings` in place of its own. The default is the paper's."""
+    given = config.get("fit_anchors") or {}
+    try:
+        return TASK_UTILS.build({"type": "GIoUAnchorClustering", **given, **settings})
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{config.filename} has fit_anchors = {given}: {error}. Write None, or "
+            'dict(type="GIoUAnchorClustering", distance="giou", seed=0).'
+        ) from error
+
+
 def fit_anchors(config: Config, samples: Sequence[Sample]) -> None:
     """Act on the config's `fit_anchors`, if it has one."""
     if not asks_for_fitting(config):
         return
-    settings = config.fit_anchors
-    if not (
-        isinstance(settings, dict)
-        and settings.keys() <= {"distance", "seed"}
-        and settings.get("distance", "giou") in list(METHODS)
-        and isinstance(settings.get("seed", 0), int)
-        and settings.get("seed", 0) >= 0
-    ):
-        raise InputError(
-            f"{config.filename} has fit_anchors = {settings}. Write None, or dict(distance=NAME, seed=0) "
-            f"with one of {', '.join(METHODS)}."
-        )
+    clustering = build_clustering(config)
     anchors, sizes = Anchors.of(config), seen_box_sizes(config, samples)
     try:
-        value = anchors.fitted(sizes, **settings)
+        value = anchors.fitted(sizes, clustering)
     except TooFewBoxes as error:
         say(f"The config's own anchors are kept: {error}.")
         return

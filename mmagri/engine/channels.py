@@ -15,7 +15,7 @@ from mmagri.data.load import refuse_errors
 from mmagri.data.problems import brief
 from mmagri.data.samples import LabelledSet
 from mmagri.engine.channel_pipelines import carry_channels
-from mmagri.engine.checkpoint import Checkpoint, read_checkpoint
+from mmagri.engine.checkpoint import Weights, read_weights
 from mmagri.engine.config import preparation_of, preprocessor_of
 from mmagri.engine.processes import from_first
 from mmagri.errors import InputError
@@ -35,7 +35,8 @@ def fit_channels(config: Config, data: LabelledSet) -> None:
     A channel that the checkpoint in `load_from` knows keeps the normalisation that it was learnt with.
     """
     source = config.get("load_from")
-    earlier = from_first(lambda: read_checkpoint(Path(source)).card.preparation) if source else None
+    card = from_first(lambda: read_weights(Path(source)).card) if source else None
+    earlier = card.preparation if card else None
     if earlier and earlier.depth_scale and config.get("depth_scale") is None:
         config.depth_scale = earlier.depth_scale
         say(f"The depth scale is that of {source}: {earlier.depth_scale:g}.")
@@ -68,9 +69,10 @@ def keep_channels(config: Config, preparation: Preparation) -> None:
         preprocessor_of(config).pop(key, None)
 
 
-def for_channels(checkpoint: Checkpoint, model: nn.Module, channels: tuple[str, ...]) -> Checkpoint:
-    """`checkpoint`, with first convolutions for a `model` that may read other `channels` than it did."""
-    had, weights = checkpoint.card.preparation.channels, dict(checkpoint.weights)
+def for_channels(source: Weights, model: nn.Module, channels: tuple[str, ...]) -> Weights:
+    """Return `source` with first convolutions for a `model` that may read other `channels` than it did."""
+    had = source.card.preparation.channels if source.card else ("rgb",)
+    weights = dict(source.tensors)
     for name, part in model.named_modules():
         stored = weights.get(f"{name}.weight")
         if had != channels and isinstance(part, nn.Conv2d) and stored is not None and stored.ndim == 4:
@@ -79,7 +81,7 @@ def for_channels(checkpoint: Checkpoint, model: nn.Module, channels: tuple[str, 
             )
             if reads_photo and stored.shape[1] * (2 + len(channels)) == part.in_channels * (2 + len(had)):
                 weights[f"{name}.weight"] = filters_for(stored, had, channels)
-    return replace(checkpoint, weights=weights)
+    return replace(source, tensors=weights)
 
 
 def _require_same_input(config: Config, earlier: Preparation) -> None:

@@ -48,6 +48,6 @@ def test_with_config(
     with warnings_to_log():
         runner = AgriRunner.for_samples(config, checkpoint.card.classes, {"test": samples})
         runner.card = replace(checkpoint.card, preparation=preparation_of(config), job_settings=settings)
-        load_weights(runner.model, checkpoint, source)
+        load_weights(runner.model, checkpoint.weights, source)
         metrics = runner.test()
     return runner.card, runner.test_loop.predictions, metrics

@@ -13,7 +13,7 @@ from mmagri.card import ModelCard
 from mmagri.engine.allowed_types import check_stored_model
 from mmagri.engine.anchors import restore_anchors
 from mmagri.engine.channels import keep_channels
-from mmagri.engine.checkpoint import Checkpoint, read_checkpoint
+from mmagri.engine.checkpoint import Tensors, read_checkpoint
 from mmagri.engine.config import fit_model_to_classes, read_config
 from mmagri.errors import InputError
 
@@ -46,23 +46,22 @@ def restore_model(path: Path, config: Path | None = None) -> tuple[ModelCard, nn
             model = revert_sync_batchnorm(MODELS.build(ConfigDict(settings)))
         except (TypeError, ValueError, KeyError, AssertionError) as error:
             raise InputError(f"{config or path} describes a model that cannot be built: {error}") from error
-    load_weights(model, checkpoint, path)
+    load_weights(model, checkpoint.weights, path)
     return card, model.to(get_device()).eval()
 
 
-def load_weights(model: nn.Module, checkpoint: Checkpoint, path: Path) -> None:
+def load_weights(model: nn.Module, weights: Tensors, path: Path) -> None:
     """Load every weight, or refuse."""
-    if misfits := misfit_weights(model, checkpoint) or sorted(checkpoint.weights.keys() - model.state_dict()):
+    if misfits := misfit_weights(model, weights) or sorted(weights.keys() - model.state_dict()):
         raise InputError(
             f"{path} does not fit the model: {len(misfits)} weights differ, {misfits[0]} first. "
             "Use the config and options that it was trained with."
         )
-    model.load_state_dict(checkpoint.weights)
+    model.load_state_dict(weights)
 
 
-def misfit_weights(model: nn.Module, checkpoint: Checkpoint) -> list[str]:
+def misfit_weights(model: nn.Module, stored: Tensors) -> list[str]:
     """The model's weights that the checkpoint lacks, or has in another shape."""
-    stored = checkpoint.weights
     return [
         name
         for name, own in model.state_dict().items()

@@ -22,7 +22,7 @@ from mmagri.console import say
 from mmagri.data.samples import Sample
 from mmagri.datasets.labelled import LabelledDataset
 from mmagri.engine.channels import for_channels
-from mmagri.engine.checkpoint import LAST_FILE, Checkpoint, read_checkpoint, write_checkpoint
+from mmagri.engine.checkpoint import LAST_FILE, Checkpoint, read_checkpoint, read_weights, write_checkpoint
 from mmagri.engine.config import source_dataset
 from mmagri.engine.fine_tuning import keep_what_fits
 from mmagri.engine.freeze_hook import PRETRAINED_PARTS, pretrained_parts
@@ -122,7 +122,7 @@ class AgriRunner(Runner):
 
     def _start_from(self, path: Path) -> None:
         stored = for_channels(
-            from_first(lambda: read_checkpoint(path)), self.model, self.card.preparation.channels
+            from_first(lambda: read_weights(path)), self.model, self.card.preparation.channels
         )
         kept = keep_what_fits(self.model, self.card.classes, stored, path)
         self.card.config[PRETRAINED_PARTS] = pretrained_parts(self.model, kept)
@@ -136,7 +136,7 @@ class AgriRunner(Runner):
                 f"{path} was trained on {', '.join(checkpoint.card.classes)}, and the data now has "
                 f"{', '.join(self.card.classes)}. Resume with the same data and class options."
             )
-        load_weights(self.model, checkpoint, path)
+        load_weights(self.model, checkpoint.weights, path)
         self.card.config[PRETRAINED_PARTS] = checkpoint.card.config.get(PRETRAINED_PARTS, [])
         optimiser = self.optim_wrapper.optimizer
         moments: dict[int, dict[str, torch.Tensor]] = {}

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from pathlib import Path
+from typing import Any
 
 from mmagri.card import ModelCard
 from mmagri.errors import InputError
@@ -25,6 +26,7 @@ def seal_bundle(folder: Path, card: ModelCard, int8: bool = False) -> None:
         "int8": int8,
         **card.to_json(),
     }
+    stored["card_sha256"] = _card_checksum(stored)
     write_bytes(folder / CARD_FILE, json.dumps(stored, indent=1).encode())
 
 
@@ -40,6 +42,12 @@ def _checksum(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
+def _card_checksum(stored: dict[str, Any]) -> str:
+    """Hash the values and not the text, so that other line ends or indents do no harm."""
+    values = {key: value for key, value in stored.items() if key != "card_sha256"}
+    return hashlib.sha256(json.dumps(values).encode()).hexdigest()
+
+
 def open_bundle(folder: Path, backend: Backend) -> tuple[ModelCard, Network]:
     card_path, network_path = folder / CARD_FILE, folder / NETWORK_FILE
     for path in (card_path, network_path):
@@ -53,6 +61,12 @@ def open_bundle(folder: Path, backend: Backend) -> tuple[ModelCard, Network]:
     except (ValueError, RecursionError) as error:
         raise InputError(f"{card_path} is not valid JSON ({error}). Copy the bundle again.") from error
     card = ModelCard.from_json(stored, card_path)
+    has_checksum = stored["format_version"] > 1 or "card_sha256" in stored
+    if has_checksum and stored.get("card_sha256") != _card_checksum(stored):
+        raise InputError(
+            f"{card_path} is damaged or was edited: its checksum does not match. Copy the bundle again. To "
+            "change its behaviour, use --settings or --score-threshold."
+        )
     graph = network_path.read_bytes()
     if hashlib.sha256(graph).hexdigest() != stored.get("network_sha256"):
         raise InputError(f"{network_path} is truncated, or belongs to another bundle. Copy the bundle again.")

@@ -1,9 +1,7 @@
 """What OpenMMLab needs to run from plain wheels on today's PyTorch. Import this before mmdet or mmseg."""
 
 from mmagri.upstream.configs import accept_package_prefixes
-from mmagri.upstream.ops import provide_operators
 from mmagri.upstream.quiet import silence_known_warnings
 
 silence_known_warnings()
-provide_operators()
 accept_package_prefixes()

@@ -2,24 +2,21 @@
 
 mmdet and mmseg import `mmcv.ops`, which needs the compiled module that `mmcv-lite` lacks. The operators that
 common detectors call are NMS, RoIAlign and, on a GPU, the focal loss. torchvision has all three. The
-signatures here are those that `mmcv.ops` calls.
+signatures here are those that `mmcv.ops` calls. `mmagri/__init__.py` installs this when it is first needed.
 """
 
-import importlib.util
-import sys
 from collections.abc import Callable
+from importlib.abc import Loader
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import NoReturn
 
-import mmcv
 import torch
 import torchvision
 from torch import Tensor
 
 from mmagri.errors import InputError
 
-_MODULE = "mmcv._ext"
 _AVERAGE_POOLING = 1
 
 
@@ -122,18 +119,18 @@ class _Operators(ModuleType):
         return _missing(name)
 
 
-def provide_operators() -> None:
-    """Stand in for `mmcv._ext`, unless a compiled mmcv is installed."""
-    if importlib.util.find_spec(_MODULE) is not None:
-        return
-    module = _Operators(_MODULE)
-    module.__spec__ = ModuleSpec(_MODULE, loader=None)
-    for operator in (
-        nms,
-        roi_align_forward,
-        roi_align_backward,
-        sigmoid_focal_loss_forward,
-        sigmoid_focal_loss_backward,
-    ):
-        setattr(module, operator.__name__, operator)
-    sys.modules[_MODULE] = mmcv._ext = module
+class OperatorLoader(Loader):
+    """Makes the module that stands in for `mmcv._ext`."""
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return _Operators(spec.name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        for operator in (
+            nms,
+            roi_align_forward,
+            roi_align_backward,
+            sigmoid_focal_loss_forward,
+            sigmoid_focal_loss_backward,
+        ):
+            setattr(module, operator.__name__, operator)

@@ -5,7 +5,7 @@ import torch
 from mmengine.registry import MODELS
 
 from mmagri.card import ModelCard, Preparation
-from mmagri.engine.checkpoint import Checkpoint
+from mmagri.engine.checkpoint import Weights
 from mmagri.engine.fine_tuning import keep_what_fits
 
 
@@ -33,7 +33,7 @@ def model_of(head, classes):
 def test_a_class_keeps_its_outputs_under_its_name(head, by_class, first, classes):
     old, new = model_of(head, ("green", "ripe")), model_of(head, classes)
     card = ModelCard(("green", "ripe"), old.head.output, Preparation(64, 64, (0,) * 3, (1,) * 3, True), {})
-    keep_what_fits(new, classes, Checkpoint(card, old.state_dict()), Path("old.pth"))
+    keep_what_fits(new, classes, Weights(old.state_dict(), card), Path("old.pth"))
     photo = torch.rand(1, 3, 64, 64)
     before, after = old(photo), new(photo)
     for name in before:

@@ -1,19 +1,27 @@
 """Checkpoints and bundles are data: a damaged or edited one is refused, and nothing in it runs."""
 
 import json
+import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import cv2
+import numpy as np
 import onnx
 import pytest
 import safetensors.torch
 import torch
+from mmengine import ConfigDict
+from mmengine.logging import HistoryBuffer
 
 import mmagri.runtime.bundle
 from mmagri.card import ModelCard, Preparation
-from mmagri.engine.checkpoint import read_checkpoint, write_checkpoint
+from mmagri.engine.checkpoint import Checkpoint, read_checkpoint, read_weights, write_checkpoint
 from mmagri.errors import InputError
+from mmagri.masks import Mask
+
+RELEASED = Path(os.environ.get("MMAGRI_DATA", "data")).parent / "released" / "1"
 
 
 class LeavesAMark:
@@ -25,11 +33,67 @@ class LeavesAMark:
 
 
 def edited(source, path, edit):
-    with safetensors.safe_open(source, "pt") as file:
-        stored = json.loads(file.metadata()["mmagri"])
+    """An edited copy in format version 1, which has no checksum to give the edit away."""
+    content = torch.load(source, weights_only=True)
+    stored = json.loads(content["meta"]["mmagri"]) | {"format_version": 1}
     edit(stored)
-    safetensors.torch.save_file(safetensors.torch.load_file(source), path, {"mmagri": json.dumps(stored)})
+    tensors = {f"weights/{name}": tensor for name, tensor in content["state_dict"].items()}
+    tensors |= {f"optimiser/{name}": tensor for name, tensor in content["optimiser"].items()}
+    safetensors.torch.save_file(tensors, path, {"mmagri": json.dumps(stored)})
     return path
+
+
+def test_a_flipped_bit_is_refused_or_changes_nothing(tmp_path):
+    card = ModelCard(("stem",), "dense", Preparation(64, 64, (0,) * 3, (1,) * 3, True), {})
+    weights = {"weight": torch.arange(600.0), "count": torch.tensor(3), "none": torch.zeros(0)}
+    write_checkpoint(tmp_path / "whole.pth", Checkpoint(card, weights))
+    content, refused = (tmp_path / "whole.pth").read_bytes(), 0
+    places = range(0, len(content), 13)
+    for place in places:
+        flipped = bytearray(content)
+        flipped[place] ^= 1 << place % 8
+        (tmp_path / "flipped.pth").write_bytes(flipped)
+        try:
+            read = read_checkpoint(tmp_path / "flipped.pth")
+        except InputError:
+            refused += 1
+        else:  # the bit was in the archive's padding, or in a part that mmagri does not read
+            assert read.card == card
+            torch.testing.assert_close(read.weights, weights, rtol=0, atol=0)
+    assert refused > len(places) / 2
+
+
+@pytest.mark.parametrize("form", ["mmengine", "mmengine, not zipped", "state dict", "safetensors"])
+def test_the_tensors_of_other_tools_files_are_read(tmp_path, form):
+    weights, path = {"neck.weight": torch.rand(2, 3)}, tmp_path / "theirs.pth"
+    log = HistoryBuffer([0.5], [1])
+    content = {
+        "meta": {"dataset_meta": ConfigDict(classes=("a",)), "seed": np.int64(3)},
+        "message_hub": {"log_scalars": {"train/loss": log}},
+        "state_dict": {"module.neck.weight": weights["neck.weight"]},
+    }
+    if form == "safetensors":
+        safetensors.torch.save_file(weights, path)
+    else:
+        zipped = "not zipped" not in form
+        torch.save(weights if form == "state dict" else content, path, _use_new_zipfile_serialization=zipped)
+    torch.testing.assert_close(read_weights(path).tensors, weights)
+    with pytest.raises(InputError, match="load_from="):
+        mmagri.load(path)
+
+
+@pytest.mark.skipif(not RELEASED.is_dir(), reason="MMAGRI_DATA has no released/1 beside it")
+@pytest.mark.parametrize("name", ["best.pth", "bundle"])
+def test_released_files_give_their_stored_instances(name):
+    model = mmagri.load(RELEASED / name)
+    lines = [json.loads(line) for line in (RELEASED / "results.jsonl").read_text().splitlines()]
+    assert sum(len(line["instances"]) for line in lines)
+    for line in lines:
+        found = model(cv2.imread(str(RELEASED / "photos" / Path(line["source"]).name))).instances
+        assert [one.label for one in found] == [one["label"] for one in line["instances"]]
+        for one, stored in zip(found, line["instances"], strict=True):
+            assert one.score == pytest.approx(stored["score"], abs=1e-3)
+            assert one.mask.iou(Mask.from_rle(stored["mask"])) > 0.99
 
 
 def test_a_pickle_is_not_opened_to_load_or_to_resume(toy, tmp_path, capsys):
@@ -51,7 +115,7 @@ def test_a_truncated_checkpoint_is_refused(trained, tmp_path, kept):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda stored: stored.update(format_version=2), "Upgrade mmagri"),
+        (lambda stored: stored.update(format_version=3), "Upgrade mmagri"),
         (lambda stored: stored.pop("classes"), "damaged"),
         (lambda stored: stored["preparation"].update(long_side=10**9), "damaged"),
         (lambda stored: stored["config"]["model"]["neck"].update(type="os.getcwd"), "os.getcwd"),
@@ -106,7 +170,13 @@ def test_a_failed_save_leaves_the_old_checkpoint(trained, tmp_path, monkeypatch)
         ("end2end.onnx", lambda content: content[:-9], "truncated"),
         ("mmagri.json", lambda content: content[:-9], "not valid JSON"),
         ("mmagri.json", lambda content: b"[]", "damaged"),
-        ("mmagri.json", lambda content: content.replace(b'_version": 1', b'_version": 2'), "Upgrade mmagri"),
+        ("mmagri.json", lambda content: content.replace(b'_version": 2', b'_version": 3'), "Upgrade mmagri"),
+        ("mmagri.json", lambda content: content.replace(b'_version": 2', b'_version": 1'), "checksum"),
+        (
+            "mmagri.json",
+            lambda content: content.replace(b'"long_side": 160', b'"long_side": 190'),
+            "checksum",
+        ),
     ],
 )
 def test_a_damaged_bundle_is_refused(bundle, tmp_path, name, edit, message):
@@ -171,4 +241,5 @@ def test_format_version_1_is_as_released():
     card = ModelCard.from_json(stored, Path("card"))
     assert card.preparation == Preparation(64, 32, (1, 2, 3), (4, 5, 6), rgb=True)
     assert card.config == {"model": {"sizes": (1, [2])}}
-    assert json.loads(json.dumps(card.to_json())) == stored
+    again = json.loads(json.dumps(card.to_json())) | {"format_version": 1}
+    assert {key: again[key] for key in stored} == stored

@@ -1,12 +1,13 @@
-import mmagri.upstream  # noqa: F401
+import subprocess
+import sys
+
+import mmagri  # noqa: F401
 
 # isort: split
 import mmcv
 import pytest
 import torch
 from mmcv import ops
-
-from mmagri.upstream.ops import provide_operators
 
 stand_in_only = pytest.mark.skipif(hasattr(mmcv._ext, "__file__"), reason="a compiled mmcv is installed")
 
@@ -39,10 +40,9 @@ def test_other_operators_name_themselves():
         ops.RoIAlign(2, pool_mode="max")(torch.ones(1, 1, 4, 4), torch.zeros(1, 5))
 
 
-def test_an_existing_module_is_kept():
-    existing = mmcv._ext
-    provide_operators()
-    assert mmcv._ext is existing
+def test_importing_mmagri_is_light_and_enough_for_mmcv_s_operators():
+    script = "import sys, mmagri; assert 'torch' not in sys.modules; import mmcv.ops"
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @stand_in_only

@@ -7,11 +7,12 @@ from mmengine.registry import MODELS
 from torch import Tensor
 from torch.nn import functional
 
-from mmagri.datasets.field_targets import BOX_CELL_PX
 from mmagri.models.heads.two_scale import TwoScaleHead
 from mmagri.models.losses.dense import distance_overlaps
 from mmagri.runtime.decoding import MAX_INSTANCES
 from mmagri.runtime.fieldnet.grouping import BOX_UNIT_PX, MAX_LOG_DISTANCE
+
+BOX_CELL_PX = 8
 
 
 @MODELS.register_module()

@@ -2,6 +2,7 @@
 
 import math
 
+from mmengine.registry import MODELS
 from torch import Tensor, nn
 
 
@@ -10,6 +11,7 @@ def eca_kernel_size(channels: int) -> int:
     return 2 * math.floor((math.log2(channels) + 1) / 4) + 1
 
 
+@MODELS.register_module()
 class ECA(nn.Module):
     """Scales each channel of (N, C, H, W) by a gate in (0, 1), computed from the means of nearby channels."""
 
