@@ -17,6 +17,7 @@ import numpy as np
 import mmagri
 from mmagri.card import ModelCard, Preparation
 from mmagri.data.capture import Capture
+from mmagri.geometry.boxes import box_iou
 from mmagri.jobs import JOBS, build_job
 from mmagri.masks import Mask
 from mmagri.results import Instance
@@ -40,7 +41,7 @@ def labelled_instances(scene, growth_px, boxed=()):
     return found
 
 
-def judge_cuts(job, scene, result):
+def errors_of_cuts(job, scene, result):
     """For each cut on a labelled stalk: millimetres from its axis, and degrees from the axis's direction."""
     for cut in (target for target in result.targets if target.kind == "cut"):
         x, y = np.rint(cut.xy).astype(int)
@@ -62,7 +63,7 @@ def judge_cuts(job, scene, result):
             yield "cuts", (1000 * gaps.min(), np.degrees(np.arccos(np.clip(cosine, -1, 1))))
 
 
-def judge_approaches(scene, result):
+def errors_of_approaches(scene, result):
     """For each: how far its truss's front is from the depth of the labelled truss's nearest pixel."""
     trusses = [label for label in scene.labels if label.name != "stem"]
     for target in (target for target in result.targets if target.kind == "approach"):
@@ -78,7 +79,7 @@ def judge_approaches(scene, result):
             )
 
 
-def judge_fruit(scene, result):
+def errors_of_fruit(scene, result):
     """For each labelled fruit that was found: millimetres from its centre, and from its diameter."""
     for target in result.targets:
         found = result.instances[target.instance]
@@ -91,28 +92,23 @@ def judge_fruit(scene, result):
         index = int(np.argmax(overlaps))
         solid = scene.sensed.solids[index]
         centre, radius_m = solid.axis_xyz[0], solid.radii_m[0]
-        verdict = target.no_xyz or (
+        outcome = target.no_xyz or (
             1000 * np.linalg.norm(target.xyz - centre),
             1000 * abs(target.details["diameter_m"] - 2 * radius_m),
         )
-        yield "all fruit", verdict
+        yield "all fruit", outcome
         if 0.45 <= centre[2] <= 0.55:
-            yield "at 0.45-0.55 m", verdict
+            yield "at 0.45-0.55 m", outcome
         if (
             scene.labels[index].mask().area
             < 0.6 * np.pi * (radius_m * scene.sensed.camera.fx / centre[2]) ** 2
         ):
-            yield "over 40% hidden", verdict
-
-
-def box_iou(first, second):
-    shared = np.prod(np.maximum(np.minimum(first[2:], second[2:]) - np.maximum(first[:2], second[:2]), 0))
-    return shared / (sum(np.prod(np.subtract(box[2:], box[:2])) for box in (first, second)) - shared)
+            yield "over 40% hidden", outcome
 
 
 def measure(job, split="test", scenes=100, model=None):
-    """Verdicts by source of masks and kind of target, and the seconds that placing a frame's targets took."""
-    verdicts, seconds = defaultdict(list), []
+    """Errors or reasons by source of masks and kind of target, and the seconds that each frame took."""
+    outcomes, seconds = defaultdict(list), []
     for index in range(scenes):
         scene = draw_scene(job, scene_seed(0, split, index), depth=True)
         capture = Capture.from_raw(scene.image, scene.sensed.depth_mm, scene.sensed.ir, scene.sensed.camera)
@@ -130,10 +126,10 @@ def measure(job, split="test", scenes=100, model=None):
             start = time.process_time()
             result = build_job(card).locate(plan, capture)
             seconds.append(time.process_time() - start)
-            judged = judge_fruit(scene, result) if job == "fruit" else judge_cuts(job, scene, result)
-            for kind, verdict in (*judged, *judge_approaches(scene, result)):
-                verdicts[kind, source].append(verdict)
-    return verdicts, seconds
+            errors = errors_of_fruit(scene, result) if job == "fruit" else errors_of_cuts(job, scene, result)
+            for kind, outcome in (*errors, *errors_of_approaches(scene, result)):
+                outcomes[kind, source].append(outcome)
+    return outcomes, seconds
 
 
 def label_card(job):
@@ -151,17 +147,17 @@ def main():
     parser.add_argument("--scenes", type=int, default=100)
     parser.add_argument("--split", default="test")
     options = parser.parse_args()
-    verdicts, seconds = measure(
+    outcomes, seconds = measure(
         options.job, options.split, options.scenes, options.model and mmagri.load(options.model)
     )
     second = "diameter, mm" if options.job == "fruit" else "direction, degrees"
     print(f"|targets|masks|count|with xyz|within 5 mm|median mm|worst mm|over {BACKGROUND_MM} mm|{second}|")
     print("|---" * 9 + "|")
     notes = []
-    for (kind, source), listed in sorted(verdicts.items(), key=lambda entry: entry[0][0]):
-        reasons = Counter(verdict for verdict in listed if isinstance(verdict, str))
+    for (kind, source), listed in sorted(outcomes.items(), key=lambda entry: entry[0][0]):
+        reasons = Counter(outcome for outcome in listed if isinstance(outcome, str))
         notes.append(f"{kind}, {source}: {len(listed) if kind == 'stray' else dict(reasons)}")
-        if placed := [verdict for verdict in listed if isinstance(verdict, tuple)]:
+        if placed := [outcome for outcome in listed if isinstance(outcome, tuple)]:
             errors_mm, others = np.transpose(placed)
             shares = len(placed) / len(listed), np.mean(errors_mm <= 5)
             print(

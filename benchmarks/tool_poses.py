@@ -22,7 +22,8 @@ from mmagri.synth import draw_scene, scene_seed
 
 TOOL_MM = (10, 30, 100)
 TIP_MM = 10
-CLEARANCES_MM = (10, 20, 30)
+CASES = (("labels", 10), ("labels", 20), ("labels", 30), ("grown 2 px", 20), ("shrunk 1 px", 20))
+"""The masks, and `clearance_mm`."""
 
 
 @dataclass
@@ -62,17 +63,16 @@ def axis_error_degrees(cut, scene):
     return np.degrees(np.arccos(np.clip(cosine, -1, 1)))
 
 
-def measure(scenes, split="test", tool_mm=TOOL_MM, clearances_mm=CLEARANCES_MM, masks=tuple(GROWTHS_PX)):
-    """Return `Counts` for each source of masks and each `clearance_mm`."""
+def measure(scenes, split="test", tool_mm=TOOL_MM, cases=CASES):
+    """Return `Counts` for each of the cases."""
     rows = defaultdict(Counts)
     for index in range(scenes):
         scene = draw_scene("pruning", scene_seed(0, split, index), depth=True)
         sensed = scene.sensed
         capture = Capture.from_raw(scene.image, sensed.depth_mm, sensed.ir, sensed.camera, depth_scale=0.001)
-        for source in masks:
+        for source, clearance_mm in cases:
             instances = labelled_instances(scene, GROWTHS_PX[source])
-            for clearance_mm in clearances_mm:
-                add_scene(rows[source, clearance_mm], scene, capture, instances, clearance_mm, tool_mm)
+            add_scene(rows[source, clearance_mm], scene, capture, instances, clearance_mm, tool_mm)
     return rows
 
 
@@ -112,7 +112,7 @@ def main():
             f"| {np.median(counts.axis_errors_degrees):.1f}° | {counts.unchecked_hits} | {counts.refused} "
             f"| {len(gaps_mm)} | {np.sum(gaps_mm < 0)} | {gaps_mm.min(initial=np.inf):.1f} |"
         )
-    seconds = np.median(rows["labels", CLEARANCES_MM[0]].seconds)
+    seconds = np.median(rows["labels", 20].seconds)
     print(f"\nPlacing, posing and checking a frame's cuts: median {1000 * seconds:.1f} ms of CPU")
 
 

@@ -69,8 +69,8 @@ def check(
     from mmagri.data.convert import refuse_inside
     from mmagri.data.images import write_image
     from mmagri.data.layout import Layout
-    from mmagri.data.sheet import choose_samples, draw_sheet
     from mmagri.data.summary import summarise
+    from mmagri.visualization.contact_sheet import choose_samples, draw_sheet
 
     if out is not None:
         refuse_inside(out, data)

@@ -10,8 +10,8 @@ from mmengine.registry import TRANSFORMS
 from scipy import ndimage
 
 from mmagri.datasets.field import IGNORED_ID
+from mmagri.geometry.boxes import box_area
 from mmagri.models.heads.field_box import BOX_CELL_PX
-from mmagri.runtime.fieldnet.box_predictions import box_area
 
 FAR_LARGER = 3
 BELL_SPREAD = 0.15

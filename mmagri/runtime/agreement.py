@@ -1,13 +1,12 @@
 """Whether two results are the same to a robot."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from pycocotools import mask as coco_mask
 from scipy.optimize import linear_sum_assignment
 
+from mmagri.geometry.boxes import box_iou
 from mmagri.results import Instance, Result
 
 TARGET_TOLERANCE_PX = 2.0
@@ -66,11 +65,7 @@ def _overlap(first: Instance, second: Instance) -> float:
         return 0.0
     if first.mask and second.mask:
         return first.mask.iou(second.mask)
-    return float(coco_mask.iou(_xywh(first.box), _xywh(second.box), [0])[0, 0])
-
-
-def _xywh(box: Sequence[float]) -> np.ndarray:
-    return np.array([[box[0], box[1], box[2] - box[0], box[3] - box[1]]])
+    return float(box_iou(first.box, second.box))
 
 
 def _match(allowed: np.ndarray, closeness: np.ndarray) -> list[tuple[int, int]]:

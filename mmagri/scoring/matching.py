@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from pycocotools import mask as coco_mask
 
 from mmagri.data.samples import Label, Sample
+from mmagri.geometry.boxes import box_area, box_iou, shared_area
 from mmagri.masks import Mask
 from mmagri.results import Instance
 
@@ -85,10 +85,10 @@ def _overlaps(instances: Sequence[Instance], labels: Sequence[Label], masks: boo
     if not overlaps.size:
         return overlaps
     if not masks:
-        found = [box_xywh(instance.box) for instance in instances]
-        return coco_mask.iou(
-            found, [box_xywh(one.box_xyxy) for one in labels], [one.ignore for one in labels]
-        )
+        found = np.array([instance.box for instance in instances], float)[:, None]
+        labelled = np.array([label.box_xyxy for label in labels], float)
+        inside = shared_area(found, labelled) / np.maximum(box_area(found), 1e-12)
+        return np.where([label.ignore for label in labels], inside, box_iou(found, labelled))
     regions = [instance_region(instance) for instance in instances]
     for column, label in enumerate(labels):
         truth = label_region(label)

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from pycocotools import mask as coco_mask
 
 from mmagri.data.samples import Label
+from mmagri.geometry.boxes import box_iou
 from mmagri.geometry.picking.cut_points import REACH, Box, truss_top, truss_width
 from mmagri.masks import Mask
 from mmagri.results import Result
 from mmagri.scoring.cut_matches import CutMatches, Place
 from mmagri.scoring.harm import PEDUNCLE, Hazard, part_at
-from mmagri.scoring.matching import MATCH_IOU, box_xywh, label_region
+from mmagri.scoring.matching import MATCH_IOU, label_region
 
 MIN_VISIBLE_SPAN = 0.25
 """How much of a stem must show outside its truss's box, as a share of the truss's width."""
@@ -66,12 +66,11 @@ def match_picks(trusses: Sequence[LabelledTruss], hazards: Sequence[Hazard], res
     matches = CutMatches(labelled_parts=[hazard.part for hazard in hazards])
     waiting = [truss for truss in trusses if truss.is_ripe]
     for cut in (target for target in result.targets if target.kind == "cut"):
-        planned = box_xywh(result.instances[cut.details["truss"]].box)
+        planned = result.instances[cut.details["truss"]].box
         served = [
             truss
             for truss in waiting
-            if truss.stem.contains(cut.xy)
-            and coco_mask.iou([planned], [box_xywh(truss.box)], [0]) >= MATCH_IOU
+            if truss.stem.contains(cut.xy) and box_iou(planned, truss.box) >= MATCH_IOU
         ]
         if part := part_at(cut.xy, hazards):
             matches.harmful.append((cut, part))

@@ -226,9 +226,9 @@ def test_scraps_and_depth_of_any_kind_give_a_point_or_a_reason(job):
 @pytest.mark.parametrize(("job", "kind"), [("pruning", "cuts"), ("fruit", "all fruit")])
 def test_synthetic_scenes_with_a_sensor_s_faults(job, kind):
     measure = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/targets_3d.py"))["measure"]
-    verdicts = measure(job, "val", scenes=6)[0][kind, "labels"]
-    errors_mm = np.array([verdict[0] for verdict in verdicts if isinstance(verdict, tuple)])
-    assert len(errors_mm) >= 0.9 * len(verdicts) > 20
+    outcomes = measure(job, "val", scenes=6)[0][kind, "labels"]
+    errors_mm = np.array([outcome[0] for outcome in outcomes if isinstance(outcome, tuple)])
+    assert len(errors_mm) >= 0.9 * len(outcomes) > 20
     assert np.mean(errors_mm <= 5) >= 0.95 and errors_mm.max() < 20
 
 

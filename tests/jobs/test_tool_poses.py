@@ -96,7 +96,7 @@ def test_on_synthetic_scenes_the_axis_is_right_and_no_accepted_tool_meets_a_stem
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
     from tool_poses import measure
 
-    (counts,) = measure(5, "val", clearances_mm=[15], masks=["labels"]).values()
+    (counts,) = measure(5, "val", cases=[("labels", 15)]).values()
     assert np.median(counts.axis_errors_degrees) < 10
     assert counts.unchecked_hits > 0
     assert len(counts.gaps_mm) > 10 and min(counts.gaps_mm) > 0

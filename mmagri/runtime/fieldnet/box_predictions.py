@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mmagri.geometry.boxes import box_area, box_iou
+
 TILE_CELLS = 4
 SURE_QUALITY = 0.3
 DISTINCT_IOU = 0.3
@@ -98,18 +100,3 @@ def means(group: np.ndarray, values: np.ndarray, weight: np.ndarray | None = Non
     """(groups, K) weighted means of `values` (K, cells)."""
     sums = [np.bincount(group, row if weight is None else row * weight) for row in values]
     return np.stack(sums, axis=1) / np.bincount(group, weight)[:, None]
-
-
-def box_area(boxes: np.ndarray) -> np.ndarray:
-    return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
-
-
-def shared_area(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    sides = np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(first[..., :2], second[..., :2])
-    np.maximum(sides, 0, out=sides)
-    return sides[..., 0] * sides[..., 1]
-
-
-def box_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    shared = shared_area(first, second)
-    return shared / (box_area(first) + box_area(second) - shared)

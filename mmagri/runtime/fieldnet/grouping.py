@@ -13,12 +13,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, softmax
 
+from mmagri.geometry.boxes import box_area, shared_area
 from mmagri.runtime.fieldnet.box_predictions import (
     Votes,
-    box_area,
     join_pieces,
     means,
-    shared_area,
     split_fused,
 )
 from mmagri.runtime.fieldnet.pieces import cut_pieces
