@@ -96,13 +96,14 @@ class Ros:
         link = self.make("geometry_msgs/TransformStamped", self.header(seconds, parent), child, transform)
         return self.make("tf2_msgs/TFMessage", [link])
 
-    def pose(self, seconds, parent, xyz):
-        parts = self.make("geometry_msgs/Point", *xyz), self.make("geometry_msgs/Quaternion", 0, 0, 0, 1)
+    def pose(self, seconds, parent, xyz, quaternion=(0, 0, 0, 1)):
+        parts = self.make("geometry_msgs/Point", *xyz), self.make("geometry_msgs/Quaternion", *quaternion)
         pose = self.make("geometry_msgs/Pose", *parts)
         return self.make("geometry_msgs/PoseStamped", self.header(seconds, parent), pose)
 
-    def write(self, folder, records):
-        """`records` are (seconds at which it is recorded, topic, message or damaged bytes)."""
+    def write(self, folder, records, start_s=START_S):
+        """`records` are (seconds at which it is recorded, topic, message or a pair of its type and bytes)."""
+        folder.mkdir(exist_ok=True)
         path = folder / ("row.bag" if self.is_ros1 else "row")
         if self.is_ros1:
             writer, serialize = rosbag1.Writer(path), self.store.serialize_ros1
@@ -115,12 +116,11 @@ class Ros:
         connections = {}
         with writer:
             for seconds, topic, message in sorted(records, key=lambda record: record[0]):
+                if not isinstance(message, tuple):
+                    message = message.__msgtype__, serialize(message, message.__msgtype__)
                 if topic not in connections:
-                    connections[topic] = writer.add_connection(
-                        topic, message.__msgtype__, typestore=self.store
-                    )
-                content = message if isinstance(message, bytes) else serialize(message, message.__msgtype__)
-                writer.write(connections[topic], START_S * 10**9 + round(seconds * 1e9), content)
+                    connections[topic] = writer.add_connection(topic, message[0], typestore=self.store)
+                writer.write(connections[topic], start_s * 10**9 + round(seconds * 1e9), message[1])
         return path
 
     def row_records(self, frames, step_px=6):

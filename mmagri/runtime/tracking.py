@@ -12,12 +12,14 @@ from itertools import count
 from typing import Any
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from mmagri.data.capture import Capture
 from mmagri.errors import InputError
 from mmagri.geometry.camera import Camera
 from mmagri.geometry.safe_moves import move_safely
-from mmagri.jobs.placing import Xyz
+from mmagri.geometry.tool import MARGIN_DEGREES, as_quaternion
+from mmagri.jobs.placing import Xyz, as_xyz
 from mmagri.masks import Mask
 from mmagri.results import Result, Target
 from mmagri.runtime.frame_clock import FrameClock
@@ -32,6 +34,7 @@ MEMORY_FRAMES = 15
 ROBOT_MEMORY_FRAMES = 300
 """For a target that was confirmed in the robot's frame, from which the arm may look away."""
 _GAIN = 0.3
+_FREE_TURN_DEGREES = 15
 _FEWEST_PEERS = 3
 _AGREEING_SHARE, _GATE_SHARE = 0.0125, 0.04
 """Of the frame's long side."""
@@ -56,8 +59,9 @@ class _Track:
     tolerance_px: float
     depth_m: float | None = None
     xyz: np.ndarray | None = None
-    direction_xyz: np.ndarray | None = None
-    """These two are kept in the robot's frame only."""
+    """Kept in the robot's frame only."""
+    orientation: Rotation | None = None
+    """A cut's, in the robot's frame if `xyz` is there, and otherwise in the camera's."""
     id: int = -1
     hits: int = 1
     depth_hits: int = 0
@@ -210,8 +214,12 @@ class Tracker:
             return track
         track.depth_m, track.depth_hits = sighting.depth_m, min(track.depth_hits + 1, most)
         gain = max(1 / track.depth_hits, _GAIN)
+        is_same_frame = (track.xyz is None) == (sighting.xyz is None)
+        if is_same_frame and track.orientation is not None and sighting.orientation is not None:
+            track.orientation = _turned_towards(track.orientation, sighting.orientation, share=gain)
+        else:
+            track.orientation = sighting.orientation
         track.xyz = _blend(track.xyz, sighting.xyz, gain)
-        track.direction_xyz = _blend(track.direction_xyz, sighting.direction_xyz, gain)
         return track
 
     def _report(self, target: Target, track: _Track, result: Result, camera: Camera | None) -> Target:
@@ -224,9 +232,14 @@ class Tracker:
         target = replace(move_safely(target, result, camera, track.xy, xyz), id=track.id, confirmed=confirmed)
         if target.direction and track.direction:
             target = replace(target, direction=(track.direction.real, track.direction.imag))
-        if target.direction_xyz and track.direction_xyz is not None:
-            x, y, z = (track.direction_xyz / np.linalg.norm(track.direction_xyz)).tolist()
-            target = replace(target, direction_xyz=(x, y, z))
+        if target.orientation and track.orientation is not None:
+            # A tool was checked only within a margin of this frame's pose, and an unposed camera may turn.
+            is_free = track.xyz is not None and not getattr(self.model.job.settings, "tool_size_mm", None)
+            limit = _FREE_TURN_DEGREES if is_free else MARGIN_DEGREES
+            turn = _turned_towards(Rotation.from_quat(target.orientation), track.orientation, 1, limit)
+            target = replace(
+                target, orientation=as_quaternion(turn), direction_xyz=as_xyz(turn.apply((1, 0, 0)))
+            )
         return target
 
     def _last_id(self, target: Target) -> int | None:
@@ -272,7 +285,8 @@ def _sighting(target: Target, xyz: Xyz | None, result: Result, view: View, camer
         if camera is not None and camera.pose is not None:
             track.xyz = np.array(xyz)
             track.depth_m = float(camera.pose[:3, 2] @ (track.xyz - camera.pose[:3, 3]))
-            track.direction_xyz = np.array(target.direction_xyz) if target.direction_xyz else None
+        if target.direction_xyz and target.orientation:  # an approach follows the line of sight
+            track.orientation = Rotation.from_quat(target.orientation)
     return track
 
 
@@ -306,6 +320,12 @@ def _cosine(track: _Track, sighting: _Track) -> float:
         if track.direction and sighting.direction
         else 1
     )
+
+
+def _turned_towards(start: Rotation, goal: Rotation, share: float, max_degrees: float = 180) -> Rotation:
+    step = share * (goal * start.inv()).as_rotvec()
+    degrees = math.degrees(np.linalg.norm(step))
+    return Rotation.from_rotvec(step if degrees <= max_degrees else step * max_degrees / degrees) * start
 
 
 def _blend(old: np.ndarray | None, new: np.ndarray | None, gain: float) -> np.ndarray | None:

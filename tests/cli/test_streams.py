@@ -2,16 +2,20 @@
 
 import json
 import os
+import resource
 import signal
 
 import cv2
 import numpy as np
 import pytest
 
+from mmagri import Tracker, open_source
 from mmagri.apis import load as loading
+from mmagri.data.registration import HandEye
 from mmagri.data.registration.calibration import Calibration
 from mmagri.files import OutputFolder
 from mmagri.geometry.camera import Camera
+from mmagri.runtime.predictor import Predictor
 from mmagri.runtime.sources.base import NO_POSE
 from tests.streams import CAMERA, COLOUR, OPTICAL, PLANT_M, START_S, Ros, painted_model, row_frame, row_pose
 
@@ -175,6 +179,78 @@ def test_results_are_written_as_they_come_and_a_signal_leaves_whole_files(
     lines = predict(write_video(tmp_path / "row.avi"), "--video", "out/a.mp4", status=128 + number)
     assert len(lines) == frames_in(tmp_path / "out/a.mp4") == 3
     assert not list(tmp_path.rglob("*partial*")) and signal.getsignal(number) == handler
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_run_can_be_repeated_but_never_mixes_with_another(predict, tmp_path, capsys):
+    first, second = write_folder(tmp_path / "a"), write_folder(tmp_path / "b")
+    assert len(predict(first)) == 3
+    assert len(predict(first, "--max-frames", 1)) == len(list(tmp_path.glob("out/pictures/*/*"))) == 1
+    before = contents(tmp_path / "out")
+    predict(second, status=2)
+    assert "Name another --out" in capsys.readouterr().err and contents(tmp_path / "out") == before
+
+
+def test_a_second_run_at_once_is_refused(command, predict, tmp_path, before_each_frame):
+    folder, statuses = write_folder(tmp_path / "a", 1), []
+    before_each_frame.append(lambda: statuses.append(command("predict", "model", folder, "--out", "out")))
+    assert len(predict(folder)) == 1 and statuses == [2]
+
+
+def test_a_video_replaces_no_file(predict, tmp_path):
+    (tmp_path / "v.mp4").write_text("precious")
+    assert predict(write_video(tmp_path / "row.avi"), "--video", "v.mp4", status=2) is None
+    assert (tmp_path / "v.mp4").read_text() == "precious" and not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("name", ["v.mp4", "v.avi"])
+def test_a_video_without_room_is_reported_and_not_left(command, tmp_path, capsys, name):
+    video, limits = write_video(tmp_path / "row.avi"), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (12_000, limits[1]))
+    try:
+        status = command("predict", "model", video, "--out", "-", "--video", name)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert status == 2 and "disk space" in capsys.readouterr().err
+    assert list(tmp_path.iterdir()) == [video]
+
+
+@pytest.mark.parametrize(("name", "codec"), [("row.mp4", "mp4v"), ("row.avi", "MJPG")])
+def test_a_video_of_one_frame_repeated_confirms_nothing(predict, capsys, name, codec):
+    writer = cv2.VideoWriter(name, cv2.VideoWriter.fourcc(*codec), 10, (320, 240))
+    for _ in range(27):  # with three key frames, each of which decodes a little differently
+        writer.write(row_frame(0)[0])
+    writer.release()
+    targets = [target for line in predict(name, "--pictures", 0) for target in line["targets"]]
+    assert targets and not any(target["confirmed"] for target in targets)
+    assert "No measurement in" in capsys.readouterr().out
+
+
+def test_a_bag_s_gap_is_seen_from_python_too(tmp_path):
+    ros, model = Ros(), Predictor(*painted_model())
+    times = enumerate([0, 0.1, 0.2, 600])
+    bag = ros.write(tmp_path, [(t, COLOUR, ros.image(t, row_frame(index)[0])) for index, t in times])
+    tracker = Tracker(model)
+    with open_source(bag) as frames:
+        results = [tracker.update(model.predict(frame.capture), frame.capture) for frame in frames]
+    assert [result.targets[0].confirmed for result in results] == [False, False, True, False]
+
+
+@pytest.mark.parametrize("on_arm", [True, False])
+def test_a_hand_eye_file_puts_xyz_in_the_robot_s_frame(predict, tmp_path, capsys, on_arm):
+    mount = np.eye(4)
+    mount[:3, 3] = 0, 0.1, 0
+    (tmp_path / "eye.json").write_text(json.dumps(HandEye(on_arm, mount).to_json()))
+    (tmp_path / "poses.csv").write_text(f"frame,{POSE_HEADER}\n0,1,0,0,0,0,0,1")
+    folder, poses = write_folder(tmp_path / "row", 1), ["--poses", "poses.csv"]
+    assert predict(folder, "--hand-eye", "eye.json", *([] if on_arm else poses), status=2) is None
+    assert "eye.json: this camera is" in capsys.readouterr().err
+    (line,) = predict(folder, "--hand-eye", "eye.json", *(poses if on_arm else []))
+    assert line["xyz_frame"] == "robot"
+    assert_on_the_upper_lateral(np.subtract(upper_cut(line)["xyz"], (on_arm, 0.1, 0)))
 
 
 def test_a_damaged_frame_of_a_video_is_skipped(predict, tmp_path, capsys):

@@ -5,7 +5,10 @@ import cv2
 import numpy as np
 import pytest
 
+from mmagri import open_source
+from mmagri.card import Preparation
 from mmagri.data.cameras import as_camera, read_camera
+from mmagri.data.capture import Capture
 from mmagri.errors import InputError
 from mmagri.geometry.camera import Camera
 
@@ -34,6 +37,11 @@ TOPIC_ECHO = f"header:\n  frame_id: cam\nheight: 480\nwidth: 640\nd: {D}\nk: {K}
         CAMERA.to_json(),
         {"K": np.reshape(K, (3, 3)), "D": np.array([D]), **SIZE},
         OURS | SIZE | dict(zip(("k1", "k2", "p1", "p2"), D, strict=False)),
+        OURS | {"radial_distortion": D[:2], "tangential_distortion": D[2:4], "resolution": [640, 480]},
+        OURS | {"K": K, "dist": D, "resolution": "640x480", "serial_number": 12, "by": "Ann", "_mast": 2},
+        {"K": np.multiply(K, [2, 1, 2, 1, 2, 2, 1, 1, 1]), "D": D, "size_wh": (1280, 960)}
+        | {"binning_x": 2, "binning_y": 2, "roi": {"x_offset": 0, "width": 0}},
+        OURS | SIZE | {"coeffs": D, "model": "Inverse Brown Conrady"},
         SimpleNamespace(k=K, d=D, distortion_model="plumb_bob", **SIZE),
         SimpleNamespace(
             fx=600, fy=605, ppx=321.5, ppy=238, coeffs=D, model="distortion.brown_conrady", **SIZE
@@ -92,6 +100,17 @@ def test_a_pose_survives_a_file(tmp_path):
         (OURS | {"pose": np.eye(3)}, "16 numbers"),
         ({"K": K, "D": [0] * 4, "distortion_model": "equidistant"}, "'equidistant' in `distortion_model`"),
         ({"K": K, "D": D, "model": "division"}, "is not supported"),
+        (OURS | {"camera_model": "OPENCV_FISHEYE", "k1": 0.02}, "OPENCV_FISHEYE"),
+        (OURS | {"is_fisheye": True}, "fisheye"),
+        (OURS | {"lens": "Fish-eye"}, "'lens' is not understood"),
+        (OURS | {"camera_pose": np.eye(4).tolist()}, "'camera_pose' is not understood. Name it `pose`"),
+        (OURS | {"T_base_cam": np.eye(4).tolist()}, "'T_base_cam' is not understood"),
+        (OURS | {"xi": "0.9"}, "'xi' is not understood"),
+        (OURS | {"K": K, "fx": 300}, "fx twice"),
+        (OURS | {"D": D, "k1": 0.3}, "k1 twice"),
+        (OURS | SIZE | {"resolution": [480, 640]}, "size twice"),
+        (OURS | {"width": 640}, "only one of"),
+        (OURS | {"depth_scale": 10}, "depth scale"),
         ({"K": [0] * 9}, "uncalibrated"),
         (np.reshape(K, (3, 3)).T, "row by row"),
         ([600, 605, 321.5, 238], "3x3"),
@@ -108,6 +127,28 @@ def test_a_bad_file_is_named(tmp_path, text):
     (tmp_path / "camera.yaml").write_text(text)
     with pytest.raises(InputError, match=r"camera\.yaml: "):
         read_camera(tmp_path / "camera.yaml")
+
+
+def test_a_file_s_pose_in_millimetres_is_refused(tmp_path):
+    pose = np.eye(4)
+    pose[:3, 3] = 100, 0, 500
+    (tmp_path / "camera.json").write_text(json.dumps(OURS | {"pose": pose.tolist()}))
+    with pytest.raises(InputError, match=r"\(100, 0, 500\) looks like millimetres"):
+        read_camera(tmp_path / "camera.json")
+
+
+@pytest.mark.parametrize("stated", [0.0001, 10000])
+def test_a_camera_s_depth_scale_yields_only_to_the_option(tmp_path, stated):
+    (tmp_path / "depth").mkdir()
+    cv2.imwrite(str(tmp_path / "a.png"), np.zeros((480, 640, 3), np.uint8))
+    cv2.imwrite(str(tmp_path / "depth/a.png"), depth := np.full((480, 640), 2500, np.uint16))
+    (tmp_path / "camera.json").write_text(json.dumps(OURS | {"depth_scale": stated}))
+    trained_on_mm = Preparation(64, 64, (0,) * 3, (1,) * 3, True, depth_scale=0.001)
+    captures = [
+        next(iter(open_source(tmp_path, trained_on_mm, depth_scale=x))).capture for x in (None, 0.0002)
+    ]
+    captures.append(Capture.from_raw(captures[0].bgr, depth, None, tmp_path / "camera.json", 0.001))
+    assert [capture.depth_m[0, 0] for capture in captures] == pytest.approx([0.25, 0.5, 0.25])
 
 
 def test_a_frame_of_another_size_is_refused():

@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
@@ -18,6 +20,8 @@ def poses(tmp_path, text, name="poses.csv"):
         ("p.csv", "source,x,y,z,qx,qy,qz,qw\nrow/a.jpg,0.5,2,3,0,0,1,0\n"),
         ("p.csv", "\ufeffRow 3\r\nqw;qx;qy;qz;note;Photo;X;Y;Z\r\n0;0;0;1;;.\\row\\a;0,5;2;3\r\n"),
         ("p.csv", "frame,tx,ty,tz,qx,qy,qz,qw\n4,0.5,2,3,0,0,1,0\n"),
+        ("p.csv", "frame,x_mm,y_mm,z_mm,qx,qy,qz,qw\n4,500,2000,3000,0,0,1,0\n"),
+        ("p.csv", "time [s],X (cm),Y (cm),Z (cm),qx,qy,qz,qw\n0.1,50,200,300,0,0,1,0\n"),
         ("p.txt", "# timestamp tx ty tz qx qy qz qw\n0.2 1 2 3 0 0 1 0\n0.0\t0 2 3 0 0 -1 0\n"),
     ],
 )
@@ -41,6 +45,26 @@ def test_forms(tmp_path, name, text):
 def test_mistakes(tmp_path, rows, named):
     with pytest.raises(InputError, match=named):
         poses(tmp_path, f"frame,x,y,z,qx,qy,qz,qw\n{rows}")
+
+
+@pytest.mark.parametrize(
+    ("key", "positions", "is_refused"),
+    [
+        ("source", ["520,-250,1130"], True),
+        ("source", ["52,-25,113"], True),
+        ("frame", ["520,-250,0"], True),
+        ("frame", ["0,0,0", "50,0,0", "100,0,0"], True),
+        ("timestamp", ["0,0,0", "20,0,0", "40,0,0"], True),
+        ("timestamp", ["120,8,1.1", "121,8,1.1", "121,8,1.1"], False),
+        ("source", ["593000.5,5760000,42", "593002,5760000,42"], False),
+    ],
+)
+def test_positions_that_look_like_millimetres_need_their_unit(tmp_path, key, positions, is_refused):
+    rows = "".join(f"{index},{xyz},0,0,0,1\n" for index, xyz in enumerate(positions))
+    with pytest.raises(InputError, match="looks like millimetres") if is_refused else nullcontext():
+        poses(tmp_path, f"{key},x,y,z,qx,qy,qz,qw\n{rows}")
+    stated = poses(tmp_path, f"{key},x_m,y_m,z_m,qx,qy,qz,qw\n{rows}")
+    assert stated.at("0", 0, 0)[0, 3] == float(positions[0].split(",")[0])
 
 
 def test_a_sheet_needs_its_header(tmp_path):

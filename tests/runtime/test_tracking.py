@@ -1,13 +1,15 @@
 """The tracker, on made-up results over a picture that really moves."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from mmagri import Tracker
-from mmagri.data.capture import Capture
+from mmagri.data.capture import FROZEN_FRAME, Capture
 from mmagri.errors import InputError
 from mmagri.masks import Mask
 from mmagri.results import Instance, Result, Target
@@ -51,6 +53,55 @@ def states(targets):
 def test_a_target_is_confirmed_on_its_third_frame_and_reported_only_when_seen(tracker):
     seen = [states(show(tracker, 0, points)) for points in [[(99, 99)]] * 4 + [[], [(99, 99)]]]
     assert seen == [[(0, False)]] * 2 + [[(0, True)]] * 2 + [[], [(0, True)]]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_target_is_confirmed_anew_after_any_break_of_four_frames_or_more(tracker, seed):
+    random = np.random.default_rng(seed)
+    interval_s, posed = random.choice([0.1, 0.2, 2.0]), bool(seed % 2)
+    seconds = random.uniform(0, 1.7e9)
+
+    def confirmed(points=((99, 99),), dark=False):
+        nonlocal seconds
+        seconds += interval_s * random.uniform(0.9, 1.1)
+        return [x.confirmed for x in show(tracker, 0, points, PLANT_M, posed, dark=dark, seconds=seconds)]
+
+    assert [confirmed() for _ in range(7)] == [[False]] * 2 + [[True]] * 5
+    for kind in random.permutation(["gap", "long gap", "set back", "unseen", "dark"]):
+        count = random.integers(4, 9)
+        seconds += {"gap": count * interval_s, "long gap": 600, "set back": -30}.get(kind, 0)
+        for _ in range(count if kind in ("unseen", "dark") else 0):
+            confirmed([], dark=kind == "dark")
+        assert [confirmed() for _ in range(6)] == [[False]] * 2 + [[True]] * 4, kind
+
+
+def test_a_few_dropped_frames_of_a_fast_camera_are_no_gap(tracker):
+    seen = [show(tracker, 0, [(99, 99)], seconds=frame / 30)[0] for frame in (0, 1, 2, 3, 9, 10, 15)]
+    assert [target.confirmed for target in seen] == [False] * 2 + [True] * 5
+
+
+@pytest.mark.parametrize(("posed", "expected"), [(True, 0), (False, 1)])
+def test_only_poses_keep_an_id_over_a_long_gap(tracker, posed, expected):
+    seen = [show(tracker, 0, [(99, 99)], PLANT_M, posed, seconds=t) for t in (0, 0.1, 0.2, 9)]
+    assert states(seen[-1]) == [(expected, False)]
+
+
+def test_a_frozen_stream_confirms_nothing_even_in_a_buffer_that_is_reused(tracker):
+    bgr, seen = row_frame(0)[0], []
+    for is_new in [True] * 3 + [False] * 4 + [True] * 3:
+        if is_new:
+            bgr[:] = exposed(bgr)
+        result = tracker(bgr, timestamp=len(seen) / 10)
+        assert result.no_measurement == (None if is_new else FROZEN_FRAME)
+        seen.append(sorted(states(result.targets)))
+    assert seen == [[(0, x), (1, x)] for x in [False, False, True] + [False] * 6 + [True]]
+
+
+def test_without_timestamps_a_pause_between_calls_is_a_gap(tracker, monkeypatch):
+    times = iter([0, 0.1, 0.2, 0.9, 60])
+    monkeypatch.setattr(tracking, "time", SimpleNamespace(monotonic=lambda: next(times)))
+    seen = [tracker(exposed(row_frame(0)[0])).targets[0].confirmed for _ in range(5)]
+    assert seen == [False, False, True, True, False]
 
 
 def test_a_flicker_is_never_confirmed(tracker):
@@ -150,6 +201,32 @@ def test_depth_is_smoothed_in_the_robot_s_frame(tracker):
         show(tracker, 5 * i, [(160, 120)], PLANT_M + 0.003 * (-1) ** i, True)[0].xyz[2] for i in range(12)
     ]
     assert np.abs(np.array(depths[5:]) - PLANT_M).max() < 0.001
+
+
+@pytest.mark.parametrize(
+    ("posed", "settings", "most_degrees", "left_share"),
+    [(True, {}, 15, 0.55), (False, {}, 3, 0.8), (True, {"tool_size_mm": (10, 30, 100)}, 3, 0.8)],
+)
+def test_a_cut_s_orientation_is_smoothed_within_what_was_checked(posed, settings, most_degrees, left_share):
+    card, network = painted_model()
+    tracker = Tracker(Predictor(replace(card, job_settings=settings), network))
+    camera, random = replace(CAMERA, pose=np.eye(4) if posed else None), np.random.default_rng(0)
+    truth, raw_errors, errors = Rotation.from_euler("y", 20, degrees=True), [], []
+    for index in range(30):
+        raw = Rotation.from_rotvec(np.radians(random.normal(0, 3, 3))) * truth
+        pose = {
+            "direction_xyz": tuple(raw.apply((1, 0, 0))),
+            "orientation": tuple((-1) ** index * raw.as_quat()),
+        }
+        cut = Target("cut", 0, (160, 120), (1, 0), (0, 0, PLANT_M), **pose)
+        result = Result((320, 240), [Instance("lateral", 1, (120, 110, 200, 130))], [cut])
+        (steady,) = tracker.update(result, Capture(exposed(GROUND[:, :320]), camera=camera)).targets
+        smooth = Rotation.from_quat(steady.orientation)
+        assert steady.direction_xyz == pytest.approx(smooth.apply((1, 0, 0)))
+        assert np.degrees((smooth * raw.inv()).magnitude()) <= most_degrees + 1e-6
+        raw_errors.append((raw * truth.inv()).magnitude())
+        errors.append((smooth * truth.inv()).magnitude())
+    assert np.mean(errors[4:]) < left_share * np.mean(raw_errors[4:])
 
 
 def test_an_approach_point_is_tracked_by_its_truss_as_the_line_of_sight_swings():

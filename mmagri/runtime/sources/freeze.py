@@ -7,8 +7,9 @@ import numpy as np
 
 from mmagri.data.capture import Capture
 
-_CODEC_MEAN_ERROR, _CODEC_MAX_ERROR = 0.1, 24
-"""In grey levels: how far a video codec's copies of one frame differ once it has settled."""
+_SETTLED_CHANGE, _SETTLING_CHANGE, _CODEC_MAX_CHANGE = 0.1, 0.5, 32
+"""In grey levels: how much a video codec's copies of one frame differ on average, and at any one pixel."""
+_SETTLING_RATIO = 0.6
 
 
 class FreezeCheck:
@@ -17,6 +18,7 @@ class FreezeCheck:
     def __init__(self, is_lossy: bool = False) -> None:
         self._is_lossy = is_lossy
         self._previous: np.ndarray | None = None
+        self._change = 0.0
 
     def mark(self, capture: Capture) -> Capture:
         """Return the stream's next `capture`, with `is_frozen` set if it repeats the one before."""
@@ -30,5 +32,7 @@ class FreezeCheck:
         if not self._is_lossy:
             middle = len(bgr) // 2  # one row settles it for nearly every live frame
             return np.array_equal(previous[middle], bgr[middle]) and np.array_equal(previous, bgr)
-        is_close = cv2.norm(previous, bgr, cv2.NORM_L1) <= _CODEC_MEAN_ERROR * bgr.size
-        return is_close and cv2.norm(previous, bgr, cv2.NORM_INF) <= _CODEC_MAX_ERROR
+        # After a key frame the codec refines a repeated picture, by ever smaller steps. Noise never settles.
+        limit = min(max(_SETTLING_RATIO * self._change, _SETTLED_CHANGE), _SETTLING_CHANGE)
+        self._change = cv2.norm(previous, bgr, cv2.NORM_L1) / bgr.size
+        return self._change <= limit and cv2.norm(previous, bgr, cv2.NORM_INF) <= _CODEC_MAX_CHANGE

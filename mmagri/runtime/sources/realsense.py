@@ -62,7 +62,7 @@ class RealSense(Source):
         elif device:
             config.enable_device(device)
         width, height = (camera and camera.size_wh) or (0, 0)  # 0 takes the camera's default
-        config.enable_stream(rs.stream.color, width, height, rs.format.rgb8)
+        config.enable_stream(rs.stream.color, width, height, rs.format.rgb8, 0)
         config.enable_stream(rs.stream.depth)
         if "ir" in self.rig.channels:
             config.enable_stream(rs.stream.infrared, _LEFT_INFRARED)

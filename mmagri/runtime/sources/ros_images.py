@@ -2,14 +2,13 @@
 
 import re
 import struct
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
-from mmagri.data.images import bit_depth, open_image, to_rgb
+from mmagri.data.images import open_image, to_rgb
 from mmagri.errors import InputError
 
 # OpenCV names a Bayer pattern by the second row's second and third pixels, and ROS by the first four.
@@ -44,21 +43,37 @@ _PNG_START = b"\x89PNG"
 _NAME = Path("the compressed image")
 
 
-def decode_colour(message: Any, bits_in_use: Callable[[np.ndarray], int] = bit_depth) -> np.ndarray:
-    """Return uint8 BGR (height, width, 3). Of 16 bits, the highest 8 that the sensor uses are kept."""
-    pixels, layout = _decode(message)
-    if layout not in _TO_BGR:
-        raise InputError(f"{layout} is no colour encoding. Name the colour topic with --colour-topic.")
-    if pixels.dtype != np.uint8:
-        pixels = (pixels >> (bits_in_use(pixels) - 8)).astype(np.uint8)
-    code = _TO_BGR[layout][1]
-    bad_shape = InputError(f"a {layout} image cannot have the shape {pixels.shape}.")
-    if layout in ("uyvy", "yuyv") and pixels.shape[1] % 2:  # OpenCV 4.5 would read past its end
-        raise bad_shape
-    try:
-        return pixels if code is None else cv2.cvtColor(pixels, code)
-    except cv2.error as error:
-        raise bad_shape from error
+class ColourDecoder:
+    """Decodes one stream's colour messages to uint8 BGR (height, width, 3).
+
+    Sensors of 10, 12 or 14 bits send 16 and do not say so. Their values are scaled by the fewest bits that
+    hold the brightest value so far, so that a dark frame after a bright one stays dark.
+    """
+
+    def __init__(self) -> None:
+        self._bits = 10
+
+    def __call__(self, message: Any) -> np.ndarray:
+        pixels, layout = _decode(message)
+        if layout not in _TO_BGR:
+            raise InputError(f"{layout} is no colour encoding. Name the colour topic with --colour-topic.")
+        if pixels.dtype != np.uint8:
+            needed = int(pixels.max()).bit_length()
+            self._bits = max(self._bits, needed + needed % 2)
+            pixels = (pixels >> (self._bits - 8)).astype(np.uint8)
+        code = _TO_BGR[layout][1]
+        bad_shape = f"a {layout} image cannot have the shape {pixels.shape}."
+        if layout in ("uyvy", "yuyv") and pixels.shape[1] % 2:  # OpenCV 4.5 would read past its end
+            raise InputError(bad_shape)
+        try:
+            return pixels if code is None else cv2.cvtColor(pixels, code)
+        except cv2.error as error:
+            raise InputError(bad_shape) from error
+
+
+def decode_colour(message: Any) -> np.ndarray:
+    """Decode one message by itself to uint8 BGR (height, width, 3)."""
+    return ColourDecoder()(message)
 
 
 def decode_plane(message: Any) -> np.ndarray:

@@ -10,12 +10,11 @@ import numpy as np
 
 from mmagri.data.cameras import as_camera
 from mmagri.data.capture import Capture
-from mmagri.data.images import bit_depth
 from mmagri.errors import InputError
 from mmagri.geometry.camera import Camera
 from mmagri.geometry.trajectory import Numbers
 from mmagri.runtime.sources.base import Rig, SourceFrame
-from mmagri.runtime.sources.ros_images import decode_colour, decode_plane
+from mmagri.runtime.sources.ros_images import ColourDecoder, decode_plane
 
 _SAME_TIME_S = 1e-6
 
@@ -101,7 +100,7 @@ class FrameAssembler:
     def __init__(self, rig: Rig, source_name: str, sync_ms: float = 20.0) -> None:
         self._rig, self._source_name, self._sync_ms = rig, source_name, sync_ms
         self._align = rig.aligner()
-        self._bits = 8
+        self._decode_colour = ColourDecoder()
 
     def assemble(
         self,
@@ -114,7 +113,7 @@ class FrameAssembler:
         expects_depth: bool = False,
     ) -> SourceFrame:
         """Return the frame of these image messages. Raises InputError if they cannot make one."""
-        bgr = decode_colour(colour, self._bits_in_use)
+        bgr = self._decode_colour(colour)
         depth_values, ir_values = (self._plane(message, colour) for message in (depth, ir))
         no_xyz = self._missing("depth") if expects_depth and depth is None else None
         if depth_values is not None:
@@ -126,11 +125,6 @@ class FrameAssembler:
                 raise InputError(f"{self._missing(channel)}, and the model reads it. Raise --sync-ms.")
         capture = Capture.from_raw(bgr, depth_values, ir_values, camera, self._rig.depth_scale)
         return SourceFrame(capture, self._source_name, index, round(seconds, 6), no_xyz)
-
-    def _bits_in_use(self, values: np.ndarray) -> int:
-        """The most so far, so that a dark frame stays dark."""
-        self._bits = max(self._bits, bit_depth(values))
-        return self._bits
 
     def _plane(self, message: Any, colour: Any) -> np.ndarray | None:
         if message is None:

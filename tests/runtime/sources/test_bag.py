@@ -1,3 +1,4 @@
+import json
 import tracemalloc
 from dataclasses import replace
 
@@ -7,6 +8,7 @@ import pytest
 
 from mmagri import open_source
 from mmagri.card import Preparation
+from mmagri.data.registration import HandEye
 from mmagri.errors import InputError
 from mmagri.geometry.camera import Camera
 from mmagri.runtime.sources import Topics
@@ -155,7 +157,7 @@ def test_a_five_channel_model_gets_infrared_and_skips_frames_without(tmp_path):
 def test_bad_messages_cost_their_own_frames_only(tmp_path):
     records = colours(6) + depths([0, 1, 2, 4, 5]) + depths([3], frame="another_camera")
     records[0][2].data = records[0][2].data[:100]
-    records[2] = (*records[2][:2], b"\x00\x01\x00\x00junk")
+    records[2] = (*records[2][:2], ("sensor_msgs/msg/Image", b"\x00\x01\x00\x00junk"))
     frames, source = read(ROS.write(tmp_path, records))
     assert [x.index for x in frames] == [1, 4, 5] and source.problem_count == 3
 
@@ -196,6 +198,125 @@ def test_a_pose_topic_gives_the_optical_frame_s_pose(tmp_path):
     assert heights == pytest.approx([0, 0.2, 0.4], abs=1e-5)
     with pytest.raises(InputError, match="Its pose topics: /pose"):
         read(path, pose="/goal")
+
+
+@pytest.mark.parametrize(
+    ("binning", "roi", "expected"),
+    [
+        (2, (100, 40, 96, 128), (120, 120, 30, 40)),
+        (5, (0, 0, 0, 0), (48, 48, 32, 24)),
+        (0, (130, 90, 48, 64), (240, 240, 30, 30)),
+    ],
+)
+def test_camera_info_is_cropped_and_binned(tmp_path, binning, roi, expected):
+    records = info(Camera(240, 240, 160, 120, size_wh=(320, 240)), "/elsewhere/info")
+    message = records[0][2]
+    message.binning_x = message.binning_y = binning
+    message.roi = ROS.make("sensor_msgs/RegionOfInterest", *roi, False)
+    frames, _ = read(ROS.write(tmp_path, colours(1) + records))
+    assert frames[0].capture.camera == Camera(*expected, size_wh=(64, 48))
+
+
+def test_grey_is_not_taken_in_place_of_colour_that_cannot_be_read(tmp_path):
+    grey = [(0, "/camera/image_mono", ROS.image(0, np.zeros((48, 64), np.uint8), "mono8"))]
+    path = ROS.write(tmp_path, colours(1, encoding="nv24") + grey)
+    with pytest.raises(InputError, match=f"{COLOUR}: the encoding 'nv24'"):
+        read(path)
+    assert len(read(path, colour="/camera/image_mono")[0]) == 1
+
+
+@pytest.mark.parametrize(
+    ("topic", "encoding", "frame", "expected"),
+    [
+        ("/oak/stereo/image_raw", "16UC1", OPTICAL, 500),
+        ("/oak/stereo/image_raw", "16UC1", "right_camera", None),
+        ("/oak/stereo/disparity", "16UC1", OPTICAL, None),
+        ("/flir/image_raw", "mono16", OPTICAL, None),
+    ],
+)
+def test_depth_by_another_name_is_found_or_else_mentioned(tmp_path, topic, encoding, frame, expected):
+    image = ROS.image(0, np.full((48, 64), 500, np.uint16), encoding, frame)
+    frames, source = read(ROS.write(tmp_path, [*colours(1), (0, topic, image)]))
+    assert millimetres(frames) == [expected] and topic in " ".join(source.remarks)
+
+
+def tf_path(topic, parent, child, xyz, times=(0, 0.2, 0.4), late=0):
+    return [(t + late, topic, ROS.tf(t, parent, child, xyz)) for t in times]
+
+
+def places(frames):
+    return [x.capture.camera and x.capture.camera.pose[:3, 3].round(6).tolist() for x in frames]
+
+
+def test_a_map_may_appear_late(tmp_path):
+    images = [(t, COLOUR, ROS.image(t, np.zeros((48, 64, 3), np.uint8))) for t in (1, 40.1)]
+    records = images + info() + tf_path("/tf", "odom", OPTICAL, (1, 0, 0), np.arange(0, 41, 0.5))
+    records += tf_path("/tf", "map", "odom", (0, 2, 0), (40, 40.5))
+    assert places(read(ROS.write(tmp_path, records), robot_frame="map")[0]) == [None, [1, 2, 0]]
+
+
+@pytest.mark.parametrize(
+    ("camera", "first", "named", "expected"),
+    [
+        ("/camera", "/tf", None, [1, 0, 0]),
+        ("/robot2/camera", "/tf", None, [5, 3, 0]),
+        ("/robot2/camera", "/robot1/tf", None, [5, 3, 0]),
+        ("/camera", "/tf", "/robot2/tf", [5, 3, 0]),
+        ("/camera", "/robot1/tf", "robot1/tf", [1, 0, 0]),
+        ("/camera", "/robot1/tf", None, "/robot1/tf, /robot2/tf.*--tf-topic"),
+        ("/camera", "/tf", "/robot3/tf", "no tf on /robot3/tf"),
+    ],
+)
+def test_another_robot_s_tf_is_kept_apart(tmp_path, camera, first, named, expected):
+    records = colours(3, f"{camera}/image") + info(topic=f"{camera}/camera_info")
+    records += tf_path("/tf_static", "base", OPTICAL, (0, 0, 0), [0])
+    records += tf_path(first, "odom", "base", (1, 0, 0))
+    records += tf_path("/robot2/tf", "odom", "base", (5, 3, 0), (-0.02, 0.1, 0.3), late=0.05)
+    path = ROS.write(tmp_path, records)
+    if isinstance(expected, str):
+        with pytest.raises(InputError, match=expected):
+            read(path, robot_frame="odom", tf=named)
+    else:
+        assert places(read(path, robot_frame="odom", tf=named)[0]) == [expected] * 3
+
+
+@pytest.mark.parametrize("stamp", [0.15, 0])
+def test_a_fixed_link_holds_until_it_is_published_anew(tmp_path, stamp):
+    mounts = [(0, "/tf_static", ROS.tf(0, "base", OPTICAL, (0, 0, 0.5)))]
+    mounts += [(0.15, "/tf_static", ROS.tf(stamp, "base", OPTICAL, (0, 0, 0.8)))]
+    frames, _ = read(ROS.write(tmp_path, colours(4) + info() + mounts), robot_frame="base")
+    assert [place[2] for place in places(frames)] == [0.5, 0.5, 0.8, 0.8]
+
+
+def test_a_pose_topic_of_the_camera_s_body_is_told_by_tf_or_by_the_user(tmp_path):
+    records = colours(2) + info() + [(t, "/pose", ROS.pose(t, "map", (1, 0, 0.5))) for t in (0, 0.2)]
+    records += [(0, "/tf_static", ROS.tf(0, "body", OPTICAL, (0, 0.06, 0), (-0.5, 0.5, -0.5, 0.5)))]
+    expected = [[0, 0, 1, 1], [-1, 0, 0, 0.06], [0, -1, 0, 0.5], [0, 0, 0, 1]]
+    with_tf = ROS.write(tmp_path / "a", records + tf_path("/tf", "map", "body", (1, 0, 0.5)))
+    without = ROS.write(tmp_path / "b", records)
+    for path, frame in ((with_tf, None), (without, "body")):
+        frames, _ = read(path, pose="/pose", pose_frame=frame)
+        np.testing.assert_allclose(frames[1].capture.camera.pose, expected, atol=1e-9)
+    with pytest.raises(InputError, match=f"--pose-frame .{OPTICAL}, body.*--robot-frame map"):
+        read(without, pose="/pose")
+
+
+def test_a_driver_s_own_pose_that_would_face_the_sky_is_refused(tmp_path):
+    path = ROS.write(tmp_path, colours(1) + info() + [(0, "/camera/pose", ROS.pose(0, "map", (1, 0, 0)))])
+    with pytest.raises(InputError, match="--pose-frame"):
+        read(path, pose="/camera/pose")
+    assert places(read(path, pose="/camera/pose", pose_frame=OPTICAL)[0]) == [[1, 0, 0]]
+
+
+@pytest.mark.parametrize("topics", [Topics(pose="/flange"), Topics(robot_frame="base", pose_frame="tool0")])
+def test_a_hand_eye_calibration_leads_from_the_flange_to_the_camera(tmp_path, topics):
+    quarter_turn, offset = (0, 0, 0.5**0.5, 0.5**0.5), np.eye(4)
+    offset[0, 3] = 0.1
+    (tmp_path / "eye.json").write_text(json.dumps(HandEye(True, offset).to_json()))
+    records = colours(1) + info() + [(0, "/flange", ROS.pose(0, "base", (1, 0, 0), quarter_turn))]
+    records += [(0, "/tf", ROS.tf(0, "base", "tool0", (1, 0, 0), quarter_turn))]
+    with open_source(ROS.write(tmp_path, records), hand_eye=tmp_path / "eye.json", topics=topics) as source:
+        assert places(source) == [[1, 0.1, 0]]
 
 
 @pytest.mark.parametrize("storage", ["sqlite3", "mcap"])

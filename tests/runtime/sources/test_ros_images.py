@@ -1,3 +1,4 @@
+import array
 import struct
 from types import SimpleNamespace
 
@@ -6,7 +7,7 @@ import numpy as np
 import pytest
 
 from mmagri.errors import InputError
-from mmagri.runtime.sources.ros_images import decode_colour, decode_plane
+from mmagri.runtime.sources.ros_images import ColourDecoder, decode_colour, decode_plane
 from tests.streams import raw_image
 
 BGR = np.random.default_rng(0).integers(0, 256, (5, 7, 3), np.uint8)
@@ -87,3 +88,25 @@ def test_compressed_depth():
 def test_refusals(decode, message, named):
     with pytest.raises(InputError, match=named):
         decode(message)
+
+
+@pytest.mark.parametrize("bits", [10, 12, 14, 16])
+def test_a_stream_is_scaled_by_its_sensor_s_bits_and_a_dark_frame_stays_dark(bits):
+    decode = ColourDecoder()
+    for bgr in ((60, 190, 70), (3, 11, 4)):
+        mosaic = np.tile(np.array([bgr[:0:-1], bgr[1::-1]], np.uint16), (3, 3)) << (bits - 8)
+        assert decode(raw_image(mosaic, "bayer_rggb16"))[2, 2].tolist() == list(bgr)
+
+
+@pytest.mark.parametrize(("encoding", "chroma"), [("nv12", (90, 240)), ("nv21", (240, 90))])
+def test_half_size_chroma_planes(encoding, chroma):
+    """Red is Y 81, U 90, V 240 in BT.601."""
+    message = raw_image(np.array([[81] * 4] * 4 + [chroma * 2] * 2, np.uint8), encoding, padding=4)
+    message.height = 4
+    np.testing.assert_allclose(decode_colour(message), np.full((4, 4, 3), (0, 0, 255)), atol=2)
+
+
+def test_rclpy_s_arrays_are_read():
+    message = raw_image(BGR, "bgr8")
+    message.data = array.array("B", message.data)
+    assert (decode_colour(message) == BGR).all()
