@@ -5,14 +5,16 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 from scipy import ndimage
+from scipy.spatial import cKDTree
 from typing_extensions import Self
 
+from mmagri.geometry.outline import Outline
 from mmagri.masks import Mask
 
 _MEASURED_SIDE_PX = 200
 """A larger mask is thinned to about this size, so that the cost does not grow with the photo."""
 _WHOLE_WIDTH_SHARE = 0.75
-"""A stretch that is narrower than this share of its neighbours is partly hidden, and so off centre."""
+"""A stretch that is narrower than this share of those on both sides is partly hidden, and so off centre."""
 _CONTINUED_RADII = 12
 """How far a stem is taken to run on beyond its last visible part."""
 
@@ -48,6 +50,11 @@ class StemLine:
         along_px = _path_lengths(self.points_xy)[index]
         return float(along_px), float(distances[index] - self.radii_px[index])
 
+    def runs_through(self, mask: Mask) -> bool:
+        """Whether nearly all of a mask's outline is about as near to the line as the stem's edge is."""
+        distances, nearest = cKDTree(self.points_xy).query(Outline(mask).points_xy)
+        return bool(np.mean(distances < 2 * self.radii_px[nearest] + 2) > 0.8)
+
     def body_xy(self) -> np.ndarray:
         """Return points (n, 2) along the stem's middle and both of its edges."""
         steps = np.gradient(self.points_xy, axis=0)
@@ -63,7 +70,7 @@ def _widest_points(pixels: np.ndarray) -> np.ndarray:
     xy, inward = np.column_stack([columns, rows]), inward[rows, columns]
     centred = xy - xy.mean(axis=0)
     along = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1]
-    slices = ((along - along.min()) / (2 * inward.max())).astype(int)
+    slices = ((along - along.min()) / (1.5 * inward.max())).astype(int)
 
     order = np.argsort(slices, kind="stable")
     nodes = []
@@ -72,7 +79,7 @@ def _widest_points(pixels: np.ndarray) -> np.ndarray:
         middle = members[inward[members] > radius - 1]
         nodes.append((*xy[middle].mean(axis=0), radius - 0.5))
     circles = np.array(nodes)
-    circles = circles[circles[:, 2] >= _WHOLE_WIDTH_SHARE * ndimage.maximum_filter1d(circles[:, 2], 7)]
+    circles = circles[circles[:, 2] >= _WHOLE_WIDTH_SHARE * ndimage.grey_closing(circles[:, 2], 7)]
     circles[:, 2] = ndimage.maximum_filter1d(circles[:, 2], 3)
     return circles
 

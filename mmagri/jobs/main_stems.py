@@ -23,13 +23,16 @@ _LEAST_RISE = 0.25
 
 @dataclass(frozen=True)
 class MainStem:
-    instance: int
-    """The largest of its instances, by which cuts name it."""
     members: tuple[int, ...]
-    mask: Mask
+    """The indices of its instances, the largest first."""
     line: StemLine
     starts_at_base: bool
     """Whether `line` is known to run from the plant's base towards its top."""
+
+    @property
+    def instance(self) -> int:
+        """The index by which cuts name it."""
+        return self.members[0]
 
 
 def find_main_stems(
@@ -46,14 +49,10 @@ def find_main_stems(
     for branch in merge_branches(list(masks.values()), given, result.size):
         if branch.role != MAIN_STEM:
             continue
-        members = tuple(indices[member] for member in branch.members)
-        mask = Mask.union([masks[index] for index in members])
-        line = StemLine.fit(mask)
-        rise = _rise(line, up, camera)
-        if rise < 0:
-            line = StemLine(line.points_xy[::-1], line.radii_px[::-1])
-        largest = max(members, key=lambda index: masks[index].area)
-        stems.append(MainStem(largest, members, mask, line, abs(rise) >= _LEAST_RISE))
+        for members, line in _split_vines({indices[i]: masks[indices[i]] for i in branch.members}):
+            rise = _rise(line, up, camera)
+            rising = line if rise >= 0 else StemLine(line.points_xy[::-1], line.radii_px[::-1])
+            stems.append(MainStem(members, rising, abs(rise) >= _LEAST_RISE))
     return stems
 
 
@@ -100,6 +99,21 @@ def by_plant(targets: Sequence[Target]) -> list[list[Target]]:
         plant = target.details.get("main_stem", target.details.get("truss", target.instance))
         groups.setdefault(plant, []).append(target)
     return list(groups.values())
+
+
+def _split_vines(masks: Mapping[int, Mask]) -> list[tuple[tuple[int, ...], StemLine]]:
+    """Vines that touch come as one branch. Pieces stay together only if one line runs through them."""
+    vines: list[tuple[tuple[int, ...], StemLine]] = []
+    for piece in sorted(masks, key=lambda index: -masks[index].area):
+        for number, (members, _) in enumerate(vines):
+            joined = [masks[index] for index in (*members, piece)]
+            line = StemLine.fit(Mask.union(joined))
+            if all(line.runs_through(mask) for mask in joined):
+                vines[number] = (*members, piece), line
+                break
+        else:
+            vines.append(((piece,), StemLine.fit(masks[piece])))
+    return vines
 
 
 def _rise(line: StemLine, up: Up | None, camera: Camera | None) -> float:

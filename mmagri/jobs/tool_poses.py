@@ -21,16 +21,17 @@ TOOL_HITS = "tool_size_mm: the tool would hit the "
 def find_obstacles(
     result: Result, roles: Mapping[str, str], stems: Sequence[MainStem], view: DepthView
 ) -> Obstacles:
-    """Collect the main stems, and every other instance that has a role and is no lateral."""
-    parts = [Obstacles.of_mask(view, stem.mask, stem.instance, stem.line.body_xy()) for stem in stems]
-    in_stems = {index for stem in stems for index in stem.members}
+    """Collect every instance that has a role and is no lateral, and the hidden stretches of main stems."""
+    lines = {stem.instance: stem.line for stem in stems}
     may_be_stems = {skipped.instance for skipped in result.skipped if skipped.reason == CONTINUES_STEM}
+    parts = []
     for index, instance in enumerate(result.instances):
-        is_harmless = roles.get(instance.label) in (None, "lateral") and index not in may_be_stems
-        if not is_harmless and index not in in_stems:
-            region = instance_region(instance)
-            if region.area:
-                parts.append(Obstacles.of_mask(view, region, index))
+        if roles.get(instance.label) in (None, "lateral") and index not in may_be_stems:
+            continue
+        region = instance_region(instance)
+        if region.area:
+            hidden_xy = lines[index].body_xy() if index in lines else None
+            parts.append(Obstacles.of_mask(view, region, index, hidden_xy))
     return Obstacles.joined(parts)
 
 

@@ -52,6 +52,14 @@ def test_cuts_name_their_stem_and_rank_and_come_plant_by_plant_from_the_base():
     assert ranked == [(4, 1, 1), (2, 1, 2), (5, 1, 3), (3, 1, 4), (8, 6, 1), (7, 6, 2)]
 
 
+def test_vines_that_touch_are_two_plants():
+    vines = [bar("main_stem", 150, 0, 162, 240), bar("main_stem", 162, 20, 200, 30)]
+    vines[1] = replace(vines[1], mask=Mask.union([vines[1].mask, bar("", 190, 20, 200, 240).mask]))
+    laterals = [bar("lateral", 100, 200, 150, 206), bar("lateral", 200, 150, 250, 156)]
+    cuts = locate("pruning", vines + laterals, None, up="top").targets
+    assert [(cut.details["main_stem"], cut.details["rank"]) for cut in cuts] == [(0, 1), (1, 1)]
+
+
 @pytest.mark.parametrize(("quarters", "up"), list(enumerate(["top", "left", "bottom", "right"])))
 def test_the_lowest_laterals_are_the_same_however_the_camera_is_mounted(quarters, up):
     roll = np.linalg.matrix_power(
