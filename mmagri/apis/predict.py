@@ -5,7 +5,7 @@ import signal
 import threading
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +19,7 @@ from mmagri.jobs.base import Run
 from mmagri.results import Result
 from mmagri.runtime.outputs import JsonLines, VideoFile
 from mmagri.runtime.predictor import Predictor
+from mmagri.runtime.result_formats import CocoFiles, FormatWriter, LabelmeFiles
 from mmagri.runtime.sources import Source, SourceFrame
 from mmagri.runtime.sources.files import PICTURE_SUFFIX
 from mmagri.runtime.stream import FrameProcessor, result_line
@@ -39,6 +40,10 @@ class Outputs:
     """At most so many are drawn, evenly spread: by default, every photo's."""
     video: Path | None = None
     max_frames: int | None = None
+    formats: Collection[str] = ()
+    """`coco` and `labelme`, each written into a folder of its name."""
+    coco_labels: Path | None = None
+    """The COCO file whose ids to use. By default the one in the photos' folder."""
 
 
 @dataclass
@@ -47,7 +52,7 @@ class Counts:
     targets: int = 0
     pictures: int = 0
     files: list[Path] = field(default_factory=list)
-    """The video and the job's own."""
+    """The video, the other formats and the job's own."""
     signal: int | None = None
     """That ended the run."""
     unmeasured: Counter[str] = field(default_factory=Counter)
@@ -76,11 +81,12 @@ def predict_frames(
         if path and source.owns(path):
             raise InputError(f"To write {path} would change the source. Name a place outside it.")
     pictures = _Pictures(folder, source, outputs)
+    writers = _format_writers(folder, source, predictor, outputs)
     counts, run = Counts(), predictor.job.start_run(predictor.card)
     processor = FrameProcessor(predictor, tracker, source.is_stream)
     with ExitStack() as stack:
         stack.enter_context(_noting_signals(counts))
-        guard = stack.enter_context(_guard(folder, source, run)) if folder else None
+        guard = stack.enter_context(_guard(folder, source, run, outputs.formats)) if folder else None
         lines = JsonLines(destination / RESULTS_FILE if isinstance(destination, Path) else destination)
         stack.enter_context(closing(lines))
         video = stack.enter_context(closing(VideoFile(outputs.video, source.fps))) if outputs.video else None
@@ -90,6 +96,8 @@ def predict_frames(
                 if guard:
                     guard.begin()
                 lines.write(result_line(frame, result))
+                for writer in writers:
+                    writer.add(frame, result)
                 picture_path = pictures.next_path(frame)
                 if picture_path or video:
                     picture = result.plot(frame.capture.bgr)
@@ -103,14 +111,33 @@ def predict_frames(
                 break
         if counts.frames:
             counts.files = ([video.path] if video else []) + (run.write(folder) if folder else [])
+            counts.files += [path for writer in writers for path in writer.finish()]
     counts.pictures = pictures.count
     return counts
 
 
-def _guard(folder: Path, source: Source, run: Run) -> OutputFolder:
+def _format_writers(
+    folder: Path | None, source: Source, predictor: Predictor, outputs: Outputs
+) -> list[FormatWriter]:
+    if outputs.coco_labels and CocoFiles.name not in outputs.formats:
+        raise InputError("--coco-labels goes with --format coco.")
+    if folder is None:
+        if outputs.formats:
+            raise InputError("--format writes files, so --out must be a folder.")
+        return []
+    writers: list[FormatWriter] = []
+    if CocoFiles.name in outputs.formats:
+        writers.append(CocoFiles(folder, source, predictor, outputs.coco_labels))
+    if LabelmeFiles.name in outputs.formats:
+        writers.append(LabelmeFiles(folder, source))
+    return writers
+
+
+def _guard(folder: Path, source: Source, run: Run, formats: Collection[str]) -> OutputFolder:
     """A recording can be predicted again in place of its old results. A camera's frames never come back."""
     origin = source.path.resolve() if source.path else uuid.uuid4()
     patterns = [RESULTS_FILE, f"{PICTURES_FOLDER}/**/*{PICTURE_SUFFIX}", *run.files]
+    patterns += [f"{name}/**/*" for name in formats]
     return OutputFolder(folder, "predict", patterns, subject=f"{origin}\n{','.join(run.files)}")
 
 

@@ -3,6 +3,7 @@
 import re
 import sys
 from contextlib import redirect_stdout
+from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -24,6 +25,11 @@ if TYPE_CHECKING:
     from mmagri.runtime.sources import Source
 
 STANDARD_OUTPUT = Path("-")
+
+
+class Format(str, Enum):
+    coco = "coco"
+    labelme = "labelme"
 
 
 def _topic(content: str) -> Any:
@@ -48,6 +54,13 @@ def predict(
         typer.Option(min=0, help="Draw at most so many. By default all photos, or 100 of a stream."),
     ] = None,
     video: Annotated[Path | None, typer.Option(help="Also write an annotated .mp4 or .avi file.")] = None,
+    formats: Annotated[
+        list[Format] | None, typer.Option("--format", help="Also write the instances in this format.")
+    ] = None,
+    coco_labels: Annotated[
+        Path | None,
+        typer.Option(help="The COCO file to be scored against. By default the one in the photos' folder."),
+    ] = None,
     max_frames: Annotated[int | None, typer.Option(min=1, help="Stop after so many results.")] = None,
     track: Annotated[
         bool | None,
@@ -91,7 +104,9 @@ def predict(
     from mmagri.runtime.sources import Topics, open_source
     from mmagri.runtime.tracking import Tracker
 
-    outputs = Outputs(sys.stdout if out == STANDARD_OUTPUT else out, pictures, video, max_frames)
+    destination = sys.stdout if out == STANDARD_OUTPUT else out
+    format_names = [one.value for one in formats or ()]
+    outputs = Outputs(destination, pictures, video, max_frames, format_names, coco_labels)
     is_camera = re.fullmatch("[0-9]{1,3}", str(source)) and not source.exists()
     with redirect_stdout(sys.stderr if out == STANDARD_OUTPUT else sys.stdout):
         predictor = choose_model(model, stem, settings, config, backend, threads).load(score_threshold)

@@ -169,6 +169,9 @@ def test_harmful_photos_come_first_and_each_mistake_is_named(report):
     assert [x for x in page.values("aria-label") if x.endswith(".png")] == [
         f"{name}.png" for name in ("harm", "weak", "refused", "好&")
     ]
+    panels = [attrs["id"] for _, attrs in page.tags if "popover" in attrs]
+    assert page.values("popovertarget")[::2] == panels
+    assert page.texts.count("Prediction") == len(panels) == 4
     assert [text for text in page.texts if re.match(r"(Harmful|Wrong|Missed) cut\b", text)] == [
         "Harmful cut on a main stem (score 0.60)",
         "Wrong cut on no labelled mask (score 0.90)",
