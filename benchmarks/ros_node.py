@@ -9,8 +9,10 @@ and the result. The model, the geometry and the tracker are timed too, and subtr
 import argparse
 import multiprocessing
 import time
+import timeit
 from array import array
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +30,9 @@ from mmagri.apis.load import ModelChoice
 from mmagri.ros.node import TargetNode
 from mmagri.ros.settings import NodeSettings
 from mmagri.runtime.backends import Backend
+from mmagri.runtime.predictor import Opened
 from mmagri.runtime.stream import FrameProcessor
+from mmagri.runtime.truss_and_stem import predictor_of
 from mmagri.synth import draw_scene
 
 PAN_FRAMES = 7
@@ -106,6 +110,14 @@ def run(
     return {key: np.array([row[key] for row in rows[5:]]) for key in rows[0]}
 
 
+def frame_seconds(models: list[Opened]) -> float:
+    """Return about how long the model takes for a frame, without ROS."""
+    model = predictor_of(models)
+    scene = draw_scene(model.card.job, 0, depth=True)
+    call = partial(model, scene.image, scene.sensed.depth_mm, camera=scene.sensed.camera)
+    return float(np.median(timeit.repeat(call, number=1, repeat=5)))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path, help="A bundle for the synthetic scenes, such as the demo's.")
@@ -117,11 +129,12 @@ def main() -> None:
     node, executor, job = TargetNode(models), SingleThreadedExecutor(), models[0][0].job
     executor.add_node(node)
 
-    slow = run(executor, job, 0.2, arguments.seconds)
+    interval_s = 2 * frame_seconds(models)
+    slow = run(executor, job, interval_s, arguments.seconds)
     model_s, added_ms = np.median(slow["model_s"]), 1000 * (slow["latency_s"] - slow["model_s"])
     worst_ms = np.percentile(added_ms, 95)
     added_cpu_ms = 1000 * (np.diff(slow["cpu_s"]) - slow["model_cpu_s"][1:])
-    print(f"At 5 Hz: {len(added_ms)} frames, with a median of {np.median(slow['poses']):.0f} poses")
+    print(f"At {1 / interval_s:.0f} Hz: {len(added_ms)} frames, with a median of {np.median(slow['poses']):.0f} poses")
     print(f"  model, geometry and tracker   {1000 * model_s:.1f} ms")
     print(f"  added latency, with DDS       {np.median(added_ms):.1f} ms (95%: {worst_ms:.1f})")
     print(f"  added processor time          {np.median(added_cpu_ms):.1f} ms")

@@ -38,7 +38,7 @@ from mmagri.runtime.sources.ros_messages import frame_name, stamp_of
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 RUNNING = "Running."
-_WATCH_S = 0.05
+_WATCH_S = 0.1
 _REPORT_S = 1.0
 
 

@@ -64,6 +64,7 @@ class Pipeline:
         tracker = Tracker(predictor, settings.confirm_frames) if predictor.job.tracks_targets else None
         self._processor = FrameProcessor(predictor, tracker)
         self._run = predictor.job.start_run(predictor.card)
+        self._run.keeps_history = False
 
         self._rig = _read_rig(settings, card.preparation.channels)
         self._assembler = FrameAssembler(self._rig, settings.colour_topic)

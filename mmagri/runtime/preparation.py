@@ -75,7 +75,7 @@ def extra_planes(capture: Capture, settings: Preparation, size_wh: tuple[int, in
                 np.minimum(level_of(_nearest(source, size_wh)), MAX_LEVEL * mean), NO_READING * mean
             )
             planes.append((level - mean) / std)
-    return np.stack(planes, axis=-1, dtype=np.float32)
+    return np.stack(planes, axis=-1).astype(np.float32, copy=False)
 
 
 def prepare(capture: Capture, settings: Preparation) -> tuple[np.ndarray, tuple[int, int]]:

@@ -79,7 +79,8 @@ def test_a_hole_keeps_its_size_and_metres_stay_metres(nothing):
     aligned, ir = rig().align(depth)
     expected = np.full((192, 256), 0.5, np.float32)
     expected[72:75, 86:89] = 0
-    np.testing.assert_array_equal(aligned, expected, strict=True)
+    np.testing.assert_array_equal(aligned, expected)
+    assert aligned.dtype == expected.dtype
     assert ir is None
 
 

@@ -144,6 +144,7 @@ def test_the_error_of_the_rate():
     ids=["photos", "video"],
 )
 def test_a_run_smooths_and_writes_a_table_and_a_plot(tmp_path, times, smoothed):
+    pytest.importorskip("matplotlib")  # a robot's install has none
     model = card(smoothing_s=1, smoothing_frames=2, calibration=LINE)
     job = Impurity(model)
     run = job.start_run(model)
