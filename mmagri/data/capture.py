@@ -40,8 +40,6 @@ class Capture:
     ir: np.ndarray | None = None
     """(height, width), aligned with the colour, in the sensor's own units."""
     camera: Camera | None = None
-    is_unit_in_doubt: bool = False
-    """The depth was taken for millimetres, and looks like tenths of one. It then places no target."""
     is_unit_assumed: bool = False
     """Nothing stated the depth's unit, so it holds only if the targets that it places bear it out."""
     timestamp: float | None = None
@@ -83,8 +81,9 @@ class Capture:
         scale = (self.camera and self.camera.depth_scale) or depth_scale
         depth_m = depth_to_metres(depth, scale)
         check_range(depth_m)
-        in_doubt = scale is None and depth.dtype.kind != "f" and warn_if_far(depth_m)
-        return replace(self, depth_m=depth_m, is_unit_in_doubt=in_doubt, is_unit_assumed=scale is None)
+        if scale is None and depth.dtype.kind != "f":
+            warn_if_far(depth_m)
+        return replace(self, depth_m=depth_m, is_unit_assumed=scale is None)
 
     @cached_property
     def is_blank(self) -> bool:

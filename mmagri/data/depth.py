@@ -17,12 +17,11 @@ from mmagri.card import SCALE_FIX, check_depth_scale
 from mmagri.data.images import PHOTO_FOLDER, fold_name, open_image, orientation, turn_pixels, upright
 from mmagri.data.limits import MAX_PIXELS
 from mmagri.errors import InputError
+from mmagri.geometry.depth_unit import FAR_M
 
 CHANNEL_FOLDERS = {"depth": ("depth",), "ir": ("ir", "infrared")}
 CHANNEL_TITLES = {"depth": "depth", "ir": "infrared"}
 PLAUSIBLE_M = (0.01, 100.0)
-FAR_M = 3.0
-"""Integer depth with nothing nearer than this is likely to be in tenths of a millimetre."""
 
 # Raw files first, since viewers save a picture of the same name. The last are found only to be refused.
 _SUFFIXES = (".npy", ".tiff", ".tif", ".png", ".bmp", ".webp", ".jpg", ".jpeg")
@@ -162,9 +161,10 @@ def depth_to_metres(depth: np.ndarray, scale: float | None = None) -> np.ndarray
     depth = as_plane(depth, "depth")
     with np.errstate(over="ignore"):
         metres = depth.astype(np.float32)
-    is_reading = (metres > 0) & (metres < math.inf) & (metres != 65535)
+    is_hole = (depth <= 0) | (metres == 65535) | (metres == math.inf)
     metres *= np.float32(scale or (1.0 if depth.dtype.kind == "f" else 0.001))
-    return np.where(is_reading, metres, np.float32(np.nan))
+    np.putmask(metres, is_hole, np.nan)
+    return metres
 
 
 def readings(depth_m: np.ndarray) -> np.ndarray:
@@ -189,12 +189,11 @@ def check_range(depth_m: np.ndarray) -> None:
 
 def looks_too_far(depth_m: np.ndarray) -> bool:
     seen = readings(depth_m)
-    return len(seen) >= _MIN_READINGS_JUDGED and (seen < FAR_M).mean() < 0.05
+    return len(seen) >= _MIN_READINGS_JUDGED and (seen < FAR_M).mean() < 0.005
 
 
-def warn_if_far(depth_m: np.ndarray) -> bool:
-    if is_far := looks_too_far(depth_m):
+def warn_if_far(depth_m: np.ndarray) -> None:
+    if looks_too_far(depth_m):
         warnings.warn(
             f"Read as millimetres, the depth has nothing within {FAR_M:g} m. {SCALE_FIX}", stacklevel=1
         )
-    return is_far

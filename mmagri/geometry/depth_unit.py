@@ -10,6 +10,8 @@ from statistics import median
 
 from mmagri.results import Target
 
+FAR_M = 3.0
+"""A crop with nothing nearer than this is likely to have been measured in tenths of a millimetre."""
 _NEAREST_M = 0.07
 """No depth camera measures anything nearer."""
 
@@ -32,16 +34,15 @@ _LIMITS = {
 
 def contradicts_unit(targets: Sequence[Target]) -> bool:
     """Whether the targets, placed in the optical frame, are too near, too far or too large to believe."""
-    for kind, limits in _LIMITS.items():
+    for kind in {target.kind for target in targets if target.xyz}:
         placed = [target for target in targets if target.kind == kind and target.xyz]
-        if not placed:
-            continue
         # The nearest, since the next row may be in view too.
         distance_m = min(target.details.get("truss_xyz", target.xyz)[2] for target in placed)
         diameter_m = median(target.details.get("diameter_m", math.inf) for target in placed)
-        is_far = distance_m > limits.working_range_m
-        if distance_m < _NEAREST_M or diameter_m > (
-            limits.far_diameter_m if is_far else limits.max_diameter_m
-        ):
+        limits = _LIMITS.get(kind, _Limits(FAR_M))
+        max_diameter_m = (
+            limits.max_diameter_m if distance_m <= limits.working_range_m else limits.far_diameter_m
+        )
+        if not _NEAREST_M <= distance_m <= FAR_M or diameter_m > max_diameter_m:
             return True
     return False

@@ -143,8 +143,6 @@ class Job:
             return unplaced(plan, NO_DEPTH), None
         if capture.camera is None:
             return unplaced(plan, NO_CAMERA), None
-        if capture.is_unit_in_doubt:
-            return unplaced(plan, UNIT_IN_DOUBT), None
         view = DepthView(capture.depth_m, capture.camera)
         placed = self.place_targets(plan, view)
         if capture.is_unit_assumed and contradicts_unit(placed.targets):

@@ -36,7 +36,12 @@ class RealSense(Source):
         self.name = self.path.name if self.path else f"realsense{device}"
         self._pipeline = rs.pipeline()
         try:
-            profile = self._pipeline.start(self._request(device))
+            config = self._request(device)
+            self._playback = None
+            if not self.is_live:  # before it starts, or it would run ahead and drop frames
+                self._playback = config.resolve(self._pipeline).get_device().as_playback()
+                self._playback.set_real_time(False)
+            profile = self._pipeline.start(config)
         except RuntimeError as error:
             raise InputError(
                 f"The RealSense {device} cannot be started with colour and depth ({error}). Check its cable "
@@ -70,9 +75,6 @@ class RealSense(Source):
 
     def _describe(self, profile: Any) -> None:
         rs, rig, device = self._rs, self.rig, profile.get_device()
-        self._playback = None if self.is_live else device.as_playback()
-        if self._playback:
-            self._playback.set_real_time(False)
         colour = profile.get_stream(rs.stream.color).as_video_stream_profile()
         depth = profile.get_stream(rs.stream.depth).as_video_stream_profile()
         camera, registration = as_camera(colour.get_intrinsics()), rig.registration
@@ -114,13 +116,14 @@ class RealSense(Source):
         """The next set of frames, or None at a recording's end or when the camera has gone silent."""
         deadline = time.monotonic() + live.SILENCE_S
         while time.monotonic() < deadline:
+            has_ended = self._playback and self._playback.current_status() == self._rs.playback_status.stopped
             try:
                 has_come, frames = self._pipeline.try_wait_for_frames(200)
             except RuntimeError:  # it was unplugged
                 break
             if has_come:
                 return frames
-            if self._playback and self._playback.current_status() == self._rs.playback_status.stopped:
+            if has_ended:
                 return None
         self.report(f"{self.name} gives no more frames. Check its cable.")
         return None
