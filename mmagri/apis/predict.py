@@ -62,7 +62,8 @@ class Counts:
     def add(self, result: Result) -> None:
         self.frames += 1
         self.targets += len(result.targets)
-        self.frames_with_unit_in_doubt += any(target.no_xyz == UNIT_IN_DOUBT for target in result.targets)
+        reasons = [x.no_xyz or "" for x in result.targets] + [x.reason for x in result.skipped]
+        self.frames_with_unit_in_doubt += any(reason.endswith(UNIT_IN_DOUBT) for reason in reasons)
         if result.no_measurement:
             self.unmeasured[result.no_measurement] += 1
 

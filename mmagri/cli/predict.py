@@ -2,6 +2,7 @@
 
 import re
 import sys
+import warnings
 from contextlib import redirect_stdout
 from enum import Enum
 from pathlib import Path
@@ -107,8 +108,20 @@ def predict(
     destination = sys.stdout if out == STANDARD_OUTPUT else out
     format_names = [one.value for one in formats or ()]
     outputs = Outputs(destination, pictures, video, max_frames, format_names, coco_labels)
+    topics = Topics(
+        colour_topic,
+        depth_topic,
+        ir_topic,
+        info_topic,
+        pose_topic,
+        robot_frame,
+        sync_ms,
+        pose_frame,
+        tf_topic,
+    )
     is_camera = re.fullmatch("[0-9]{1,3}", str(source)) and not source.exists()
-    with redirect_stdout(sys.stderr if out == STANDARD_OUTPUT else sys.stdout):
+    with redirect_stdout(sys.stderr if out == STANDARD_OUTPUT else sys.stdout), warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
         predictor = choose_model(model, stem, settings, config, backend, threads).load(score_threshold)
         frames = open_source(
             int(source.name) if is_camera else source,
@@ -118,17 +131,7 @@ def predict(
             poses=poses,
             hand_eye=hand_eye,
             depth_scale=depth_scale,
-            topics=Topics(
-                colour_topic,
-                depth_topic,
-                ir_topic,
-                info_topic,
-                pose_topic,
-                robot_frame,
-                sync_ms,
-                pose_frame,
-                tf_topic,
-            ),
+            topics=topics,
         )
         with frames, progress_bar() as bar:
             if track is None:

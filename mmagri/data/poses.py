@@ -15,7 +15,7 @@ from mmagri.geometry.trajectory import Numbers, Trajectory, is_pose, pose_matrix
 _KEYS: dict[str, Callable[[str], Any]] = {
     "source": lambda cell: str(PurePosixPath(cell.replace("\\", "/"))),
     "frame": lambda cell: _number(cell),
-    "timestamp": lambda cell: _number(cell),
+    "timestamp": lambda cell: _seconds(cell),
 }
 _COLUMNS = ("x", "y", "z", "qx", "qy", "qz", "qw")
 _SYNONYMS = {"tx": "x", "ty": "y", "tz": "z", "time": "timestamp", "photo": "source", "image": "source"}
@@ -23,6 +23,8 @@ _WITH_UNIT = re.compile(r"(?P<name>.*?)(?:[ _]*[ _(\[](?P<unit>mm|cm|m|s)[)\]]?)
 _METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001}
 _MAX_HEIGHT_M, _MAX_OFFSET_M, _MAX_STEP_M, _MAX_SPEED_M_S = 20, 200, 20, 15
 _GEOREFERENCED_M = 1e5
+_LATEST_UNIX_S = 1e11
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
 
 def looks_like_millimetres(positions: np.ndarray, seconds: np.ndarray | None = None) -> bool:
@@ -47,6 +49,7 @@ class PoseFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.key, self._unit_m, rows = _read_rows(path)
+        _check_decimal_marks(path, rows, self._unit_m)
         self._poses: dict[Any, Numbers] = {}
         for line, cells in rows:
             try:
@@ -124,6 +127,27 @@ def _name_and_unit(cell: str) -> tuple[str, str]:
     return _SYNONYMS.get(title["name"], title["name"]), title["unit"] or ""
 
 
+def _check_decimal_marks(path: Path, rows: list[tuple[int, list[str]]], unit_m: float | None) -> None:
+    """A comma is taken for a decimal mark, so refuse a file in which a mark may group thousands."""
+    cells = [(line, cell) for line, row in rows for cell in row[1:]]
+    marks = {mark for _, cell in cells for mark in ".," if mark in cell}
+    marked = [(line, cell) for line, cell in cells if "." in cell or "," in cell]
+    unclear = [(line, cell) for line, cell in marked if _THOUSANDS.fullmatch(cell)]
+    is_all_unclear = unit_m == _METRES["mm"] and marks == {","} and unclear == marked
+    if unclear and (len(marks) > 1 or is_all_unclear):
+        line, cell = unclear[0]
+        raise InputError(
+            f"{path}, line {line}: {cell} may have a thousands separator. Write numbers like 1130.5."
+        )
+
+
+def _seconds(cell: str) -> float:
+    """Unix times also come in milliseconds, microseconds and nanoseconds, which their size gives away."""
+    value, divisor = _number(cell), 1
+    while value / divisor >= _LATEST_UNIX_S:
+        divisor *= 1000
+    return value / divisor
+
+
 def _number(cell: str) -> float:
-    """A comma is a decimal mark: no pose is written with thousands."""
     return number(cell.replace(",", "."))

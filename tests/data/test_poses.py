@@ -67,6 +67,20 @@ def test_positions_that_look_like_millimetres_need_their_unit(tmp_path, key, pos
     assert stated.at("0", 0, 0)[0, 3] == float(positions[0].split(",")[0])
 
 
+@pytest.mark.parametrize(
+    "row", ['0,1.5,0,"1,130",0,0,0,1', '0,"1,5",0,1.130,0,0,0,1', '0,0,0,"1,130",0,0,0,1']
+)
+def test_what_may_be_a_thousands_separator_is_refused(tmp_path, row):
+    with pytest.raises(InputError, match=r"line 2: 1.130 may have a thousands separator"):
+        poses(tmp_path, f"frame,x_mm,y_mm,z_mm,qx,qy,qz,qw\n{row}")
+
+
+@pytest.mark.parametrize("zeros", ["", "000", "000000"])
+def test_unix_times_may_count_smaller_units(tmp_path, zeros):
+    file = poses(tmp_path, f"1700000000100{zeros} 0 0 0 0 0 0 1\n1700000000300{zeros} 1 0 0 0 0 0 1", "p.txt")
+    assert file.at("", 0, 1700000000.2)[0, 3] == pytest.approx(0.5, abs=1e-4)
+
+
 def test_a_sheet_needs_its_header(tmp_path):
     with pytest.raises(InputError, match="header row"):
         poses(tmp_path, "0,0,0,0,0,0,0,1")
