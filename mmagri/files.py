@@ -162,9 +162,9 @@ class OutputFolder:
         is_repeat = self._record.is_file() and self._record.read_bytes() == self._subject
         for path in files:
             if not is_repeat:
-                cause = "is not from an earlier run on the same input"
-            elif path.lstat().st_mtime_ns > self._record.stat().st_mtime_ns:
-                cause = "was edited, or its run was killed"
+                cause = "is not from an earlier run of the same kind on the same input"
+            elif max(path.lstat().st_mtime_ns, path.lstat().st_ctime_ns) > self._record.stat().st_mtime_ns:
+                cause = "has changed since its run, or that run was killed"
             else:
                 continue
             raise InputError(f"{path} {cause}, so it is kept. Name another --out, or delete the old results.")

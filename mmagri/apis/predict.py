@@ -137,9 +137,10 @@ def _format_writers(
 def _guard(folder: Path, source: Source, run: Run, formats: Collection[str]) -> OutputFolder:
     """A recording can be predicted again in place of its old results. A camera's frames never come back."""
     origin = source.path.resolve() if source.path else uuid.uuid4()
-    patterns = [RESULTS_FILE, f"{PICTURES_FOLDER}/**/*{PICTURE_SUFFIX}", *run.files]
-    patterns += [f"{name}/**/*" for name in formats]
-    return OutputFolder(folder, "predict", patterns, subject=f"{origin}\n{','.join(run.files)}")
+    # A run of another job or format would leave these behind, among its own.
+    own_files = [*run.files, *(f"{name}/**/*" for name in sorted(set(formats)))]
+    patterns = [RESULTS_FILE, f"{PICTURES_FOLDER}/**/*{PICTURE_SUFFIX}", *own_files]
+    return OutputFolder(folder, "predict", patterns, subject="\n".join([str(origin), *own_files]))
 
 
 def _process(processor: FrameProcessor, source: Source, frame: SourceFrame) -> Result | None:

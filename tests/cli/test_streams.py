@@ -290,7 +290,7 @@ def test_a_run_that_fails_at_its_start_keeps_the_earlier_results(predict, tmp_pa
     write_video(tmp_path / "row.avi", 1)
     Ros().write(tmp_path, Ros().row_records(1))
     source = arguments.split()[0]
-    with OutputFolder(tmp_path / "out", "predict", [], subject=f"{tmp_path / source}\n") as folder:
+    with OutputFolder(tmp_path / "out", "predict", [], subject=str(tmp_path / source)) as folder:
         folder.begin()
         (folder.path / "results.jsonl").write_text('"earlier"\n')
     assert predict(*arguments.split(), status=2) == ["earlier"]
