@@ -11,7 +11,7 @@ from mmagri.runtime.predictor import SCORE_FLOOR
 from mmagri.scoring.cut_matches import CutMatches, summarise_matches
 from mmagri.scoring.matching import match_instances
 from mmagri.scoring.outcomes import Outcomes
-from mmagri.scoring.tables import breakdown_tables, headline_cells
+from mmagri.scoring.tables import breakdown_tables, headline_cells, metric_cell
 from mmagri.visualization.charts import Chart, precision_recall_charts, threshold_chart, training_charts
 from mmagri.visualization.mistakes import cut_mistakes, object_mistakes
 from mmagri.visualization.report import Report, ScoredPhoto
@@ -148,9 +148,12 @@ def _object_findings(
         for sample, result, matched in zip(samples, results, matches, strict=True)
     ]
     outcomes = Outcomes.of_objects(matches)
+    own = {
+        title: metric_cell(metrics, key) for key, title in list(job.headlines.items())[:3] if key in metrics
+    }
     if job.main_metric() in _OBJECT_METRICS:
-        summary = summarise_objects(tested, outcomes.at(threshold), provenance)
+        summary = summarise_objects(tested, outcomes.at(threshold), own, provenance)
     else:
-        cells = list(headline_cells(metrics, job.headlines or {"pixel/iou": "Pixel IoU"}).items())
-        summary = summarise_areas(tested, dict(cells[:3]), metrics.get(job.main_metric(), 0), provenance)
+        own = own or {"Pixel IoU": metric_cell(metrics, "pixel/iou")}
+        summary = summarise_areas(tested, own, metrics.get(job.main_metric(), 0), provenance)
     return _Findings(summary, photos, outcomes, precision_recall_charts(matches))

@@ -136,7 +136,7 @@ def _anchors(instance: Instance) -> list[tuple[float, float]]:
     is_tall = mask.pixels.shape[0] > mask.pixels.shape[1]
     slices = mask.pixels if is_tall else mask.pixels.T
     filled = np.flatnonzero(slices.any(axis=1))
-    anchors = []
+    anchors: list[tuple[float, float]] = []
     for share in (0.5, 0.7, 0.3, 0.85, 0.15, 0.99, 0):
         along = int(filled[int(share * len(filled))])
         inside = np.flatnonzero(slices[along])

@@ -98,7 +98,7 @@ class CocoFiles(FormatWriter):
         self._for_scoring = CocoWriter(card.classes)
         self._image_ids: dict[str, Any] = {}
         self._new_image_ids = _ids_after([])
-        if isinstance(source, Photos) and (labels or source.path.is_dir()):
+        if self.photo_paths and source.path and (labels or source.path.is_dir()):
             folder = Folder(source.path if source.path.is_dir() else source.path.parent)
             found = [labels] if labels else coco.label_files(folder)
             if len(found) == 1:

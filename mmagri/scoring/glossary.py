@@ -22,7 +22,7 @@ def _success(meaning: str) -> Term:
 
 
 def _harm(meaning: str, *parts: str) -> Term:
-    return Term(meaning, "", tuple(f"labelled_{part}" for part in parts), "none is labelled")
+    return Term(meaning, "", tuple(f"labelled_{part}" for part in parts), "no such label is scored")
 
 
 def _average_precision(meaning: str) -> Term:
@@ -65,7 +65,7 @@ GLOSSARY = {
         "Cuts on something that must stay whole.",
         "of {points} cuts",
         tuple(f"labelled_{part}" for part in PARTS),
-        "nothing of the kind is labelled",
+        "no such label is scored",
     ),
     "cut/on_main_stem": _harm("Such a cut severs the plant.", "main_stem"),
     "cut/on_peduncle": _harm("The stalk of a truss that should stay.", "peduncle"),
@@ -132,7 +132,7 @@ GLOSSARY = {
     "spray/saved": _mean("Liquid saved, against spraying with every nozzle all the time."),
     "spray/saved_by_labels": _mean("What a perfect model would save."),
     "spray/saving_ratio": _mean("The saving, against what a perfect model would save."),
-    "spray/score": _mean("Coverage to the fourth power, times that share. It chooses the checkpoint."),
+    "spray/score": _mean("Coverage to the fourth power, times that share."),
     "crown/accuracy": Term("Pixels that are rightly called crown or background.", "{right} of {pixels} px"),
     "crown/mean_accuracy": _mean("That accuracy on the photos of each form, averaged over the forms."),
     "crown/iou": Term(

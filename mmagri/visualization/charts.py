@@ -28,7 +28,7 @@ class Chart:
 
     title: str
     x_label: str
-    lines: dict[str, Points]
+    lines: Mapping[str, Points]
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
     chosen_x: float | None = None

@@ -57,7 +57,7 @@ def summarise_cuts(tested: str, cuts: Mapping[str, float], outcomes: Outcomes, s
     else:
         sentences.append("No place to cut is labelled, so success could not be measured.")
     if not can_see_harm:
-        sentences.append("Harm could not be measured, since nothing that must stay whole is labelled.")
+        sentences.append("Harm could not be measured, since no scored label shows what must stay whole.")
     if counts.harmful:
         next_step = _after_harm(outcomes)
     else:
@@ -66,8 +66,10 @@ def summarise_cuts(tested: str, cuts: Mapping[str, float], outcomes: Outcomes, s
     return Summary(tested, " ".join(sentences), _caveats(source), next_step, is_alarming)
 
 
-def summarise_objects(tested: str, counts: Counts, source: Provenance) -> Summary:
-    """Sum up a job that finds single objects."""
+def summarise_objects(
+    tested: str, counts: Counts, headlines: Mapping[str, Cell], source: Provenance
+) -> Summary:
+    """Sum up a job that finds single objects. `headlines` are its own metrics, by their titles."""
     if counts.actual:
         labelled = _plural(counts.actual, "labelled object")
         outcome = f"It found {counts.right} of the {labelled} ({_share(counts.right, counts.actual)})."
@@ -76,6 +78,7 @@ def summarise_objects(tested: str, counts: Counts, source: Provenance) -> Summar
     if counts.made:
         made = _plural(counts.made, "prediction")
         outcome += f" Of its {made}, {counts.right} matched a label ({_share(counts.right, counts.made)})."
+    outcome = f"{outcome} {_as_sentences(headlines)}".rstrip()
     next_step = _after_doubt(_least_share(counts), source) or _USE_OR_IMPROVE
     return Summary(tested, outcome, _caveats(source), next_step, source.was_trained_on)
 
@@ -84,11 +87,15 @@ def summarise_areas(
     tested: str, headlines: Mapping[str, Cell], main_share: float, source: Provenance
 ) -> Summary:
     """Sum up a job that measures areas. `main_share` is its main metric, from 0 to 1."""
+    next_step = _after_doubt(main_share, source) or _USE_OR_IMPROVE
+    return Summary(tested, _as_sentences(headlines), _caveats(source), next_step, source.was_trained_on)
+
+
+def _as_sentences(headlines: Mapping[str, Cell]) -> str:
     sentences = []
     for title, cell in headlines.items():
         sentences.append(f"{title}: {cell.text}" + (f" ({cell.note})." if cell.note else "."))
-    next_step = _after_doubt(main_share, source) or _USE_OR_IMPROVE
-    return Summary(tested, " ".join(sentences), _caveats(source), next_step, source.was_trained_on)
+    return " ".join(sentences)
 
 
 def _cuts_made(counts: Counts, cuts: Mapping[str, float], can_see_harm: bool) -> str:
@@ -166,7 +173,7 @@ def _after_doubt(share: float | None, source: Provenance) -> str | None:
 
 def _after_no_harm(counts: Counts, can_see_harm: bool) -> str:
     if not can_see_harm:
-        return "Label what must stay whole, such as main stems, and test again before a blade moves."
+        return "Before a blade moves, test on labels of what must stay whole, such as main stems or fruit."
     if counts.made < CUTS_FOR_ONE_PERCENT:
         return (
             f"Test on more photos, or try the robot with its blade off: it takes {CUTS_FOR_ONE_PERCENT} cuts "

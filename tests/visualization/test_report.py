@@ -146,7 +146,7 @@ def test_a_percentage_stands_with_its_meaning_and_its_counts(report):
 
 
 def test_what_could_not_be_measured_says_so(report):
-    assert report(MIXED).after("On a peduncle", 3)[1:] == ["not measured", "none is labelled"]
+    assert report(MIXED).after("On a peduncle", 3)[1:] == ["not measured", "no such label is scored"]
     page = report({"a": []}, labels=[])
     assert "It made no cut. No place to cut is labelled" in page.summary
     assert "Harm could not be measured" in page.summary
@@ -217,3 +217,13 @@ def test_curves_survive_a_diverged_step_and_a_single_validation(report):
     page = report({"a": []}, history=[*history, {"step": 2, "minutes": 2, "cut/f1": 0.25}])
     loss, validation = (re.findall(r"[\d.]+", points) for points in page.values("points")[2:4])
     assert (loss, validation) == (["52.0", "10.0", "386.0", "90.0"], ["386.0", "130.0"])
+
+
+def test_a_job_that_measures_areas_leads_with_pixels(report):
+    class Areas(Job):
+        def main_metric(self):
+            return "pixel/iou"
+
+    # The stem is 20 x 300 px, and the shoot 280 x 11 px.
+    summary = report({"a": [make.instance(SHOOT, 0.9, BOXES[SHOOT])]}, Areas).summary
+    assert "Pixel IoU: 33.9% (3,080 of 9,080 px). Next: The model is weak." in summary
