@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, model_validator
 from typing_extensions import Self
 
-from mmagri.geometry.depth_view import DepthView
+from mmagri.geometry.depth_view import UNIT_IN_DOUBT, DepthView
 from mmagri.geometry.surface import sample_pixels
 from mmagri.jobs.placing import Xyz, refuse
 from mmagri.results import Result, Target
@@ -57,6 +57,9 @@ def keep_in_workspace(
         # A pixel's centre is half a pixel from its corner.
         if region and not _contains(region, (np.array(target.xy) + 0.5) / result.size):
             return OUTSIDE_REGION
+        if settings.max_depth_m is not None and target.no_xyz == UNIT_IN_DOUBT:
+            # A frame that shows only the next row looks like depth in a finer unit.
+            return f"max_depth_m cannot be kept: {UNIT_IN_DOUBT}"
         if view and settings.max_depth_m is not None:
             depth_m = xyz[2] if xyz else _least_depth_of_support(target, result, view)
             if depth_m > settings.max_depth_m:

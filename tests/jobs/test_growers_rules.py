@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 
 from mmagri.errors import InputError
+from mmagri.geometry.depth_view import UNIT_IN_DOUBT
 from mmagri.jobs import cutting, deleafing, workspace
 from mmagri.masks import Mask
 from mmagri.results import Instance
-from tests.solids import CAMERA, SIZE, WALL_M, ball, locate, plant, truss, view
+from tests.solids import CAMERA, NOISE, SIZE, WALL_M, ball, finder, locate, plant, truss, view
 
 LOOKING_ALONG_X = np.array([[0, 0, 1, 0.2], [-1, 0, 0, 0], [0, -1, 0, 1], [0, 0, 0, 1]])
 POSED = replace(CAMERA, pose=LOOKING_ALONG_X)
@@ -108,6 +109,8 @@ def test_the_next_row_is_kept_out_by_default():
         assert reasons(locate("pruning", instances, depth)) == {1: workspace.TOO_FAR}
     assert locate("pruning", instances, far_m, max_depth_m=None).targets[0].xyz[2] > 1.3
     assert not locate("picking", *truss(z=1.1)).targets
+    unstated = finder("pruning", instances)(NOISE, np.rint(1000 * far_m).astype(np.uint16), camera=CAMERA)
+    assert (unstated.targets, reasons(unstated)) == ([], {1: f"max_depth_m cannot be kept: {UNIT_IN_DOUBT}"})
 
 
 @pytest.mark.parametrize(
