@@ -42,18 +42,20 @@ def read_weighed_samples(path: Path, prefer_photos: bool) -> list[WeighedSample]
             raise InputError(f"{path}, line {line} has more cells than the header. Write decimals as in 2.5.")
         if class_key(cells[0]).rstrip(":") not in _SUMMARY_ROWS:
             by_title = dict(zip(header, cells, strict=False))
-            rows[line] = {name: by_title.get(title, "") for name, title in titles.items()}
+            row = {name: by_title.get(title, "") for name, title in titles.items()}
+            rows[line] = {name: text if name == "photo" else class_key(text) for name, text in row.items()}
     mark = _decimal_mark(rows.values())
     samples = []
+    needed = ["photo" if by_photo else "area", *(["mass"] if "mass" in titles else _WEIGHTS)]
     for line, row in rows.items():
         try:
+            if empty := [titles[name] for name in needed if not row[name]]:
+                raise InputError(f"{empty[0]!r} is empty. Fill it in, or delete the row.")
             mass = _rate(row, "mass", titles) if "mass" in row else _weighed_rate(row, mark)
-            if not by_photo:
-                samples.append(WeighedSample(line, mass, _rate(row, "area", titles), None))
-            elif row["photo"]:
+            if by_photo:
                 samples.append(WeighedSample(line, mass, None, path.parent / row["photo"].replace("\\", "/")))
             else:
-                raise InputError("it names no photo. Fill it in, or delete the row.")
+                samples.append(WeighedSample(line, mass, _rate(row, "area", titles), None))
         except InputError as error:
             raise InputError(f"{path}, line {line}: {error}") from error
     return samples

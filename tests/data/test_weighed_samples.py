@@ -16,6 +16,7 @@ def read(tmp_path, content):
     "content",
     [
         "area_percent,mass_percent\n2.5,1.25\n",
+        "area_percent,mass_percent\n\uff12\uff0e\uff15,1.25\n",
         "\ufeffArea (%);Mass rate [%]\r\n2,5;1,25\r\n;\r\n",
         "sep=;\nHarvest, field 3\n\nbag;area_fraction;mass_fraction\n1;0,025;1,25E-02\nTotal;1;1\n",
         'note,area,mass\n"wet, late", "2,5 %",1.25%\n',
@@ -41,7 +42,7 @@ def test_every_spelling_gives_the_same_sample(tmp_path, content):
         ("area_rate,mass_rate\n0.5,0.2\n", "line 2: '0.2' under 'mass_rate' may be percent or a fraction"),
         ("area_percent,mass_fraction\n2.5,1.25\n", "not from 0 to 1"),
         ("area_percent,mass_percent\n2,5,1,25\n", "more cells than the header"),
-        ("area_percent,mass_percent\n\n2.5,\n", "line 3: '' is not a number"),
+        ("area_percent,mass_percent\n\n2.5,\n", "line 3: 'mass_percent' is empty"),
         ("area_percent,mass_percent\n2.5,-1\n", "not from 0 to 100"),
         ('area_percent,impurity_g,total_g\n2,1,"1,250"\n', "decimals or thousands"),
         ("area_percent;impurity_g;total_g\n2;1;1.250\n", "decimals or thousands"),
