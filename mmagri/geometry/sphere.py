@@ -34,7 +34,7 @@ class Sphere:
 
 
 def fit_sphere(view: DepthView, fruit: Instance, stands_out: bool) -> Sphere:
-    """Unless its mask `stands_out` from the background, its depth must bulge too. Raises `NoDepth`."""
+    """Fit a sphere, or raise `NoDepth`. Unless the fruit `stands_out` in depth, it must bulge too."""
     pixels = sample_pixels(fruit)
     readings = view.read(pixels)
     seen = np.isfinite(readings)
@@ -45,46 +45,74 @@ def fit_sphere(view: DepthView, fruit: Instance, stands_out: bool) -> Sphere:
     middle_m = float(np.median(points[:, 2]))
     in_view = ~(beyond_m < middle_m - 2 * noise_m(middle_m)) | (fruit.mask is None)
 
+    guess = _best_guess(view, points, planes, in_view)
+    # Neighbouring readings and sides share their errors, so each counts as a fraction of one.
+    shares = _FREE_READINGS / len(seen), min(_FREE_SIDES / len(planes), 1)
+    fit = _refine(view, guess, points, planes, in_view, shares)
+    sphere = fit.sphere
+
+    has_readings = fit.on_sphere.sum() >= max(_MIN_READINGS, (0.6 if fruit.mask else 0.4) * len(points))
+    has_sides = fit.touching.mean() >= (0.25 if fruit.mask else 0.75)
+    is_precise = fit.centre_error_m <= _MAX_ERROR * sphere[3] + noise_m(sphere[2]) / 2
+    if not (has_readings and has_sides and is_precise):
+        raise NoDepth(depth_view.NOT_ROUND)
+    if not (stands_out or _shows_bulge(sphere)):
+        raise NoDepth(depth_view.LIKE_BACKGROUND)
+    if not (stands_out and fruit.mask):
+        _check_bulge(sphere, points, fit.misses_m, fit.spread_m)
+    return Sphere(sphere[:3], float(sphere[3]))
+
+
+def _best_guess(view: DepthView, points: np.ndarray, planes: np.ndarray, in_view: np.ndarray) -> np.ndarray:
+    """Return the candidate (x, y, z, radius) that most readings and sides agree with."""
     guesses = np.concatenate([_from_outline(points, planes), _from_depth(points)])
     guesses = guesses[(guesses[:, 3] > 0) & (guesses[:, 2] > guesses[:, 3])]
     if not len(guesses):
         raise NoDepth(depth_view.NOT_ROUND)
     on_surface, on_outline = (misses / spread for misses, spread in _misses(view, guesses, points, planes))
+    surface_support = tukey(on_surface / _TOLERANCE)
     # A leaf can hide a side, but no side lies outside the fruit.
-    votes = in_view * tukey(on_outline / _TOLERANCE) - (on_outline < -_TOLERANCE)
-    sphere = guesses[np.argmax(tukey(on_surface / _TOLERANCE).mean(axis=1) + 0.5 * votes.mean(axis=1))]
+    outline_support = in_view * tukey(on_outline / _TOLERANCE) - (on_outline < -_TOLERANCE)
+    return guesses[np.argmax(surface_support.mean(axis=1) + 0.5 * outline_support.mean(axis=1))]
 
-    shares = np.repeat(
-        [_FREE_READINGS / len(seen), min(_FREE_SIDES / len(planes), 1)], [len(points), len(planes)]
-    )
+
+@dataclass(frozen=True)
+class _Fit:
+    sphere: np.ndarray
+    centre_error_m: float
+    on_sphere: np.ndarray
+    touching: np.ndarray
+    """Which readings lie on the sphere, and which sides touch it."""
+    misses_m: np.ndarray
+    spread_m: float
+    """How far each reading lies outside the sphere, and how far one is expected to."""
+
+
+def _refine(
+    view: DepthView,
+    sphere: np.ndarray,
+    points: np.ndarray,
+    planes: np.ndarray,
+    in_view: np.ndarray,
+    shares: tuple[float, float],
+) -> _Fit:
+    """Improve a sphere by Gauss-Newton steps, with Tukey's weights on the readings and then the sides."""
+    counts = len(points), len(planes)
+    side_jacobian = np.column_stack([planes, np.ones(len(planes))])
     for _ in range(5):
         (surface_m, surface_spread), (outline_m, outline_spread) = _misses(view, sphere[None], points, planes)
         misses = np.concatenate([surface_m[0], outline_m[0]])
-        spreads = np.repeat([surface_spread.item(), outline_spread.item()], [len(points), len(planes)])
-        agreeing = tukey(misses / spreads / _TOLERANCE)
-        agreeing[len(points) :] *= in_view
-        slopes = np.block(
-            [
-                [(sphere[:3] - points) / (surface_m.T + sphere[3]), -np.ones((len(points), 1))],
-                [planes, np.ones((len(planes), 1))],
-            ]
-        )
-        weighted = slopes.T * (shares * agreeing / spreads**2)
-        covariance = np.linalg.inv(weighted @ slopes + np.eye(4) / sphere[3] ** 2)
+        spreads = np.repeat([surface_spread.item(), outline_spread.item()], counts)
+        weights = tukey(misses / spreads / _TOLERANCE)
+        weights[len(points) :] *= in_view
+        to_centre = (sphere[:3] - points) / (surface_m.T + sphere[3])
+        jacobian = np.vstack([np.column_stack([to_centre, -np.ones(len(points))]), side_jacobian])
+        weighted = jacobian.T * (np.repeat(shares, counts) * weights / spreads**2)
+        covariance = np.linalg.inv(weighted @ jacobian + np.eye(4) / sphere[3] ** 2)
         sphere = sphere - covariance @ (weighted @ misses)
-
-    touching, on_sphere = agreeing[len(points) :] > 0.2, agreeing[: len(points)] > 0.2
-    if (
-        on_sphere.sum() < max(_MIN_READINGS, (0.6 if fruit.mask else 0.4) * len(points))
-        or touching.mean() < (0.25 if fruit.mask else 0.75)
-        or np.sqrt(np.trace(covariance[:3, :3])) > _MAX_ERROR * sphere[3] + noise_m(sphere[2]) / 2
-    ):
-        raise NoDepth(depth_view.NOT_ROUND)
-    if not (stands_out or _shows_bulge(sphere)):
-        raise NoDepth(depth_view.LIKE_BACKGROUND)
-    if not (stands_out and fruit.mask):
-        _check_bulge(sphere, points, surface_m[0], surface_spread.item())
-    return Sphere(sphere[:3], float(sphere[3]))
+    on_sphere, touching = np.split(weights > 0.2, [len(points)])
+    centre_error_m = float(np.sqrt(np.trace(covariance[:3, :3])))
+    return _Fit(sphere, centre_error_m, on_sphere, touching, surface_m[0], surface_spread.item())
 
 
 def _outline_planes(view: DepthView, fruit: Instance) -> tuple[np.ndarray, np.ndarray]:
@@ -119,9 +147,8 @@ def _from_outline(points: np.ndarray, planes: np.ndarray) -> np.ndarray:
     ranges = np.linalg.norm(points, axis=1)
     along = centres @ (points.T / ranges)
     unit_ranges = along - np.sqrt(np.maximum(along**2 + 1 - (centres**2).sum(axis=1, keepdims=True), 0))
-    radii = np.sort(ranges / np.maximum(unit_ranges, 1e-6), axis=1)[
-        :, [len(points) // 3, 2 * len(points) // 3]
-    ]
+    radii_by_reading = np.sort(ranges / np.maximum(unit_ranges, 1e-6), axis=1)
+    radii = radii_by_reading[:, [len(points) // 3, 2 * len(points) // 3]]
     return (np.column_stack([centres, np.ones(len(centres))]) * radii.T[..., None]).reshape(-1, 4)
 
 

@@ -39,7 +39,7 @@ class Run:
     """Set it to False for an endless stream, on which `write` is never called."""
 
     def add(self, result: Result) -> Result:
-        """The result, with whatever earlier frames add to it."""
+        """Return the result with whatever earlier frames add to it."""
         return result
 
     def write(self, out: Path) -> list[Path]:
@@ -55,7 +55,7 @@ class Job:
     config: str = "_base_/models/fieldnet.py"
     """The recommended config, below `configs/`."""
     box_config: str | None = None
-    """What takes its place where the labels are boxes."""
+    """The recommended config where the labels are boxes."""
     scenes: str = "pruning"
     """The synthetic scenes on which exports are compared and benchmarks run."""
     needs_masks: bool = False
@@ -79,7 +79,7 @@ class Job:
 
     @classmethod
     def assign_roles(cls, classes: Sequence[str], given: Mapping[str, str]) -> dict[str, str]:
-        """Each class's role: as `given` by the user, or as its name says. Other classes play no part."""
+        """Map each class to the role that the user has `given`, or that its name says. Others get none."""
         if given and not cls.names_by_role:
             raise InputError("This config's job has no roles. Leave out --role, or use --drop and --rename.")
         by_name = {name: role for role, names in cls.names_by_role.items() for name in names}
@@ -100,11 +100,11 @@ class Job:
 
     @classmethod
     def unused_classes(cls, classes: Sequence[str], roles: Mapping[str, str]) -> list[str]:
-        """The classes that this job's model does not learn."""
+        """Return the classes that this job's model does not learn."""
         return []
 
     def measure_settings(self, samples: Sequence[Sample]) -> dict[str, Any]:
-        """Settings that follow from the training photos. The config's own take their place."""
+        """Return settings that follow from the training photos. The config overrides them."""
         return {}
 
     # On the robot
@@ -117,11 +117,11 @@ class Job:
         return instances
 
     def plan(self, instances: list[Instance], size_wh: tuple[int, int]) -> Result:
-        """What to do about the instances that reached the threshold."""
+        """Find the targets, in pixels, among the instances that reached the threshold."""
         return Result(size_wh, instances)
 
     def place(self, target: Target, result: Result, view: DepthView) -> Target:
-        """One target of a plan, with its `xyz` in the optical frame. Raises `NoDepth`."""
+        """Return one target of a plan with its `xyz` in the optical frame. Raises `NoDepth`."""
         surface = find_surface(view, result.instances[target.instance])
         return replace(target, xyz=as_xyz(view.point(target.xy, surface.middle_m)))
 
@@ -131,7 +131,8 @@ class Job:
 
     def locate(self, result: Result, capture: Capture) -> Result:
         """Turn a plan in pixels into one in metres, as far as the frame's depth and camera allow."""
-        result, view = self._place(replace(result, no_measurement=capture.no_measurement), capture)
+        result, view = self._place(result, capture)
+        result = replace(result, no_measurement=capture.no_measurement)
         result = self.apply_rules(result, capture, view)
         if view is not None and view.camera.pose is not None:
             result = in_robot_frame(result, view.camera.pose)
@@ -154,7 +155,7 @@ class Job:
         return result
 
     def fixed_point(self, target: Target) -> Xyz | None:
-        """By what a placed target is tracked: a point that is the same from wherever the camera looks."""
+        """Return the point of the plant that a target acts on, which is the same from every viewpoint."""
         return target.xyz
 
     @staticmethod
@@ -168,7 +169,7 @@ class Job:
     # Scoring
 
     def main_metric(self) -> str:
-        """The metric that chooses `best.pth`."""
+        """Name the metric that chooses `best.pth`."""
         return {"boxes": "box/ap", "semantic": "pixel/iou"}.get(self.card.output, "mask/ap")
 
     def choose_threshold(self, samples: Sequence[Sample], predictions: Predictions) -> float:
@@ -178,23 +179,23 @@ class Job:
         return choose_instance_threshold(samples, predictions, masks)
 
     def metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
-        """The job's own metrics, at the card's threshold. A count is an int."""
+        """Compute the job's own metrics, at the card's threshold. A count is an int."""
         return {}
 
     def evaluate(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
-        """All metrics: those of the instances, and the job's own."""
+        """Compute all metrics: those of the instances, and the job's own."""
         return instance_metrics(samples, predictions, self.card) | self.metrics(samples, predictions)
 
     def tables(self, metrics: Mapping[str, float]) -> list[Table]:
-        """The report's tables of the job's own metrics."""
+        """Lay out the job's own metrics for the report."""
         return []
 
     def match_cuts(self, sample: Sample, result: Result) -> CutMatches | None:
-        """For a job that cuts: the matches by which the report ranks and marks its pictures."""
+        """Match a photo's cuts to its labels, for the report's pictures. None if the job does not cut."""
         return None
 
     def results(self, samples: Sequence[Sample], predictions: Predictions) -> Iterator[Result]:
-        """What a robot would get for each photo."""
+        """Yield each photo's plan at the card's threshold."""
         for sample, kept in zip(samples, self.above_threshold(predictions), strict=True):
             yield self.plan(kept, sample.size_wh)
 
