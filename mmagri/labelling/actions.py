@@ -1,87 +1,56 @@
-"""Each edit that the page can ask for, as a function from a label file to its new shapes."""
+"""Each drawing action that the page can ask for, as a function from an `Edit` to its outcome."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
-from mmagri.data.classes import class_key
+from mmagri.data.formats.labelme_writer import IGNORE, box_shape, mask_shape
 from mmagri.errors import InputError
-from mmagri.labelling import editing
-from mmagri.labelling.document import Document, Drawn, Labelled, new_shape, proposed_shape
+from mmagri.labelling import editing, review, stalks
+from mmagri.labelling.document import LabelledObject, reshaped, without
+from mmagri.labelling.edit import Edit, Outcome, needed
 from mmagri.masks import Mask
-from mmagri.results import Instance
 
-_SAME_OBJECT_IOU = 0.5
-
-Outcome = tuple[list[Drawn], int | None]
-"""The new shapes, and the id of the object that is selected afterwards."""
-
-
-@dataclass(frozen=True)
-class Edit:
-    document: Document
-    selected: Labelled | None
-    name: str
-    """The class that is chosen."""
-    points: np.ndarray
-    radius: int
-    join: bool
-    """Add to the selected object even without touching it."""
-    clusters: Callable[[], np.ndarray]
-    predict: Callable[[], Sequence[Instance]]
-
-    def stroke(self, radius: int = 0) -> Mask:
-        return editing.stroke(self.points, radius, self.document.size_wh)
-
-    def under(self, mask: Mask) -> Labelled | None:
-        """The selected object if `mask` is on it, or else the one that it covers most."""
-        if self.selected and self.selected.mask.overlap(mask):
-            return self.selected
-        covered = [one for one in self.document.objects.values() if one.mask.overlap(mask)]
-        return max(covered, key=lambda one: one.mask.overlap(mask), default=None)
-
-    def reshape(self, old: Labelled, masks: list[Mask]) -> Outcome:
-        if len(masks) == 1 and masks[0].area == old.mask.area:
-            return self.document.shapes, old.indices[0]
-        return self.document.replaced([old], masks), old.indices[0] if any(m.area for m in masks) else None
-
-    def grow(self, mask: Mask, old: Labelled | None = None) -> Outcome:
-        """Into the selected object if that is of the chosen class and touches it, or else as a new one."""
-        if not mask.area:
-            raise InputError("Everything there is labelled already.")
-        if one := self.selected:
-            is_alike = class_key(one.name) == class_key(self.name) and editing.touches(mask, one.mask)
-            old = one if self.join else old or (one if is_alike else None)
-        if old:
-            return self.reshape(old, [Mask.union([old.mask, mask])])
-        return [*self.document.shapes, new_shape(self.name, mask)], len(self.document.shapes)
-
-    def shrink(self, mask: Mask) -> Outcome:
-        old = _needed(self.under(mask))
-        return self.reshape(old, [editing.subtract(old.mask, mask)])
-
-
-def _needed(labelled: Labelled | None) -> Labelled:
-    if labelled is None:
-        raise InputError("This works on an object. Select one, or draw over one.")
-    return labelled
+_MIN_BOX_SIDE_PX = 4
 
 
 def add_regions(edit: Edit) -> Outcome:
-    taken = [one.mask for one in edit.document.objects.values()]
-    return edit.grow(editing.regions_to_add(edit.clusters(), edit.points, taken))
+    regions = editing.regions_to_add(edit.clusters(), edit.points, [one.mask for one in edit.outlined])
+    if not regions.area:
+        raise InputError("Everything there is labelled already.")
+    return edit.grow(regions)
 
 
 def remove_regions(edit: Edit) -> Outcome:
-    old = _needed(edit.under(edit.stroke()))
+    old = needed(edit.under(edit.stroke()))
     regions = editing.regions_under(edit.clusters(), edit.points, ~old.mask.to_full(edit.document.size_wh))
     return edit.reshape(old, [editing.subtract(old.mask, regions)])
 
 
+def add_segment(edit: Edit) -> Outcome:
+    """SAM's object under a click or in a dragged box. With Shift, a part that the selected object lacks."""
+    if len(edit.points) > 1:
+        return replace(edit, selected=edit.selected if edit.join else None).grow(edit.segment(box=_box(edit)))
+    if edit.join and edit.selected in edit.outlined:
+        return edit.grow(edit.segment([editing.middle(edit.selected.mask), edit.points[0]]))
+    return edit.add_mask(edit.segment(edit.points))
+
+
+def remove_segment(edit: Edit) -> Outcome:
+    """It only ever takes pixels away, as a Shift-click only adds, so earlier corrections hold."""
+    old = needed(edit.under(edit.stroke()))
+    kept = edit.segment([editing.middle(old.mask)], outside=edit.points[:1])
+    return edit.reshape(old, [editing.intersect(old.mask, kept)])
+
+
 def paint(edit: Edit) -> Outcome:
-    start = Mask.crop(np.ones((1, 1)), *edit.points[0])
-    return edit.grow(edit.stroke(edit.radius), edit.under(start))
+    stroke = edit.stroke(edit.radius)
+    old = edit.continued_by(stroke, edit.under(Mask.crop(np.ones((1, 1)), *edit.points[0])))
+    is_dab = np.ptp(edit.points, axis=0).max() <= edit.radius
+    if is_dab and not old:
+        raise InputError("Drag to paint a new object. A click only adds to one of the chosen class.")
+    return edit.grow(stroke, old)
 
 
 def erase(edit: Edit) -> Outcome:
@@ -89,90 +58,129 @@ def erase(edit: Edit) -> Outcome:
 
 
 def add_loop(edit: Edit) -> Outcome:
-    """A loop drawn around an object is a new one, unless it is to join the selected."""
-    return replace(edit, selected=edit.selected if edit.join else None).grow(editing.enclosed(edit.points))
+    inside = editing.enclosed(edit.points)
+    if editing.is_sliver(inside):
+        raise InputError("That encloses nothing. Draw all the way round the object.")
+    return edit.grow(inside) if edit.join else edit.add_mask(inside)
 
 
 def remove_loop(edit: Edit) -> Outcome:
     return edit.shrink(editing.enclosed(edit.points))
 
 
+def add_line(edit: Edit) -> Outcome:
+    size_wh = edit.document.size_wh
+    mask = stalks.ribbon(edit.stretches, size_wh)
+    return edit.put(mask_shape(edit.name, mask) | stalks.line_fields(edit.stretches, size_wh), mask)
+
+
+def change_line(edit: Edit) -> Outcome:
+    old, size_wh = needed(edit.selected), edit.document.size_wh
+    if not edit.stretches:
+        return delete(edit)
+    shape = old.shapes[0] | stalks.line_fields(edit.stretches, size_wh)
+    if not np.allclose(old.get("centre_lines")[0][0][:2], edit.stretches[0][0, :2], atol=0.5):
+        shape = without(shape, "junction")  # it is found again from the new start
+    return edit.put(shape, stalks.ribbon(edit.stretches, size_wh), old)
+
+
+def add_box(edit: Edit) -> Outcome:
+    """With Shift, the box is the truss of the selected peduncle."""
+    box = _box(edit)
+    document, box_id = edit.put(box_shape(edit.name, box), editing.filled_box(box))
+    if edit.join and edit.selected in edit.outlined and box_id is not None:
+        [peduncle] = [one for one in document.objects.values() if one.shapes[0] is edit.selected.shapes[0]]
+        return link(replace(edit, document=document, selected=document.objects[box_id], clicked=peduncle))
+    return document, box_id
+
+
+def change_box(edit: Edit) -> Outcome:
+    old, (x1, y1, x2, y2) = needed(edit.selected), _box(edit)
+    return edit.document.updated(old, points=[[x1, y1], [x2, y2]]), old.id
+
+
+def _box(edit: Edit) -> list[int]:
+    """From the first and the last pixel of the drag, both included."""
+    corners = edit.points[[0, -1]]
+    if np.ptp(corners, axis=0).min() < _MIN_BOX_SIDE_PX:
+        raise InputError("That is too small for a box. Drag from one corner to the opposite one.")
+    return [*corners.min(axis=0).tolist(), *(corners.max(axis=0) + 1).tolist()]
+
+
+def link(edit: Edit) -> Outcome:
+    """Link the selected peduncle to the clicked truss, or the clicked peduncle to the selected box."""
+    selected = peduncle = needed(edit.selected)
+    truss = edit.clicked
+    if truss and selected.is_box:
+        peduncle, truss = truss, selected
+    if truss is None or truss is peduncle or peduncle.is_box:
+        raise InputError("Nothing was linked. Select a peduncle, press K, and click its truss.")
+    document, truss_id = edit.document, truss.get("id")
+    # Copying a shape in labelme copies its id too.
+    if truss_id is None or sum(one.get("id") == truss_id for one in document.objects.values()) > 1:
+        truss_id = document.unused_number("id")
+    return document.updated(truss, id=truss_id).updated(peduncle, truss_id=truss_id), selected.id
+
+
+def unlink(edit: Edit) -> Outcome:
+    old = needed(edit.selected)
+    return edit.document.updated(old, truss_id=None), old.id
+
+
 def cut(edit: Edit) -> Outcome:
-    old = _needed(edit.under(edit.stroke()))
+    old = needed(edit.under(edit.stroke()))
     if len(parts := editing.split_along(old.mask, edit.stroke())) < 2:
         raise InputError("That line does not part the object. Draw it all the way across.")
     return edit.reshape(old, parts)
 
 
 def split(edit: Edit) -> Outcome:
-    old = _needed(edit.selected)
+    old = _selected_outline(edit)
     if len(parts := editing.split_at_necks(old.mask)) < 2:
         raise InputError("It has no neck to split at. Draw a line across it with Cut.")
     return edit.reshape(old, parts)
 
 
 def merge(edit: Edit) -> Outcome:
-    old = _needed(edit.selected)
-    other = _needed(edit.under(editing.subtract(edit.stroke(), old.mask)))
-    shapes = edit.document.replaced([old, other], [Mask.union([old.mask, other.mask])])
-    first = min(old.indices[0], other.indices[0])
-    kept = edit.document.shapes[old.indices[0]]
-    shapes[first] |= {"label": kept["label"], "group_id": kept.get("group_id")}
-    return shapes, first
+    old = _selected_outline(edit)
+    both = [old, needed(edit.under(editing.subtract(edit.stroke(), old.mask)))]
+    shapes = reshaped(both, [Mask.union([one.mask for one in both])])
+    return edit.document.replaced(both, shapes), min(one.id for one in both)
 
 
 def fill(edit: Edit) -> Outcome:
-    old = _needed(edit.selected)
+    old = _selected_outline(edit)
     return edit.reshape(old, [editing.fill_holes(old.mask)])
 
 
+def _selected_outline(edit: Edit) -> LabelledObject:
+    if needed(edit.selected).is_box:
+        raise InputError("This works on an outline, and the selected object is a box.")
+    return needed(edit.selected)
+
+
 def delete(edit: Edit) -> Outcome:
-    return edit.reshape(_needed(edit.selected), [])
+    old = needed(edit.selected)
+    return review.reject(edit) if old.is_proposed else edit.reshape(old, [])
 
 
 def rename(edit: Edit) -> Outcome:
-    old = _needed(edit.selected)
-    return edit.document.renamed(old, edit.name), old.indices[0]
+    old = needed(edit.selected)
+    if old.get("centre_lines") and not edit.is_of_chosen_class(old):
+        # Scoring takes whatever has a junction for a lateral. One that still is gets its junction back.
+        document = edit.document.updated(old, junction=None)
+        return document.renamed(document.objects[old.id], edit.name), old.id
+    return edit.document.renamed(old, edit.name), old.id
 
 
-def mark_empty(edit: Edit) -> Outcome:
-    """Saves the file as it is, and so creates one for a photo that shows nothing."""
-    return edit.document.shapes, None
+def toggle_ignore(edit: Edit) -> Outcome:
+    old = needed(edit.selected)
+    return edit.document.updated(old, {IGNORE: not old.is_ignored}), old.id
 
 
-def propose(edit: Edit) -> Outcome:
-    """The model's objects that are not labelled yet."""
-    labelled = [one.mask for one in edit.document.objects.values()]
-    found = [one for one in edit.predict() if one.mask is None or one.mask.area]
-    new = [one for one in found if all(_likeness(one, mask) < _SAME_OBJECT_IOU for mask in labelled)]
-    if not new:
-        raise InputError("The model finds nothing that is not labelled already.")
-    return [*edit.document.shapes, *map(proposed_shape, new)], None
-
-
-def _likeness(instance: Instance, mask: Mask) -> float:
-    if instance.mask is not None:
-        return instance.mask.iou(mask)
-    x1, y1, x2, y2 = map(round, instance.box)
-    return Mask(x1, y1, np.ones((y2 - y1, x2 - x1), bool)).iou(
-        Mask(mask.x, mask.y, np.ones_like(mask.pixels))
-    )
-
-
-_ALL = (
-    add_regions,
-    remove_regions,
-    paint,
-    erase,
-    add_loop,
-    remove_loop,
-    cut,
-    split,
-    merge,
-    fill,
-    delete,
-    rename,
-    mark_empty,
-    propose,
-)
-ACTIONS: dict[str, Callable[[Edit], Outcome]] = {action.__name__: action for action in _ALL}
+_DRAWING = (add_regions, remove_regions, add_segment, remove_segment, paint, erase, add_loop, remove_loop)
+_LINES_AND_BOXES = (add_line, change_line, add_box, change_box, link, unlink)
+_OBJECTS = (cut, split, merge, fill, delete, rename, toggle_ignore)
+ACTIONS: dict[str, Callable[[Edit], Outcome]] = {
+    action.__name__: action for action in (*_DRAWING, *_LINES_AND_BOXES, *_OBJECTS, *review.ACTIONS)
+}

@@ -1,6 +1,6 @@
 """What the page's tools do to masks. Points are (N, 2) whole pixels inside the photo."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import cv2
 import numpy as np
@@ -33,6 +33,28 @@ def enclosed(points: np.ndarray) -> Mask:
     return Mask.crop(cv2.fillPoly(pixels, [(points - corner).astype(np.int32)], (1,)), *corner)
 
 
+def filled_box(box_xyxy: Sequence[float]) -> Mask:
+    x1, y1, x2, y2 = (round(side) for side in box_xyxy)
+    return Mask(x1, y1, np.ones((max(y2 - y1, 1), max(x2 - x1, 1)), bool))
+
+
+def middle(mask: Mask) -> np.ndarray:
+    """The (x, y) of the pixel that is farthest from the mask's border."""
+    inset = cv2.distanceTransform(np.pad(mask.pixels, 1).view(np.uint8), cv2.DIST_L2, 3)
+    return np.add(cv2.minMaxLoc(inset)[3], (mask.x - 1, mask.y - 1))
+
+
+def distance(mask: Mask, xy: Sequence[float] | np.ndarray) -> float:
+    """From a point to the centre of the mask's nearest pixel."""
+    rows, columns = np.nonzero(mask.pixels)
+    return np.hypot(columns + mask.x - xy[0], rows + mask.y - xy[1]).min()
+
+
+def is_sliver(mask: Mask) -> bool:
+    """Whether it is nowhere 3 px wide, as a loop is that was drawn along a line."""
+    return not ndimage.binary_erosion(mask.pixels, np.ones((3, 3))).any()
+
+
 def regions_under(clusters: np.ndarray, points: np.ndarray, barred: np.ndarray) -> Mask:
     """The connected regions of one cluster that the path passes over, without `barred` pixels (h, w)."""
     path = stroke(points, 0, (clusters.shape[1], clusters.shape[0]))
@@ -54,6 +76,17 @@ def regions_to_add(clusters: np.ndarray, points: np.ndarray, taken: Iterable[Mas
 
 def subtract(mask: Mask, other: Mask) -> Mask:
     return Mask.crop(mask.pixels & ~other.window(mask.box_xyxy), mask.x, mask.y)
+
+
+def intersect(mask: Mask, other: Mask) -> Mask:
+    return Mask.crop(mask.pixels & other.window(mask.box_xyxy), mask.x, mask.y)
+
+
+def tidied(mask: Mask) -> Mask:
+    """Without its crumbs, and with its glints filled in."""
+    pieces, _ = ndimage.label(mask.pixels)
+    is_large = np.bincount(pieces.ravel(), minlength=1) >= _CRUMB_SHARE * mask.area
+    return fill_holes(Mask.crop(mask.pixels & is_large[pieces], mask.x, mask.y), _GLINT_SHARE)
 
 
 def touches(mask: Mask, other: Mask) -> bool:

@@ -21,10 +21,11 @@ _WRONG_TOKEN = "This address is not the running mmagri label's. Open the whole a
 _MAX_BODY_BYTES = 2_000_000
 # With any port, for an SSH tunnel. Another name could be a site that has pointed itself at loopback.
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")
+_SCRIPTS = ("app", "overlay", "panels", "requests", "state", "tools", "viewer")
 _ASSETS = {
     "/": ("index.html", "text/html; charset=utf-8"),
     "/style.css": ("style.css", "text/css"),
-    **{f"/{name}.js": (f"{name}.js", "text/javascript") for name in ("app", "panels", "viewer")},
+    **{f"/{name}.js": (f"{name}.js", "text/javascript") for name in _SCRIPTS},
 }
 _ROUTES: dict[tuple[str, str], tuple[Callable[[Session, Request], Any], str]] = {
     ("GET", "/api/folder"): (Session.describe, _JSON),
@@ -33,6 +34,9 @@ _ROUTES: dict[tuple[str, str], tuple[Callable[[Session, Request], Any], str]] = 
     ("GET", "/api/regions"): (Session.regions, "image/png"),
     ("GET", "/api/preview"): (Session.preview, _JSON),
     ("POST", "/api/edit"): (Session.edit, _JSON),
+    ("POST", "/api/propose"): (Session.propose, _JSON),
+    ("POST", "/api/prepare"): (Session.prepare, _JSON),
+    ("POST", "/api/class"): (Session.add_class, _JSON),
 }
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -61,6 +65,10 @@ class LabelServer(ThreadingHTTPServer):
     def server_bind(self) -> None:
         # HTTPServer's own also asks DNS for the address's name.
         TCPServer.server_bind(self)
+
+    def server_close(self) -> None:
+        super().server_close()
+        self.session.close()
 
     @property
     def url(self) -> str:

@@ -1,31 +1,34 @@
 """Answers to the page. The label files are the only lasting state: each edit is saved before it shows."""
 
-import io
-from collections import deque
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from functools import lru_cache
-from typing import Any, Protocol
+from dataclasses import asdict
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any, Protocol
 
-import cv2
 import numpy as np
-from PIL import Image
 
 from mmagri.card import ModelCard
 from mmagri.data.capture import Capture
 from mmagri.data.classes import class_key
+from mmagri.data.formats.labelme_writer import MODEL_LABELLED
 from mmagri.data.parsing import class_name
 from mmagri.data.problems import printable
 from mmagri.data.shapes import as_points
-from mmagri.data.views import draw_depth, draw_infrared
 from mmagri.errors import InputError
-from mmagri.labelling import clustering, editing
-from mmagri.labelling.actions import ACTIONS, Edit
-from mmagri.labelling.album import Album
-from mmagri.labelling.document import Document, Drawn, revision_of
-from mmagri.results import Result
+from mmagri.labelling import clustering, editing, pictures, review, stalks
+from mmagri.labelling.actions import ACTIONS
+from mmagri.labelling.album import Album, Photo
+from mmagri.labelling.class_list import ClassList
+from mmagri.labelling.document import Document, LabelledObject, revision_of
+from mmagri.labelling.edit import Edit
+from mmagri.labelling.history import History, selection_after_undo
+from mmagri.labelling.prefetch import Prefetcher
+from mmagri.masks import Mask
+from mmagri.results import Instance, Result
 
-_UNDO_STEPS = 100
+if TYPE_CHECKING:
+    from mmagri.labelling.sam import Sam
+
 _PHOTOS_WITH_UNDO = 20
 _MAX_RADIUS_PX = 500
 
@@ -38,17 +41,11 @@ class Model(Protocol):
     def predict(self, capture: Capture) -> Result: ...
 
 
-@dataclass
-class _History:
-    """Earlier and later shapes of one file, with None for no file. It holds while `revision` does."""
-
-    revision: str = ""
-    undo: deque[list[Drawn] | None] = field(default_factory=lambda: deque(maxlen=_UNDO_STEPS))
-    redo: deque[list[Drawn] | None] = field(default_factory=deque)
-
-
 class Session:
-    """Not for several threads at once. A request names its `photo` by the key that `describe` gave."""
+    """Not for several threads at once. A request names its `photo` by the key that `describe` gave.
+
+    `roles` say which classes are main stems and laterals, where their names do not.
+    """
 
     def __init__(
         self,
@@ -56,146 +53,176 @@ class Session:
         classes: Sequence[str] = (),
         model: Model | None = None,
         depth_scale: float | None = None,
+        sam: "Sam | None" = None,
+        roles: Mapping[str, str] | None = None,
     ) -> None:
-        self.album, self.model, self._given_classes = album, model, classes
-        scale = depth_scale or (model.card.preparation.depth_scale if model else None)
-        self._read = lru_cache(1)(lambda key: album.read(album.photos[key], scale))
+        self.album, self.model, self.sam = album, model, sam
+        roles = dict(roles or {})
+        if model:
+            classes = [*classes, *model.card.classes]
+            depth_scale = depth_scale or model.card.preparation.depth_scale
+            roles = (dict(model.card.roles) if model.card.job == "pruning" else {}) | roles
+        self.classes = ClassList(album.out or album.root, [*classes, *sorted(album.classes)], roles)
+
+        def read(key: str) -> tuple[Capture, list[str]]:
+            return album.read(album.photos[key], depth_scale)
+
+        self._read = lru_cache(2)(read)
         self._features = lru_cache(1)(lambda key: clustering.Features(self._read(key)[0]))
         self._cluster = lru_cache(2)(lambda key, settings: self._features(key).cluster(settings))
-        self._histories = lru_cache(_PHOTOS_WITH_UNDO)(lambda key: _History())
+        self._histories = lru_cache(_PHOTOS_WITH_UNDO)(lambda key: History())
+        self._embeddings = Prefetcher(lambda key: self._needed_sam().encode(read(key)[0].bgr))
+
+    def close(self) -> None:
+        self._embeddings.close()
 
     def describe(self, request: Request) -> dict[str, Any]:
-        classes: dict[str, str] = {}
-        for name in (
-            *self._given_classes,
-            *(self.model.card.classes if self.model else ()),
-            *sorted(self.album.classes),
-        ):
-            classes.setdefault(class_key(name), name)
         return {
             "folder": printable(self.album.root.name),
             "photos": [
-                {"key": key, "name": printable(photo.name), "objects": photo.objects}
+                {"key": key, "name": printable(photo.name), **_progress(photo)}
                 for key, photo in self.album.photos.items()
             ],
-            "classes": list(classes.values()) or ["fruit"],
+            "classes": self.classes.names,
             "has_model": self.model is not None,
+            "has_sam": self.sam is not None,
+            "has_stalks": "lateral" in self.classes.roles().values(),
             "features": clustering.FEATURES,
             "max_k": clustering.MAX_K,
             "max_weight": clustering.MAX_WEIGHT,
             "presets": {"default": asdict(clustering.DEFAULT), "paper": asdict(clustering.PAPER)},
         }
 
+    def add_class(self, request: Request) -> dict[str, Any]:
+        label = self.classes.spelling(class_name(request["label"]).strip())
+        self.classes.save()
+        return {"label": label, "classes": self.classes.names}
+
     def labels(self, request: Request) -> dict[str, Any]:
         """A photo's objects. `locked` says why its file will not be written, if so."""
         key = self._key(request)
-        capture, notes = self._read(key)
+        photo, (capture, notes) = self.album.photos[key], self._read(key)
         channels = {"depth": capture.depth_m, "ir": capture.ir}
         missing = [name for name, values in channels.items() if values is None]
-        state: dict[str, Any] = {
-            "size": capture.size_wh,
-            "missing": missing,
-            "notes": notes,
-            "objects": [],
-            "locked": None,
-        }
+        answer: dict[str, Any] = {"size": capture.size_wh, "missing": missing, "notes": notes, "objects": []}
         try:
-            document = self._document(key)
-            objects = [
-                {
-                    "id": first,
-                    "label": one.name,
-                    "by_model": one.by_model,
-                    "outline": editing.outline(one.mask),
-                }
-                for first, one in document.objects.items()
-            ]
-            history = self._history(key, document)
-            state |= {"objects": objects, "revision": document.revision}
-            state |= {"can_undo": bool(history.undo), "can_redo": bool(history.redo)}
-            self.album.photos[key].objects = len(objects) if document.revision else None
-            self.album.classes.update(one.name for one in document.objects.values())
-            self.album.check_writable(self.album.photos[key])
+            document, history = self._open(key)
+            self.classes.add(one.name for one in document.objects.values())
+            roles = self.classes.roles()
+            answer |= {
+                "objects": [self._describe_object(one, document, roles) for one in document.objects.values()],
+                "revision": history.revision,
+                "can_undo": bool(history.undo),
+                "can_redo": bool(history.redo),
+            }
+            self.album.check_writable(photo)
         except InputError as error:
-            state["locked"] = str(error)
-        return state
+            answer["locked"] = str(error)
+        return answer | {"classes": self.classes.names, "progress": _progress(photo)}
+
+    def _describe_object(
+        self, one: LabelledObject, document: Document, roles: dict[str, str]
+    ) -> dict[str, Any]:
+        truss = document.truss_of(one)
+        return {
+            "id": one.id,
+            "label": self.classes.spelling(one.name),
+            "outline": editing.outline(one.mask),
+            "box": [int(side) for side in one.mask.box_xyxy],
+            "is_box": one.is_box,
+            "is_lateral": roles.get(class_key(one.name)) == "lateral",
+            "is_ignored": one.is_ignored,
+            "is_proposed": one.is_proposed,
+            "by_model": one.has_flag(MODEL_LABELLED),
+            "score": one.get("score"),
+            "lines": one.get("centre_lines") if len(one.shapes) == 1 else None,
+            "junction": one.get("junction"),
+            "truss": truss.id if truss else None,
+        }
 
     def view(self, request: Request) -> bytes:
         """A JPEG of one channel."""
-        capture, channel = self._read(self._key(request))[0], request["channel"]
-        if channel == "depth" and capture.depth_m is not None:
-            picture = draw_depth(capture.depth_m)
-        elif channel == "ir" and capture.ir is not None:
-            picture = draw_infrared(capture.ir)
-        elif channel == "colour":
-            picture = capture.bgr
-        else:
-            picture = capture.bgr[..., ("blue", "green", "red").index(channel)]
-        return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tobytes()
+        return pictures.channel_jpeg(self._read(self._key(request))[0], request["channel"])
 
     def regions(self, request: Request) -> bytes:
         """A PNG of the regions: their borders alone, or with `filled` each cluster in its mean colour."""
         clusters = self._clusters(request)
-        is_border = cv2.morphologyEx(clusters, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8)) > 0
         if request.get("filled"):
-            some, bgr = (
-                clusters[::4, ::4].ravel(),
-                self._read(request["photo"])[0].bgr[::4, ::4].reshape(-1, 3),
-            )
-            sums = np.transpose([np.bincount(some, plane, clustering.MAX_K) for plane in bgr.T[::-1]])
-            colours = sums / np.bincount(some, minlength=clustering.MAX_K).clip(1)[:, None]
-            picture, clear = Image.fromarray(clusters), None
-        else:
-            colours = np.full((2, 3), 255)
-            picture, clear = Image.fromarray(is_border.view(np.uint8)), 0
-        picture.putpalette(colours.astype(np.uint8).tobytes())
-        picture.save(content := io.BytesIO(), "PNG", compress_level=1, transparency=clear)
-        return content.getvalue()
+            return pictures.clusters_png(clusters, self._read(request["photo"])[0].bgr)
+        return pictures.borders_png(clusters)
+
+    def prepare(self, request: Request) -> dict[str, Any]:
+        """Start SAM's encoder on the `photos` that the user is at and will come to next."""
+        self._needed_sam()
+        self._embeddings.want([self._key({"photo": key}) for key in request["photos"]])
+        return {}
 
     def preview(self, request: Request) -> dict[str, Any]:
-        """What a click at `x`, `y` would add."""
-        document = self._document(self._key(request))
+        """What a click at `x`, `y` with the `tool` would add. It never waits for SAM's encoder."""
+        key = self._key(request)
+        document, _ = self._open(key)
         points = _pixels([request["x"], request["y"]], document.size_wh)
-        taken = [one.mask for one in document.objects.values()]
-        return {"outline": editing.outline(editing.regions_to_add(self._clusters(request), points, taken))}
+        if request.get("tool") != "sam":
+            taken = [one.mask for one in document.objects.values() if not one.is_box]
+            mask = editing.regions_to_add(self._clusters(request), points, taken)
+        else:
+            mask = self._segment(key, points) if self._embeddings.is_ready(key) else Mask.union([])
+        return {"outline": editing.outline(mask)}
+
+    def propose(self, request: Request) -> dict[str, Any]:
+        """Save the model's proposals for a photo, if it is unlabelled. The page asks this of each in turn."""
+        key = self._key(request)
+        photo, (document, _) = self.album.photos[key], self._open(key)
+        if photo.state == "unlabelled":
+            proposed = review.with_proposals(document, self._predict(key))
+            if proposed.shapes:
+                self.album.save(photo, proposed.content)
+                photo.note(proposed.content)
+        return _progress(photo)
 
     def edit(self, request: Request) -> dict[str, Any]:
         """Apply and save one action, if the page had seen the file as it is now."""
         key = self._key(request)
-        document = self._document(key)
-        self.album.check_writable(self.album.photos[key])
-        if request["revision"] != document.revision:
+        photo, (document, history) = self.album.photos[key], self._open(key)
+        if request["revision"] != history.revision:
             raise InputError("The labels were changed elsewhere, and are shown as they are now. Try again.")
-        history, action = self._history(key, document), request["action"]
-        before, selected = document.shapes if document.revision else None, None
-        if action in ("undo", "redo"):
-            source, target = (
-                (history.undo, history.redo) if action == "undo" else (history.redo, history.undo)
-            )
+        before = document.content if history.revision else None
+        if request["action"] in ("undo", "redo"):
+            source, target = history.undo, history.redo
+            if request["action"] == "redo":
+                source, target = target, source
             if source:
-                document.save(source[-1])
+                self.album.save(photo, source[-1])
                 source.pop()
                 target.append(before)
+            old = document.objects.get(request.get("selected", -1))
+            selected = selection_after_undo(old, document, self.album.open(photo, document.size_wh))
         else:
-            shapes, selected = ACTIONS[action](self._as_edit(request, document))
-            if shapes != before:
-                document.save(shapes)
+            edited, selected = ACTIONS[request["action"]](self._as_edit(request, document))
+            self.classes.add(one.name for one in edited.objects.values())
+            if edited.content != document.content:
+                edited = review.settled(document, stalks.with_junctions(edited, self.classes.roles()))
+                self.album.save(photo, edited.content)
                 history.undo.append(before)
                 history.redo.clear()
         history.revision = revision_of(document.path)
-        return {**self.labels(request), "selected": selected}
+        self.classes.save()
+        return self.labels(request) | {"selected": selected}
 
     def _as_edit(self, request: Request, document: Document) -> Edit:
-        capture, model = self._read(request["photo"])[0], self.model
+        key = request["photo"]
         return Edit(
             document,
-            document.objects.get(request.get("selected", -1)),
-            class_name(request["label"]).strip(),
-            _pixels(request.get("points") or [0, 0], document.size_wh),
-            min(max(int(request.get("radius", 0)), 0), _MAX_RADIUS_PX),
-            bool(request.get("join")),
-            lambda: self._clusters(request),
-            lambda: model.predict(capture).instances if model else [],
+            selected=document.objects.get(request.get("selected", -1)),
+            clicked=document.objects.get(request.get("clicked", -1)),
+            name=class_name(request["label"]).strip(),
+            points=_pixels(request.get("points") or [0, 0], document.size_wh),
+            stretches=stalks.as_stretches(request.get("lines", []), document.size_wh),
+            radius=min(max(int(request.get("radius", 0)), 0), _MAX_RADIUS_PX),
+            join=bool(request.get("join")),
+            clusters=partial(self._clusters, request),
+            predict=partial(self._predict, key),
+            segment=partial(self._segment, key),
         )
 
     def _key(self, request: Request) -> str:
@@ -203,22 +230,31 @@ class Session:
             raise InputError("This folder has no such photo. Reload the page.")
         return request["photo"]
 
-    def _document(self, key: str) -> Document:
-        photo = self.album.photos[key]
-        return Document(self.album.label_file(photo), photo.path, self._read(key)[0].size_wh)
-
-    def _history(self, key: str, document: Document) -> _History:
-        history = self._histories(key)
-        # Undoing across another program's change would lose that change.
-        if history.revision != document.revision:
-            history.revision = document.revision
-            history.undo.clear()
-            history.redo.clear()
-        return history
+    def _open(self, key: str) -> tuple[Document, History]:
+        photo, history = self.album.photos[key], self._histories(key)
+        history.follow(revision_of(self.album.label_file(photo)))
+        return self.album.open(photo, self._read(key)[0].size_wh), history
 
     def _clusters(self, request: Request) -> np.ndarray:
         weights = tuple(map(float, request["weights"].split(",")))
         return self._cluster(self._key(request), clustering.Settings(int(request["k"]), weights))
+
+    def _predict(self, key: str) -> Sequence[Instance]:
+        if self.model is None:
+            raise InputError("Proposals need a model. Start mmagri label with --model.")
+        return self.model.predict(self._read(key)[0]).instances
+
+    def _needed_sam(self) -> "Sam":
+        if self.sam is None:
+            raise InputError("This tool needs SAM. Start mmagri label with --sam.")
+        return self.sam
+
+    def _segment(self, key: str, *points: Any, **prompt: Any) -> Mask:
+        return self._needed_sam().segment(self._embeddings.get(key), *points, **prompt)
+
+
+def _progress(photo: Photo) -> dict[str, Any]:
+    return {"state": photo.state, "confidence": photo.confidence}
 
 
 def _pixels(points: Any, size_wh: tuple[int, int]) -> np.ndarray:

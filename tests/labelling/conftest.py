@@ -1,17 +1,21 @@
-"""A drawn photo whose fruit are known, and a labelling server for it."""
+"""A drawn photo whose fruit are known, and users who label it: through a session, or in Chromium."""
 
+import shutil
 import threading
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
 
-from mmagri.data import load_data
+from mmagri.data import inspect_data, load_data
 from mmagri.labelling.album import Album
 from mmagri.labelling.server import LabelServer
 from mmagri.labelling.session import Session
+from mmagri.masks import Mask
+from mmagri.results import Instance, Result
 
 
 def disc(x, y, radius):
@@ -31,6 +35,10 @@ class Scene:
         """The classes and masks that training would read."""
         [sample] = [s for s in load_data(root or self.root).splits["train"] if s.path.name == name]
         return [(label.name, label.mask().to_full(sample.size_wh)) for label in sample.labels]
+
+    def trained_on(self):
+        """The names of the photos that training would read."""
+        return [sample.name for sample in inspect_data(self.root).splits.get("train", [])]
 
     @staticmethod
     def iou(one, other):
@@ -63,3 +71,119 @@ def serve():
     for server in servers:
         server.shutdown()
         server.server_close()
+
+
+@pytest.fixture
+def model(scene):
+    """Proposes the ring and the left fruit. It is less sure on b.png, which has no depth."""
+
+    def predict(capture):
+        scores = (0.6, 0.5) if capture.depth_m is None else (0.9, 0.8)
+        masks = Mask.crop(scene.ring), Mask.crop(scene.left)
+        found = [Instance("ripe", score, x.box_xyxy, x) for score, x in zip(scores, masks, strict=True)]
+        return Result(capture.size_wh, found)
+
+    card = SimpleNamespace(classes=("ripe",), job="fruit", preparation=SimpleNamespace(depth_scale=None))
+    return SimpleNamespace(card=card, predict=predict)
+
+
+class OpenPhoto:
+    """Asks a session for what the page would."""
+
+    def __init__(self, root, out=None, index=0, layout=None, **options):
+        self.session = Session(Album(root, out, layout), **options)
+        self.request = {"photo": list(self.session.album.photos)[index], "k": 3, "weights": "0,0,1,1,1,0,1,0"}
+        self.state = self.session.labels(self.request)
+
+    def do(self, action, *points, **details):
+        known = {key: self.state.get(key) for key in ("revision", "selected")} | {"label": "ripe"}
+        self.state = self.session.edit(self.request | known | {"action": action, "points": points} | details)
+        return self
+
+    def box(self, x1, y1, x2, y2, **details):
+        """Draw a loop round the pixels from (x1, y1) to (x2, y2), both included."""
+        return self.do("add_loop", (x1, y1), (x2, y1), (x2, y2), (x1, y2), **details)
+
+    def shown(self, key):
+        return [one[key] for one in self.state["objects"]]
+
+    @property
+    def progress(self):
+        return self.state["progress"]["state"]
+
+
+@pytest.fixture
+def photo():
+    return OpenPhoto
+
+
+class User:
+    """Works the page by mouse and keys. Points are the photo's pixels."""
+
+    def __init__(self, page):
+        self.page = page
+
+    def wait(self):
+        self.page.wait_for_selector("body[aria-busy=false]")
+
+    def open(self, server):
+        self.page.goto(server.url)
+        self.wait()
+
+    def on_screen(self, x, y):
+        scale, left, top = self.page.evaluate("(m => [m.a, m.e, m.f])(stage.getScreenCTM())")
+        return left + scale * (x + 0.5), top + scale * (y + 0.5)
+
+    def drag(self, *points, button="left", key=None):
+        """One point is a click."""
+        if key:
+            self.page.keyboard.down(key)
+        for index, point in enumerate(points):
+            self.page.mouse.move(*self.on_screen(*point))
+            if not index:
+                self.page.mouse.down(button=button)
+        self.page.mouse.up(button=button)
+        if key:
+            self.page.keyboard.up(key)
+        self.wait()
+
+    def loop(self, x1, y1, x2, y2, **options):
+        self.drag((x1, y1), (x2, y1), (x2, y2), (x1, y2), **options)
+
+    def press(self, *keys):
+        for key in keys:
+            self.page.keyboard.press(key)
+        self.wait()
+
+    def slide(self, **values):
+        for name, value in values.items():
+            self.page.fill(f"input[name={name}], input#{name}", str(value))
+        self.wait()
+
+    def listed(self, name, only=""):
+        return self.page.locator(f"#{name} button{only} span").all_inner_texts()
+
+    def chosen(self, name):
+        return self.listed(name, "[aria-pressed=true]")
+
+    def photo_states(self):
+        return self.page.eval_on_selector_all("#photos button", "rows => rows.map(row => row.dataset.state)")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api", reason="playwright, of the dev extra, is missing")
+    chromium = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if chromium is None:
+        pytest.skip("there is no Chromium on PATH")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
+
+
+@pytest.fixture
+def user(browser):
+    page, errors = browser.new_page(viewport={"width": 1100, "height": 640}), []
+    page.on("pageerror", lambda error: errors.append(error))
+    yield User(page)
+    page.close()
+    assert not errors

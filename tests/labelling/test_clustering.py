@@ -41,8 +41,10 @@ def test_chroma_sees_through_shade():
 
 
 def test_position_alone_gives_equal_strips():
-    widths = np.bincount(clusters_of(Capture(GREY), k=4, x=1)[0])
-    assert np.abs(widths - 20).max() <= 2
+    borders = np.flatnonzero(np.diff(clusters_of(Capture(GREY), k=4, x=1)[0]))
+    widths = np.diff([-1, *borders, 79])
+    # A column midway between two centres may go to either, so neighbours can settle 2 px apart.
+    assert (len(widths), np.abs(np.diff(widths)).max() <= 2) == (4, True)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 50), (1500, 2000)])

@@ -1,65 +1,23 @@
-"""The page in headless Chromium: fruit are labelled by mouse and keys, and the saved masks are checked."""
+"""The page in headless Chromium: photos are labelled by mouse and keys, and what is saved is checked."""
 
+import json
 import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
 
+import cv2
 import numpy as np
 import pytest
 
-playwright = pytest.importorskip(
-    "playwright.sync_api", reason="playwright, of the dev extra, is not installed"
-)
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="there is no Chromium on PATH")
-
-
-class User:
-    def __init__(self, page):
-        self.page = page
-
-    def wait(self):
-        self.page.wait_for_selector("body[aria-busy=false]")
-
-    def drag(self, *points, button="left"):
-        """In the photo's pixels. One point is a click."""
-        self.wait()
-        scale, left, top = self.page.eval_on_selector(
-            "#stage", "s => (m => [m.a, m.e, m.f])(s.getScreenCTM())"
-        )
-        for index, (x, y) in enumerate(points):
-            self.page.mouse.move(left + scale * (x + 0.5), top + scale * (y + 0.5))
-            if not index:
-                self.page.mouse.down(button=button)
-        self.page.mouse.up(button=button)
-        self.wait()
-
-    def press(self, *keys):
-        for key in keys:
-            self.page.keyboard.press(key)
-        self.wait()
-
-    def slide(self, **values):
-        for name, value in values.items():
-            self.page.fill(f"input[name={name}]", str(value))
-        self.wait()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu", "--disable-quic"])
-
-
-@pytest.fixture
-def user(browser):
-    page, errors = browser.new_page(viewport={"width": 1100, "height": 640}), []
-    page.on("pageerror", lambda error: errors.append(error))
-    yield User(page)
-    page.close()
-    assert not errors
+from mmagri.data import load_data
+from mmagri.masks import Mask
 
 
 def test_fruit_are_labelled_by_clicking(scene, serve, user):
-    user.page.goto(serve(scene.root, classes=["ripe", "green"]).url)
+    (scene.root / "a.json").write_text('{"shapes": []}')  # finished, so that training reads each step
+    user.open(serve(scene.root, classes=["ripe", "green"]))
+    user.press("a")
     user.slide(k=3, x=0, y=0)
     user.drag((60, 80))
     [(name, pair)] = scene.saved()
@@ -84,7 +42,7 @@ def test_fruit_are_labelled_by_clicking(scene, serve, user):
     assert [mask.sum() for _, mask in scene.saved()[3:]] == pytest.approx(
         [scene.green.sum() / 2] * 2, rel=0.06
     )
-    user.press("Control+z", "b")
+    user.press("Control+z", "b", "1")
     user.drag((245, 45), button="right")
     assert (saved[2][1] & ~scene.saved()[2][1]).sum() == pytest.approx(np.pi * 8**2, rel=0.1)
     user.drag((245, 115), (245, 135))
@@ -97,36 +55,216 @@ def test_fruit_are_labelled_by_clicking(scene, serve, user):
     np.testing.assert_equal(scene.saved(), saved)
 
 
-def test_nothing_is_lost_on_a_reload_or_a_restart_and_names_stay_text(scene, serve, user):
+def test_a_plant_reaches_training_as_it_was_drawn(toy, serve, user, tmp_path, monkeypatch):
+    from mmagri.datasets.labelled import LabelledDataset
+
+    data = toy.write_photos(tmp_path / "data" / "val", [101]).parent
+    (data / "train").mkdir()
+    cv2.imwrite(str(data / "train/plant.png"), toy.plant(1)[0])
+    server = serve(data, classes=["main_stem", "lateral", "peduncle", "truss"])
+    user.open(server)
+
+    def stalk(key, width, *vertices):
+        user.press(key)
+        user.slide(width=width)
+        for vertex in vertices:
+            user.drag(vertex)
+
+    stalk("1", 21, (160, 5), (160, 100))
+    user.drag((160, 130), key="Shift")
+    user.drag((160, 230))
+    user.drag((100, 100), button="right")
+    stalk("2", 9, (160, 60), (200, 60), (250, 60), (250, 60))
+    stalk("2", 9, (147, 180), (80, 170))
+    user.press("q")
+    user.drag((80, 170), (70, 180))
+    user.press("w")
+    stalk("3", 7, (171, 150), (230, 150))
+    user.page.mouse.wheel(0, -100)
+    user.page.wait_for_function("width.value === '8'")
+    user.press("4", "x")
+    user.drag((231, 130), (290, 199))
+    user.press("k")
+    user.drag((200, 150))
+    user.press("Shift+Enter")
+
+    server.shutdown()
+    server.server_close()
+    user.open(serve(data))
+    assert user.listed("objects") == ["main_stem", "lateral", "lateral", "peduncle", "truss"]
+    given, build = {}, LabelledDataset.__init__
+
+    def spy(self, samples, *arguments, **options):
+        given.update({sample.name: sample for sample in samples})
+        build(self, samples, *arguments, **options)
+
+    monkeypatch.setattr(LabelledDataset, "__init__", spy)
+    assert toy.train(tmp_path / "run", steps=1, data=data) == 0
+
+    stem, right, left = given["train/plant.png"].labels[:3]
+    expected = np.zeros((3, 240, 320), bool)
+    expected[0, 5:101, 150:171] = expected[0, 130:231, 150:171] = True
+    expected[1, 56:65, 171:251] = expected[2, 176:185, 70:148] = True
+    for label, pixels in zip((stem, right, left), expected, strict=True):
+        np.testing.assert_array_equal(label.mask().to_full((320, 240)), pixels)
+    assert stem.junction_xy is None
+    np.testing.assert_allclose([right.junction_xy, left.junction_xy], [(171, 60), (147, 180)], atol=0.6)
+    [sample] = load_data(data).splits["train"]
+    peduncle, truss = sample.labels[3:]
+    assert (sample.truss_of(peduncle), peduncle.junction_xy) == (truss, None)
+    assert (truss.box_xyxy, truss.rle) == ((231, 130, 291, 200), None)
+
+
+def test_only_accepted_proposals_of_finished_photos_are_trained_on(scene, model, serve, user):
+    shutil.copy(scene.root / "b.png", scene.root / "c.png")
+    for folder in (scene.root, scene.root / "depth"):
+        shutil.copy(folder / "a.png", folder / "b.png")
+    user.open(serve(scene.root, model=model))
+    user.page.click("#propose-all")
+    user.page.wait_for_selector("#message:has-text('3 of 3')")
+    assert (user.photo_states(), scene.trained_on()) == (["proposed"] * 3, [])
+
+    user.press("y", "Shift+Enter")
+    assert "1 proposal(s) await" in user.page.inner_text("#message")
+    assert (user.photo_states()[0], scene.trained_on()) == ("in progress", [])
+    user.press("n", "Shift+Enter")
+    assert (user.photo_states(), scene.trained_on()) == (["finished", "proposed", "proposed"], ["a.png"])
+    np.testing.assert_equal(scene.saved(), [("ripe", scene.ring)])
+    assert user.chosen("photos") == ["c.png"]  # where the model is least sure
+
+
+class DiscFinder:
+    """Stands in for SAM: it gives those of the discs that hold a point `inside`, or the box's middle."""
+
+    def __init__(self, *discs):
+        self.discs, self.encoded = [Mask.crop(disc) for disc in discs], []
+
+    def encode(self, bgr):
+        self.encoded.append(bgr)
+
+    def segment(self, embedding, inside=(), outside=(), box=None):
+        points = inside if box is None else [np.reshape(box, (2, 2)).mean(axis=0)]
+        return Mask.union([disc for disc in self.discs if any(map(disc.contains, points))])
+
+
+def test_clicks_add_refine_and_select_fruit(scene, serve, user):
+    small = scene.right & (np.indices((240, 320))[1] < 130) & ~scene.left
+    sam = DiscFinder(scene.left, small, scene.green)
+    user.open(serve(scene.root, sam=sam))
+    user.drag((60, 80))
+    user.drag((120, 80), key="Shift")
+    user.drag((120, 145), (200, 225))
+    user.drag((60, 80))
+    user.press("Shift+Enter")
+    user.press("a")
+    np.testing.assert_equal(scene.saved(), [("fruit", scene.left | small), ("fruit", scene.green)])
+    user.drag((120, 80), button="right")
+    np.testing.assert_array_equal(scene.saved()[0][1], scene.left)
+    assert len(sam.encoded) == 2  # each photo once, though the second was never clicked
+
+
+def test_the_brush_paints_the_chosen_class_and_undo_keeps_the_selection(scene, serve, user):
+    user.open(serve(scene.root, classes=["ripe", "green"]))
+    user.press("l")
+    user.loop(20, 20, 99, 99)
+    user.press("2", "b")
+    user.drag((90, 50), (150, 50))
+    assert user.listed("objects") == ["ripe", "green"]
+    user.drag((150, 50), (150, 90))
+    user.press("Control+z")
+    assert user.chosen("objects") == ["green"]
+    user.press("Shift+Enter")
+    assert scene.saved()[0][1].sum() == 80 * 80
+
+
+def test_arrows_turn_the_photo_whatever_was_clicked_and_keys_outlast_a_restart(scene, serve, user):
+    user.open(serve(scene.root, classes=["ripe", "green"]))
+    user.press("l")
+    user.loop(20, 20, 99, 99)
+    user.page.click("#classes [value=green]")
+    user.press("ArrowRight")
+    assert (user.chosen("photos"), user.chosen("classes")) == (["b.png"], ["green"])
+    user.press("ArrowLeft")
+    user.drag((50, 50))
+    user.page.focus("#rename")
+    user.press("ArrowRight")
+    assert (user.chosen("photos"), user.chosen("classes")) == (["b.png"], ["ripe"])
+
+    user.open(serve(scene.root, classes=["bud", "green", "ripe"]))
+    assert user.listed("classes") == ["ripe", "green", "bud"]
+    user.press("2")
+    assert user.chosen("classes") == ["green"]
+
+
+def test_no_duplicate_or_speck_is_saved_and_an_emptied_photo_is_unlabelled(scene, serve, user):
+    user.open(serve(scene.root))
+    user.press("l")
+    user.loop(200, 35, 290, 125)
+    user.loop(202, 37, 288, 124)
+    user.drag((50, 200), (55, 201))
+    for tool in "bxwl":
+        user.press(tool)
+        user.drag((50, 200))
+    user.press("Shift+Enter")
+    user.press("a")
+    assert [mask.sum() for _, mask in scene.saved()] == [87 * 88]
+
+    user.drag((245, 80))
+    x, y = user.on_screen(245, 50)
+    shot = user.page.screenshot(clip={"x": x, "y": y, "width": 1, "height": 1})
+    # A selected fruit shows in its own colour, by which its ripeness is judged.
+    np.testing.assert_allclose(cv2.imdecode(np.frombuffer(shot, np.uint8), 1)[0, 0], (30, 40, 210), atol=4)
+
+    user.press("Delete", "Shift+Enter")
+    assert (user.photo_states()[0], scene.trained_on()) == ("unlabelled", [])
+    user.page.click("#empty")
+    user.wait()
+    assert scene.trained_on() == ["a.png"]
+
+
+def test_an_old_tab_cannot_write_into_the_next_folder_and_names_stay_text(scene, serve, user):
     name = "<img src=x onerror=alert(1)> 番茄"
     (scene.root / "b.png").rename(scene.root / f"b{name}.png")
-    server = serve(scene.root)
-    user.page.goto(server.url)
+    other = shutil.copytree(scene.root, scene.root.with_name("other"))
+    user.open(server := serve(scene.root))
     user.slide(k=2, x=0, y=0)
     user.page.click("#next")
     user.page.fill("#new-class input", name)
     user.press("Enter")
     user.drag((245, 195))
-    assert user.page.is_disabled("#views [value=depth]")
-
-    server.shutdown()
-    server.server_close()
-    user.drag((60, 160))
-    assert "is not running" in user.page.inner_text("#message")
-    other = shutil.copytree(
-        scene.root, scene.root.with_name("other"), ignore=shutil.ignore_patterns("*.json")
-    )
-    serve(other, server.server_address[1])
-    user.drag((60, 160))
-    assert "address that it printed" in user.page.inner_text("#message")
-    assert not list(other.glob("*.json"))
-    user.page.goto(serve(scene.root).url)
-    user.slide(k=2, x=0, y=0)
-    user.page.click("#next")
-    user.page.click("#classes button")
-    user.drag((60, 160))
     user.page.reload()
     user.wait()
-    assert user.page.locator("#objects span").all_inner_texts() == [name, name]
+    assert (user.chosen("photos"), user.listed("objects")) == ([f"b{name}.png"], [name])
     assert (user.page.input_value("input[name=k]"), user.page.locator("img").count()) == ("2", 0)
-    assert scene.iou(scene.saved(f"b{name}.png")[0][1], scene.ring[::-1]) > 0.92
+
+    user.press("a")
+    server.shutdown()
+    server.server_close()
+    user.drag((60, 80))
+    assert "is not running" in user.page.inner_text("#message")
+    serve(other, server.server_address[1])
+    user.drag((60, 80))
+    assert "Open the whole address" in user.page.inner_text("#message")
+    assert not list(other.glob("*.json"))
+
+
+@pytest.mark.skipif(find_spec("labelme") is None, reason="labelme, of the dev extra, is not installed")
+def test_labelme_opens_what_the_page_wrote(scene, model, photo):
+    page = photo(scene.root, model=model, classes=["main_stem", "lateral"]).do("propose").do("accept_all")
+    page.do("add_line", label="main_stem", lines=[[[150, 130, 11], [150, 230, 11]]])
+    page.do("add_line", label="lateral", lines=[[[150, 180, 5], [100, 160, 5]]])
+    page.do("add_box", (20, 150), (59, 199), label="truss", join=True).do("finish")
+    # In a process of its own, since importing it loads Qt and lifts Pillow's size limit.
+    script = (
+        "import json, sys, labelme; shapes = labelme.LabelFile(sys.argv[1]).shapes;"
+        "filled = [labelme.utils.shapes_to_label((240, 320), [x], {x['label']: 1})[0] for x in shapes[:4]];"
+        "print(json.dumps([[x.nonzero()[1].tolist() for x in filled], [x['other_data'] for x in shapes]]))"
+    )
+    output = subprocess.check_output([sys.executable, "-c", script, scene.root / "a.json"])
+    columns, extras = json.loads(output)
+    [sample] = load_data(scene.root).splits["train"]
+    assert columns == [x.mask().to_full((320, 240)).nonzero()[1].tolist() for x in sample.labels[:4]]
+    assert (tuple(extras[3]["junction"]), extras[3]["truss_id"]) == (
+        sample.labels[3].junction_xy,
+        extras[4]["id"],
+    )

@@ -4,7 +4,6 @@ import base64
 import io
 import json
 import os
-from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -12,10 +11,6 @@ import pytest
 from PIL import Image
 
 from mmagri.errors import InputError
-from mmagri.labelling.album import Album
-from mmagri.labelling.session import Session
-from mmagri.masks import Mask
-from mmagri.results import Instance, Result
 
 SQUARE = {"label": "叶", "shape_type": "polygon", "points": [[0, 200], [20, 200], [20, 220], [0, 220]]}
 THEIRS = {
@@ -32,26 +27,8 @@ THEIRS = {
 }
 
 
-class Page:
-    def __init__(self, root, out=None, index=0, **options):
-        self.session = Session(Album(root, out), **options)
-        self.request = {"photo": list(self.session.album.photos)[index], "k": 3, "weights": "0,0,1,1,1,0,1,0"}
-        self.state = self.session.labels(self.request)
-
-    def do(self, action, *points, **details):
-        known = {
-            "revision": self.state.get("revision"),
-            "selected": self.state.get("selected"),
-            "label": "ripe",
-        }
-        self.state = self.session.edit(
-            {**self.request, **known, "action": action, "points": points, **details}
-        )
-        return self
-
-
-def test_holes_and_pieces_are_the_same_in_labelme_and_in_training(scene):
-    Page(scene.root).do("add_regions", (245, 45)).do("add_regions", (160, 185), join=True)
+def test_holes_and_pieces_are_the_same_in_labelme_and_in_training(scene, photo):
+    photo(scene.root).do("add_regions", (245, 45)).do("add_regions", (160, 185), join=True).do("finish")
     [(name, mask)] = scene.saved()
     assert name == "ripe"
     assert scene.iou(mask, scene.ring | scene.green) > 0.97
@@ -65,10 +42,10 @@ def test_holes_and_pieces_are_the_same_in_labelme_and_in_training(scene):
     np.testing.assert_array_equal(theirs, mask)
 
 
-def test_what_was_in_the_file_stays(scene):
+def test_what_was_in_the_file_stays(scene, photo):
     (path := scene.root / "a.json").write_text(json.dumps(THEIRS))
     path.chmod(0o660)
-    page = Page(scene.root).do("add_regions", (245, 45))
+    page = photo(scene.root).do("add_regions", (245, 45))
     content = json.loads(path.read_text())
     assert {**content, "shapes": content["shapes"][:3]} == THEIRS
     assert path.stat().st_mode & 0o777 == 0o660
@@ -81,27 +58,28 @@ def test_what_was_in_the_file_stays(scene):
     assert json.loads(path.read_text()) == THEIRS
 
 
-def test_looking_writes_nothing_and_undo_takes_back_the_file(scene):
-    page = Page(scene.root)
-    assert not (scene.root / "a.json").exists()
+def test_looking_writes_nothing_and_undo_takes_back_the_file(scene, photo):
+    page = photo(scene.root)
+    assert {path.name for path in scene.root.iterdir()} == {"a.png", "b.png", "depth"}
     page.do("add_regions", (245, 45)).do("undo")
     assert not (scene.root / "a.json").exists()
-    page.do("redo")
+    page.do("redo").do("finish")
     assert len(scene.saved()) == 1
 
 
-def test_a_new_class_does_not_fuse_two_objects_of_one_group(scene):
+def test_a_new_class_does_not_fuse_two_objects_of_one_group(scene, photo):
     (scene.root / "a.json").write_text(
         json.dumps({"shapes": [THEIRS["shapes"][0], THEIRS["shapes"][2] | {"label": "x"}]})
     )
-    Page(scene.root).do("rename", selected=1, label="叶")
+    photo(scene.root).do("rename", selected=1, label="叶")
     assert [(name, mask.sum()) for name, mask in scene.saved()] == [("叶", 400), ("叶", 200)]
 
 
-def test_merging_keeps_the_class_of_the_selected_object(scene):
-    page = Page(scene.root).do("add_regions", (245, 45)).do("add_regions", (160, 185), label="green")
+def test_merging_keeps_the_class_of_the_selected_object(scene, photo):
+    page = photo(scene.root).do("add_regions", (245, 45)).do("add_regions", (160, 185), label="green")
+    page.do("finish")
     [ring, green] = (mask for _, mask in scene.saved())
-    page.do("merge", (245, 45))
+    page.do("merge", (245, 45), selected=1)
     [(name, mask)] = scene.saved()
     assert name == "green"
     np.testing.assert_array_equal(mask, ring | green)
@@ -118,17 +96,17 @@ def test_merging_keeps_the_class_of_the_selected_object(scene):
         ('{"shapes": [7]}', "wrong form"),
     ],
 )
-def test_a_file_that_is_not_understood_is_never_written(scene, text, message):
+def test_a_file_that_is_not_understood_is_never_written(scene, photo, text, message):
     (scene.root / "a.json").write_text(text)
-    page = Page(scene.root)
+    page = photo(scene.root)
     assert message in page.state["locked"]
     with pytest.raises(InputError, match=message):
         page.do("paint", (50, 50))
     assert (scene.root / "a.json").read_text() == text
 
 
-def test_another_programs_change_is_neither_overwritten_nor_undone(scene):
-    page = Page(scene.root).do("add_regions", (245, 45))
+def test_another_programs_change_is_neither_overwritten_nor_undone(scene, photo):
+    page = photo(scene.root).do("add_regions", (245, 45))
     (scene.root / "a.json").write_text(json.dumps(THEIRS))
     with pytest.raises(InputError, match="changed elsewhere"):
         page.do("paint", (50, 50))
@@ -137,8 +115,8 @@ def test_another_programs_change_is_neither_overwritten_nor_undone(scene):
     assert json.loads((scene.root / "a.json").read_text()) == THEIRS
 
 
-def test_a_failed_save_leaves_the_old_file(scene, monkeypatch):
-    page = Page(scene.root).do("add_regions", (245, 45))
+def test_a_failed_save_leaves_the_old_file(scene, photo, monkeypatch):
+    page = photo(scene.root).do("add_regions", (245, 45))
     before = {path: path.read_bytes() for path in scene.root.glob("*.json")}
 
     def fail(descriptor):
@@ -150,75 +128,48 @@ def test_a_failed_save_leaves_the_old_file(scene, monkeypatch):
     assert {path: path.read_bytes() for path in scene.root.glob("*.json")} == before
 
 
-def test_a_read_only_folder_is_labelled_into_another(scene, tmp_path, command, capsys):
+def test_a_read_only_folder_is_labelled_into_another(scene, photo, tmp_path, command, capsys):
     (scene.root / "b.json").write_text(text := json.dumps(THEIRS))
     scene.root.chmod(0o555)
     assert command("label", scene.root) == 2
     assert "is read-only. Keep the labels in another folder with --out" in capsys.readouterr().err
 
-    Page(scene.root, out := tmp_path / "out").do("add_regions", (245, 45))
+    photo(scene.root, out := tmp_path / "out").do("add_regions", (245, 45)).do("finish")
     assert [[name for name, _ in scene.saved(photo, out)] for photo in ("a.png", "b.png")] == [
         ["ripe"],
         ["叶"],
     ]
     assert [path.read_text() for path in scene.root.glob("*.json")] == [text]
-    assert len(Page(scene.root, out).state["objects"]) == 1
+    assert len(photo(scene.root, out).state["objects"]) == 1
 
 
-def test_a_label_file_in_a_folder_of_its_own_is_found(scene):
+def test_a_label_file_in_a_folder_of_its_own_is_found(scene, photo):
     (scene.root / "labels").mkdir()
     (scene.root / "labels/a.json").write_text(json.dumps(THEIRS))
-    Page(scene.root).do("add_regions", (245, 45))
+    photo(scene.root).do("add_regions", (245, 45))
     assert json.loads((scene.root / "labels/a.json").read_text())["imagePath"] == "../a.png"
     assert len(scene.saved()) == 2
 
 
-def test_two_photos_never_share_a_label_file(scene):
+def test_two_photos_never_share_a_label_file(scene, photo):
     cv2.imwrite(str(scene.root / "a.jpg"), np.zeros((240, 320, 3), np.uint8))
-    assert "Rename one" in Page(scene.root).state["locked"]
+    assert "Rename one" in photo(scene.root).state["locked"]
 
 
-def test_links_do_not_lead_out_of_the_folder(scene, tmp_path):
+def test_links_do_not_lead_out_of_the_folder(scene, photo, tmp_path):
     (tmp_path / "private.json").write_text(json.dumps(THEIRS))
     (scene.root / "a.json").symlink_to(tmp_path / "private.json")
     for name in ("b.png", "depth/a.png"):
         (scene.root / name).symlink_to((scene.root / name).rename(tmp_path / name.replace("/", "-")))
-    page = Page(scene.root)
+    page = photo(scene.root)
     described = page.session.describe({})
-    assert ([photo["name"] for photo in described["photos"]], described["classes"]) == (["a.png"], ["fruit"])
+    assert ([photo["name"] for photo in described["photos"]], described["classes"]) == (["a.png"], [])
     assert (page.state["objects"], page.state["missing"]) == ([], ["depth", "ir"])
     assert "outside" in page.state["locked"]
 
 
-def test_unaligned_depth_is_named_and_colour_still_works(scene):
+def test_unaligned_depth_is_named_and_colour_still_works(scene, photo):
     cv2.imwrite(str(scene.root / "depth/a.png"), np.full((100, 120), 500, np.uint16))
-    page = Page(scene.root).do("add_regions", (245, 45), k=2)
+    page = photo(scene.root).do("add_regions", (245, 45), k=2).do("finish")
     assert "mmagri register" in page.state["notes"][0]
     assert scene.iou(scene.saved()[0][1], scene.ring) > 0.95
-
-
-def test_proposals_are_marked_and_skip_what_is_labelled(scene):
-    masks = [Mask.crop(scene.ring), Mask.crop(scene.left)]
-    found = [Instance("ripe", 0.9, mask.box_xyxy, mask) for mask in masks] + [
-        Instance("bud", 0.6, (5, 150, 25, 170))
-    ]
-    card = SimpleNamespace(classes=("ripe", "bud"), preparation=SimpleNamespace(depth_scale=None))
-    model = SimpleNamespace(card=card, predict=lambda capture: Result(capture.size_wh, found))
-    page = Page(scene.root, model=model).do("add_regions", (245, 45)).do("propose")
-    np.testing.assert_array_equal(scene.saved()[1][1], scene.left)
-    with pytest.raises(InputError, match="nothing that is not labelled"):
-        page.do("propose")
-
-    page.do("erase", (70, 80), radius=5)
-    shapes = json.loads((scene.root / "a.json").read_text())["shapes"]
-    assert [shape["flags"] for shape in shapes] == [{}, {"model-labelled": True}, {"model-labelled": True}]
-    assert shapes[2]["shape_type"] == "rectangle"
-
-
-@pytest.mark.slow
-def test_a_trained_bundle_proposes_labels(toy, bundle, tmp_path):
-    import mmagri
-
-    cv2.imwrite(str(tmp_path / "plant.png"), toy.plant(201)[0])
-    objects = Page(tmp_path, model=mmagri.load(bundle)).do("propose").state["objects"]
-    assert sorted(one["label"] for one in objects if one["by_model"]) == ["lateral", "lateral", "main_stem"]

@@ -1,5 +1,5 @@
-// The photo on the screen: zooming, panning and strokes. Points are in the photo's pixels.
-import { $ } from "./panels.js";
+// The photo on the screen: zooming, panning and drags. Points are in the photo's pixels, from its corner.
+import { $ } from "./state.js";
 
 const CLICK_PX = 4;
 const stage = $("stage");
@@ -26,24 +26,34 @@ export function setSize(width, height) {
   fit();
 }
 
+// Pans to a box that is out of sight.
+export function reveal([x1, y1, x2, y2]) {
+  const [left, top, width, height] = box;
+  if (x2 > left && y2 > top && x1 < left + width && y1 < top + height) return;
+  look([(x1 + x2 - width) / 2, (y1 + y2 - height) / 2, width, height]);
+}
+
 function pointOf(event) {
   const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(stage.getScreenCTM().inverse());
   return [x, y];
 }
 
-const isInside = ([x, y]) => x >= 0 && y >= 0 && x < size[0] && y < size[1];
-const zoom = () => stage.getScreenCTM().a;
-const objectAt = (event) => (event.target.dataset.id === undefined ? null : Number(event.target.dataset.id));
+export const isInside = ([x, y]) => x >= 0 && y >= 0 && x < size[0] && y < size[1];
+export const zoom = () => stage.getScreenCTM().a;
 
-// `radius()` is the brush's, or 0. `onHover` gets a point that is on no object, or null.
-export function listen({ radius, onStroke, onHover }) {
+// `onPress` may add to the drag, and set its `mayPan`. `onWheel` returns true if the wheel is not to zoom.
+// `onMove` gets null for a pointer that has left, and for no drag.
+export function listen({ onPress, onMove, onRelease, onWheel }) {
   stage.addEventListener("contextmenu", (event) => event.preventDefault());
   stage.addEventListener("wheel", (event) => {
     event.preventDefault();
-    const wanted = box[2] * 1.002 ** (event.deltaY * (event.deltaMode ? 30 : 1));
+    const turn = event.deltaY * (event.deltaMode ? 30 : 1);
+    const [x, y] = pointOf(event);
+    // A pinch on a touchpad arrives as the wheel with Ctrl.
+    if (!event.ctrlKey && !event.metaKey && !isSpaceDown && onWheel([x, y], turn)) return;
+    const wanted = box[2] * 1.002 ** turn;
     if (wanted >= size[0]) return fit();
     const scale = Math.max(wanted, 16) / box[2];
-    const [x, y] = pointOf(event);
     look([x + (box[0] - x) * scale, y + (box[1] - y) * scale, box[2] * scale, box[3] * scale]);
   });
 
@@ -51,45 +61,41 @@ export function listen({ radius, onStroke, onHover }) {
     document.activeElement.blur();
     drag = {
       points: [pointOf(event)],
-      object: objectAt(event),
       isClick: true,
       isPan: event.button === 1 || isSpaceDown,
       isRemoving: event.button === 2 || event.altKey,
       join: event.shiftKey,
     };
     stage.setPointerCapture(event.pointerId);
-    $("trail").classList.toggle("removing", drag.isRemoving);
-    $("trail").setAttribute("stroke-width", 2 * radius() || 3 / zoom());
+    if (!drag.isPan) onPress(drag);
   });
 
   stage.addEventListener("pointermove", (event) => {
     const point = pointOf(event);
-    for (const [name, value] of Object.entries({ cx: point[0], cy: point[1], r: radius() })) {
-      $("nib").setAttribute(name, value);
+    if (drag) {
+      const [dx, dy] = point.map((value, axis) => value - drag.points[0][axis]);
+      drag.isClick &&= Math.hypot(dx, dy) * zoom() < CLICK_PX;
+      if (drag.isPan || (drag.mayPan && !drag.isClick)) {
+        drag.isPan = true;
+        return look([box[0] - dx, box[1] - dy, box[2], box[3]]);
+      }
+      if (!drag.isClick) drag.points.push(point);
     }
-    if (!drag) return onHover(isInside(point) && objectAt(event) === null ? point : null);
-    const [dx, dy] = point.map((value, axis) => value - drag.points[0][axis]);
-    if (drag.isPan) return look([box[0] - dx, box[1] - dy, box[2], box[3]]);
-    drag.isClick &&= Math.hypot(dx, dy) * zoom() < CLICK_PX;
-    if (!drag.isClick) drag.points.push(point);
-    $("trail").setAttribute("points", drag.points.join(" "));
+    onMove(point, drag, event.shiftKey);
   });
 
   for (const ending of ["pointerup", "pointercancel"]) {
     stage.addEventListener(ending, () => {
-      if (ending === "pointerup" && drag && !drag.isPan && drag.points.some(isInside)) onStroke(drag);
+      if (ending === "pointerup" && drag && !drag.isPan) onRelease(drag);
+      else onMove(null, null);
       drag = null;
-      $("trail").removeAttribute("points");
     });
   }
-  stage.addEventListener("pointerleave", () => {
-    $("nib").setAttribute("r", 0);
-    onHover(null);
-  });
+  stage.addEventListener("pointerleave", () => onMove(null, null));
 
-  for (const kind of ["keydown", "keyup"]) {
+  for (const kind of ["keydown", "keyup", "blur"]) {
     addEventListener(kind, (event) => {
-      if (event.key === " ") isSpaceDown = kind === "keydown";
+      if (event.key === " " || kind === "blur") isSpaceDown = kind === "keydown";
     });
   }
 }
