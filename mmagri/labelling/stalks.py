@@ -55,7 +55,7 @@ def ribbon(stretches: Sequence[np.ndarray], size_wh: Sequence[int]) -> Mask:
                 start - first * across,
             ]
             cv2.fillConvexPoly(pixels, np.rint(corners).astype(np.int32), (1,), shift=_SUBPIXEL_BITS)
-        for (x, y), radius in zip(centres[1:-1], radii[1:-1] + scale / 2, strict=True):
+        for (x, y), radius in zip(centres[1:-1], radii[1:-1], strict=True):
             cv2.circle(pixels, (round(x), round(y)), round(radius), (1,), cv2.FILLED, shift=_SUBPIXEL_BITS)
     return Mask.crop(pixels, *corner)
 

@@ -99,7 +99,7 @@ def test_a_plant_reaches_training_as_it_was_drawn(toy, serve, user, tmp_path, mo
         build(self, samples, *arguments, **options)
 
     monkeypatch.setattr(LabelledDataset, "__init__", spy)
-    assert toy.train(tmp_path / "run", steps=1, data=data) == 0
+    assert toy.train(tmp_path / "run", "--drop", "truss", steps=1, data=data) == 0
 
     stem, right, left = given["train/plant.png"].labels[:3]
     expected = np.zeros((3, 240, 320), bool)
