@@ -2,19 +2,24 @@
 
     make benchmark-ros MODEL=runs/demo/bundle
 
-This process is the node. Another plays a pan over a synthetic scene, and subscribes to the poses, the markers
-and the result. The model, the geometry and the tracker are timed too, and subtracted.
+This process is the node, and another plays a pan over a synthetic scene and subscribes. What the model, the
+geometry and the tracker cost without ROS is timed too, and subtracted.
 """
 
 import argparse
+import mmap
 import multiprocessing
 import time
 import timeit
 from array import array
+from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import rclpy
@@ -27,6 +32,8 @@ from std_msgs.msg import Header, String
 from visualization_msgs.msg import MarkerArray
 
 from mmagri.apis.load import ModelChoice
+from mmagri.data.capture import Capture
+from mmagri.results import Result
 from mmagri.ros.node import TargetNode
 from mmagri.ros.settings import NodeSettings
 from mmagri.runtime.backends import Backend
@@ -39,9 +46,19 @@ PAN_FRAMES = 7
 """Odd, so that taking every second or third frame does not freeze the picture."""
 
 
-def play(job: str, interval_s: float, seconds: float) -> list[tuple[float, float, int]]:
+@dataclass(frozen=True)
+class Playback:
+    job: str
+    interval_s: float
+    seconds: float
+    wants_details: bool
+    """Whether the markers and the JSON result have subscribers, beside the poses."""
+
+
+def play(playback: Playback) -> list[tuple[float, float, int]]:
     """Publish frames. Return each answer's stamp, the seconds from it to the answer, and the poses in it."""
-    scene, topics, size = draw_scene(job, 0, depth=True), NodeSettings(), {"width": 640, "height": 480}
+    scene, interval_s = draw_scene(playback.job, 0, depth=True), playback.interval_s
+    topics, size = NodeSettings(), {"width": 640, "height": 480}
     frames = []
     for shift in range(PAN_FRAMES):
         pixels = scene.image[..., ::-1], scene.sensed.depth_mm
@@ -65,12 +82,13 @@ def play(job: str, interval_s: float, seconds: float) -> list[tuple[float, float
         answers.append((stamp, time.time() - stamp, len(poses.poses)))
 
     node.create_subscription(PoseArray, "/mmagri/targets", note, 10)
-    node.create_subscription(MarkerArray, "/mmagri/markers", lambda _: None, 10)
-    node.create_subscription(String, "/mmagri/result", lambda _: None, 10)
+    if playback.wants_details:
+        node.create_subscription(MarkerArray, "/mmagri/markers", lambda _: None, 10)
+        node.create_subscription(String, "/mmagri/result", lambda _: None, 10)
     while not answers:
         executor.spin_once()
     began = time.monotonic()
-    for index in range(round(seconds / interval_s)):
+    for index in range(round(playback.seconds / interval_s)):
         header = Header(stamp=node.get_clock().now().to_msg(), frame_id="optical")
         for publisher, message in zip(publishers, frames[index % PAN_FRAMES], strict=True):
             message.header = header
@@ -82,31 +100,41 @@ def play(job: str, interval_s: float, seconds: float) -> list[tuple[float, float
     return answers
 
 
-def run(
-    executor: SingleThreadedExecutor, job: str, interval_s: float, seconds: float
-) -> dict[str, np.ndarray]:
+def run(executor: SingleThreadedExecutor, playback: Playback) -> dict[str, np.ndarray]:
     """Spin the node while frames play. Return the measurements of each frame that was answered."""
-    timed, process = {}, FrameProcessor.process
+    timed, spent = {}, Counter()
 
-    def timed_process(self: FrameProcessor, frame: Any) -> Any:
-        wall, cpu = time.perf_counter(), time.thread_time()
-        result = process(self, frame)
-        row = {"model_s": time.perf_counter() - wall, "model_cpu_s": time.thread_time() - cpu}
-        resident_mb = int(Path("/proc/self/statm").read_text().split()[1]) * 4096 / 1e6
-        timed[round(frame.timestamp, 3)] = row | {"cpu_s": time.process_time(), "resident_mb": resident_mb}
-        return result
+    def timing(function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            wall, cpu = time.perf_counter(), time.thread_time()
+            value = function(*arguments, **keywords)
+            spent.update(model_s=time.perf_counter() - wall, model_cpu_s=time.thread_time() - cpu)
+            if isinstance(value, Result):
+                resident_mb = int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE / 1e6
+                timed[round(value.timestamp, 3)] = dict(
+                    spent, cpu_s=time.process_time(), resident_mb=resident_mb
+                )
+                spent.clear()
+            return value
 
-    FrameProcessor.process = timed_process
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        playing = pool.submit(play, job, interval_s, seconds)
+        return call
+
+    # These two are what `Tracker(model)(bgr, depth, camera=camera)` does without ROS.
+    with (
+        patch.object(Capture, "from_raw", timing(Capture.from_raw)),
+        patch.object(FrameProcessor, "process", timing(FrameProcessor.process)),
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
+    ):
+        playing = pool.submit(play, playback)
         while not playing.done():
             executor.spin_once()
-    FrameProcessor.process = process
     rows = [
         timed[round(stamp, 3)] | {"latency_s": latency_s, "poses": poses}
         for stamp, latency_s, poses in playing.result()
         if round(stamp, 3) in timed
     ]
+    if len(rows) < 10:
+        raise SystemExit("Too few frames were answered. Use an idle machine, or more --seconds.")
     return {key: np.array([row[key] for row in rows[5:]]) for key in rows[0]}
 
 
@@ -121,7 +149,7 @@ def frame_seconds(models: list[Opened]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path, help="A bundle for the synthetic scenes, such as the demo's.")
-    parser.add_argument("--seconds", type=float, default=15, help="Of each of the two runs.")
+    parser.add_argument("--seconds", type=float, default=12, help="Of each of the three runs.")
     arguments = parser.parse_args()
     # On one thread, so that the model's processor time can be told from the node's.
     models = ModelChoice(arguments.model, backend=Backend(threads=1)).open()
@@ -130,17 +158,22 @@ def main() -> None:
     executor.add_node(node)
 
     interval_s = 2 * frame_seconds(models)
-    slow = run(executor, job, interval_s, arguments.seconds)
-    model_s, added_ms = np.median(slow["model_s"]), 1000 * (slow["latency_s"] - slow["model_s"])
-    worst_ms = np.percentile(added_ms, 95)
-    added_cpu_ms = 1000 * (np.diff(slow["cpu_s"]) - slow["model_cpu_s"][1:])
-    print(f"At {1 / interval_s:.0f} Hz: {len(added_ms)} frames, with a median of {np.median(slow['poses']):.0f} poses")
-    print(f"  model, geometry and tracker   {1000 * model_s:.1f} ms")
-    print(f"  added latency, with DDS       {np.median(added_ms):.1f} ms (95%: {worst_ms:.1f})")
-    print(f"  added processor time          {np.median(added_cpu_ms):.1f} ms")
+    for title, wants_details in (("Poses alone", False), ("Poses, markers and JSON", True)):
+        slow = run(executor, Playback(job, interval_s, arguments.seconds, wants_details))
+        model_s, added_ms = np.median(slow["model_s"]), 1000 * (slow["latency_s"] - slow["model_s"])
+        added_cpu_ms = 1000 * (np.diff(slow["cpu_s"]) - slow["model_cpu_s"][1:])
+        print(
+            f"{title}: {len(added_ms)} frames at {1 / interval_s:.1f} Hz, up to {slow['poses'].max()} poses"
+        )
+        for name, values in (
+            ("model, geometry and tracker", 1000 * slow["model_s"]),
+            ("added latency, with DDS", added_ms),
+            ("added processor time", added_cpu_ms),
+        ):
+            print(f"  {name:<30}median {np.median(values):6.1f} ms, 95% {np.percentile(values, 95):6.1f} ms")
 
-    fast = run(executor, job, model_s / 3, arguments.seconds)
-    print(f"At {3 / model_s:.0f} Hz, three times too fast: {len(fast['poses'])} frames answered. By quarter:")
+    fast = run(executor, Playback(job, model_s / 3, arguments.seconds, wants_details=True))
+    print(f"Three times too fast: {len(fast['poses'])} frames answered at {3 / model_s:.1f} Hz. By quarter:")
     for title, values in (("latency, ms", 1000 * fast["latency_s"]), ("memory, MB", fast["resident_mb"])):
         print(f"  {title:<14}" + "".join(f"{np.median(part):8.1f}" for part in np.array_split(values, 4)))
     node.close()

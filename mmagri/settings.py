@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
 from typing_extensions import Self
@@ -14,6 +14,7 @@ class Settings(BaseModel):
     """The base class of every job's settings. By itself it has none."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    title: ClassVar[str] = "The job's settings"
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
@@ -22,7 +23,7 @@ class Settings(BaseModel):
             return cls.model_validate(dict(values))
         except ValidationError as error:
             problems = "; ".join(_describe(problem) for problem in error.errors())
-            raise InputError(f"The job's settings cannot be used: {problems}.") from error
+            raise InputError(f"{cls.title} cannot be used: {problems}.") from error
 
     @model_validator(mode="before")
     @classmethod

@@ -17,6 +17,7 @@ import rclpy
 from diagnostic_msgs.msg import DiagnosticStatus
 from rcl_interfaces.msg import SetParametersResult
 from rclpy.clock import Clock, ClockType
+from rclpy.exceptions import InvalidTopicNameException
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.parameter import Parameter
@@ -46,7 +47,10 @@ class TargetNode(Node):
     """Raises InputError if its parameters cannot be used. Call `close` before shutting rclpy down."""
 
     def __init__(self, models: Sequence[Opened]) -> None:
-        super().__init__("mmagri", automatically_declare_parameters_from_overrides=True)
+        # Any name gets as far as our own check, which says what is allowed.
+        super().__init__(
+            "mmagri", allow_undeclared_parameters=True, automatically_declare_parameters_from_overrides=True
+        )
         self._models, self._transforms = models, Transforms(self)
         self._outputs, self._diagnostics = Outputs(self), Diagnostics(self)
         self._values = declare_parameters(self, models[0][0])
@@ -235,5 +239,7 @@ def run_node(models: Sequence[Opened], ros_arguments: Sequence[str]) -> None:
                 executor.spin_once()
         finally:
             node.close()
+    except InvalidTopicNameException as error:
+        raise InputError(str(error)) from error
     finally:
         rclpy.shutdown()

@@ -1,7 +1,7 @@
 """The node's own settings. Each is a ROS parameter of the same name."""
 
 import re
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import Field
 
@@ -14,6 +14,8 @@ READ_ONLY = ("colour_topic", "depth_topic", "ir_topic", "info_topic")
 
 
 class NodeSettings(Settings):
+    title: ClassVar[str] = "The node's parameters"
+
     enabled: bool = Field(True, description="Whether frames are processed. The service ~/enable sets it.")
     colour_topic: str = Field(
         "/camera/camera/color/image_raw", description="Colour images: compressed if it ends in /compressed."

@@ -24,8 +24,10 @@ class Transforms:
 
     def listen(self) -> None:
         if self._listener is None:
-            import tf2_ros
-
+            try:
+                import tf2_ros
+            except ImportError as error:
+                raise InputError(f"target_frame needs tf2_ros, which ROS's ros-base has: {error}") from error
             self._buffer, self._error = tf2_ros.Buffer(), tf2_ros.TransformException
             self._listener = tf2_ros.TransformListener(self._buffer, self._node)
 

@@ -25,7 +25,13 @@ from tests.streams import CAMERA, OPTICAL, row_frame
 COLOUR = "/camera/camera/color/image_raw"
 DEPTH = "/camera/camera/aligned_depth_to_color/image_raw"
 INFO = "/camera/camera/color/camera_info"
-OUTPUTS = {"targets": PoseArray, "markers": MarkerArray, "result": String, "image": Image}
+OUTPUTS = {
+    "targets": PoseArray,
+    "approaches": PoseArray,
+    "markers": MarkerArray,
+    "result": String,
+    "image": Image,
+}
 PATIENCE_S = 60
 
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,17 +15,25 @@ import rclpy
 from diagnostic_msgs.msg import DiagnosticStatus
 from geometry_msgs.msg import TransformStamped
 from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.time import Time
+from rosgraph_msgs.msg import Clock
 from scipy.spatial.transform import Rotation
+from std_msgs.msg import Header
 from visualization_msgs.msg import Marker
 
 from benchmarks.hand_eye import transform
+from mmagri.data.capture import Capture
 from mmagri.data.registration import HandEye
-from mmagri.errors import InputError
+from mmagri.results import Result, Target
 from mmagri.ros.node import TargetNode
+from mmagri.ros.outputs import Outputs
+from mmagri.ros.pipeline import Outcome
+from mmagri.runtime.sources import SourceFrame
 from tests import streams
 from tests.painted_bundle import write_painted_bundle
 from tests.ros.robot import COLOUR, DEPTH, INFO, Robot, frame_at, numbers_of, seconds_of
-from tests.streams import OPTICAL, painted_model
+from tests.streams import CAMERA, OPTICAL, painted_model
 
 PATIENT = "max_age_s:=600"
 """For tests that are not about time, so that a busy machine does not fail them."""
@@ -171,6 +180,18 @@ def test_targets_go_within_a_second_of_the_last_frame_come_back_and_go_with_the_
     assert node.wait(60) == 0
 
 
+def test_targets_go_when_a_bag_ends_and_simulated_time_stops_with_it(start, robot):
+    start("use_sim_time:=true")
+    clock = robot.create_publisher(Clock, "/clock", 1)
+    for seconds in 1000 + np.arange(600) / 10:
+        clock.publish(Clock(clock=Time(seconds=seconds).to_msg()))
+        robot.send(seconds=seconds)
+        if robot.listen(lambda: len(robot.poses), 0.1):
+            break
+    assert len(robot.poses)
+    robot.wait(lambda: not len(robot.poses) and "No images" in robot.status.message)
+
+
 def test_targets_go_while_the_model_hangs_and_its_late_result_is_not_published(start, robot):
     (card, network), is_free = painted_model(), threading.Event()
     is_free.set()
@@ -214,6 +235,8 @@ def test_the_service_and_the_parameters_change_a_running_node(start, robot):
     for values, reason in (
         ({"job.method": "guess"}, "method must be"),
         ({"max_age_s": -1}, "max_age_s must be from"),
+        ({"max_age": 1}, "did you mean max_age_s"),
+        ({"colour_topic": "/other"}, "read-only"),
         ({"hand_eye": "missing.json"}, "missing.json"),
     ):
         assert reason in robot.set(values).reason and len(robot.poses) == 2
@@ -223,21 +246,45 @@ def test_the_service_and_the_parameters_change_a_running_node(start, robot):
     assert robot.set({"job.workspace_box_m": None}).successful
     robot.play_until(lambda: len(robot.poses) == 2, **camera)
 
+    assert robot.set({"job.workspace_box_m": [0, 0, 0, 1, 1, 1]}).successful
     assert robot.enable(False).success
     robot.wait(lambda: not len(robot.poses) and robot.status.message == "Disabled.")
 
 
 @pytest.mark.parametrize(
-    ("parameter", "message"),
+    ("arguments", "message"),
     [
-        ("target_fram:=base", "did you mean target_frame"),
-        ("job.metod:=paper", "did you mean method"),
-        ("mount_frame:=tool0", "go together"),
+        ("-p target_fram:=base", "did you mean target_frame"),
+        ("-p job.metod:=paper", "did you mean method"),
+        ("-p mount_frame:=tool0", "go together"),
+        ("-p colour_topic:=/a//b", "Invalid topic name"),
+        ("-p target_frame=base", "ROS cannot start"),
+        ("--param-file a.yaml", "ROS cannot start"),
     ],
 )
-def test_a_wrong_parameter_stops_the_start(parameter, message, start):
-    with pytest.raises(InputError, match=message):
-        start(parameter)
+def test_a_wrong_argument_ends_with_exit_code_2(arguments, message, command, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    assert command("ros", write_painted_bundle(tmp_path / "bundle"), "--ros-args", *arguments.split()) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_approaches_have_a_topic_of_their_own_and_a_fruit_takes_the_camera_s_orientation(robot):
+    camera = replace(CAMERA, pose=transform([0, 0, np.pi / 2], [0, 0, 0]))
+    frame = SourceFrame(Capture(frame_at(0)[0], camera=camera), "camera", 0)
+    targets = [
+        Target("approach", 0, (0, 0), xyz=(1, 0, 0), orientation=(1, 0, 0, 0)),
+        Target("fruit", 0, (0, 0), xyz=(2, 0, 0), confirmed=True),
+        Target("cut", 0, (0, 0), direction=(1, 0), xyz=(3, 0, 0)),
+        Target("fruit", 0, (0, 0), xyz=(4, 0, 0), confirmed=False),
+        Target("fruit", 0, (0, 0)),
+    ]
+    outputs = Outputs(node := Node("mmagri", context=robot.context))
+    robot.wait(lambda: node.count_subscribers("/mmagri/approaches"))
+    outputs.publish(Outcome(frame, Result((320, 240), targets=targets), "base"), Header(), 1)
+    robot.wait(lambda: robot.heard["targets"] and robot.heard["approaches"])
+    node.destroy_node()
+    assert numbers_of(robot.heard["approaches"][0]).tolist() == [[1, 0, 0, 1, 0, 0, 0]]
+    np.testing.assert_allclose(robot.poses, [[2, 0, 0, 0, 0, 0.5**0.5, 0.5**0.5]], atol=1e-9)
 
 
 @pytest.fixture
