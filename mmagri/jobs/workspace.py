@@ -87,7 +87,7 @@ def in_visiting_order(groups: Sequence[Sequence[Target]]) -> list[Target]:
     distances = starts_xy[:, 0]
     path: list[Target] = []
     for _ in groups:
-        index = np.where(is_done, np.inf, distances).argmin()
+        index = int(np.where(is_done, np.inf, distances).argmin())
         is_done[index] = True
         path += groups[index]
         distances = np.linalg.norm(starts_xy - path[-1].xy, axis=1)
