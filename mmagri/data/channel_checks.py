@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mmagri.card import check_depth_scale
+from mmagri.data.cameras import stated_depth_scale
 from mmagri.data.capture import Capture, with_channel
 from mmagri.data.depth import (
     CHANNEL_TITLES,
@@ -56,6 +57,9 @@ def inspect_channels(
     for channel in CHANNEL_TITLES:
         if needed is None or channel in needed:
             files = _find_files(samples, channel, needed is not None, problems)
+            if files and channel == "depth" and depth_scale is None:
+                with problems.reading(data.root, kind="bad-channel"):
+                    depth_scale = stated_depth_scale(data.root)
             surveys[channel] = _survey(files, channel, depth_scale, problems)
     depths = list(surveys.get("depth", {}).values())
     if depths and depth_scale is None and looks_too_far(np.concatenate(depths)[None]):

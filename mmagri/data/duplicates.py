@@ -19,6 +19,9 @@ from mmagri.data.samples import Sample
 
 _SIDE = 48
 _RINGS, _ANGLES = 16, 128
+_RADII = np.linspace(0.12, 0.42, _RINGS, dtype=np.float32)[:, None] * _SIDE
+_TURNS = np.linspace(0, 2 * np.pi, _ANGLES, endpoint=False, dtype=np.float32)
+_RING_XS, _RING_YS = (_SIDE - 1) / 2 + _RADII * np.cos(_TURNS), (_SIDE - 1) / 2 + _RADII * np.sin(_TURNS)
 _NEIGHBOURS = 6
 _MIN_CORRELATION = 0.9
 
@@ -54,11 +57,9 @@ def fingerprint(sample: Sample) -> Fingerprint:
             for box in ((0, 0, width, height), (left, top, width - left, height - top))
         )
     square = _detail(whole, 1.5)
-    radii = np.linspace(0.12, 0.42, _RINGS, dtype=np.float32)[:, None] * _SIDE
-    angles = np.linspace(0, 2 * np.pi, _ANGLES, endpoint=False, dtype=np.float32)
-    centre = (_SIDE - 1) / 2
-    xs, ys = centre + radii * np.cos(angles), centre + radii * np.sin(angles)
-    rings = cv2.remap(_detail(cv2.GaussianBlur(middle, (0, 0), 0.6), 1.5), xs, ys, cv2.INTER_LINEAR)
+    rings = cv2.remap(
+        _detail(cv2.GaussianBlur(middle, (0, 0), 0.6), 1.5), _RING_XS, _RING_YS, cv2.INTER_LINEAR
+    )
     rings -= rings.mean(axis=1, keepdims=True)
     square, rings = ((view * 40).round().clip(-127, 127).astype(np.int8) for view in (square, rings))
     return Fingerprint(square, rings, bits)

@@ -152,10 +152,11 @@ def bit_depth(values: np.ndarray) -> int:
     Cameras store 10, 12 or 14 bits as they are, so it is the fewest bits that hold the brightest value.
     Values that were scaled up to 16 bits, by a shift or from 8 bits, count as 16 however dark they are.
     """
-    some = values.ravel()[:: 1 + values.size // 10_000]
-    if some.any() and not ((some % 16).any() and (some % 257).any()):
-        return 16
     brightest = int(values.max(initial=0))
+    some = values.ravel()[:: 1 + values.size // 10_000]
+    steps = (16, 257) if brightest >= 4096 else (256, 257)  # 8 bits shifted up to 12 are not 16
+    if some.any() and not all((some % step).any() for step in steps):
+        return 16
     return next(bits for bits in (8, 10, 12, 14, 16) if brightest < 1 << bits)
 
 

@@ -1,7 +1,7 @@
 """From a folder in any supported format to a checked `LabelledSet`."""
 
 import os
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
@@ -9,6 +9,7 @@ from pathlib import Path
 
 from mmagri.data import checks
 from mmagri.data.classes import ClassMap
+from mmagri.data.corrections import apply_corrections
 from mmagri.data.folder import PAIRING_FIX, Entry, Folder
 from mmagri.data.formats import coco, labelme, masks, unsupported, voc, yolo
 from mmagri.data.images import in_threads, is_image
@@ -150,7 +151,7 @@ def _find_entries(folder: Folder, need_masks: bool) -> tuple[str | None, list[En
     entries = list(_READERS[chosen].entries(folder))
     if chosen != "coco":
         _report_paired_folders(folder, entries)
-    return chosen, _replace_by_labelme(folder, entries, drawn) if drawn else entries
+    return chosen, apply_corrections(folder, entries, drawn) if drawn else entries
 
 
 def _report_paired_folders(folder: Folder, entries: list[Entry]) -> None:
@@ -161,41 +162,6 @@ def _report_paired_folders(folder: Folder, entries: list[Entry]) -> None:
             reported.add(place)
             message = f"the files of this folder are paired by name with photos, this one with {entry.photo}."
             folder.problems.note("paired", entry.label_file, message)
-
-
-def _replace_by_labelme(folder: Folder, entries: list[Entry], drawn: list[Entry]) -> list[Entry]:
-    """A labelme file takes the place of its photo's other labels, in the same split."""
-    splits_by_photo: dict[Path, set[str | None]] = defaultdict(set)
-    splits_by_folder: dict[str, Counter[str | None]] = defaultdict(Counter)
-    for entry in entries:
-        is_stray_photo = entry.label_file == entry.photo and not entry.split  # YOLO's, with no label file
-        if entry.photo and not is_stray_photo:
-            splits_by_photo[entry.photo].add(entry.split)
-            splits_by_folder[folder.place(entry.photo).folder][entry.split] += 1
-
-    drawn_photos = {entry.photo for entry in drawn if entry.photo}
-    merged = [entry for entry in entries if entry.photo not in drawn_photos]
-    for entry in drawn:
-        if entry.photo in splits_by_photo:
-            merged += [replace(entry, split=split) for split in splits_by_photo[entry.photo]]
-        elif (
-            entry.photo and not entry.split and (beside := splits_by_folder[folder.place(entry.photo).folder])
-        ):
-            # A newly labelled photo joins those beside it, and is trained on if any of them is.
-            merged.append(replace(entry, split="train" if beside["train"] else beside.most_common(1)[0][0]))
-        else:
-            merged.append(entry)
-    _report_replacements(folder, [entry.label_file for entry in drawn if entry.photo in splits_by_photo])
-    return merged
-
-
-def _report_replacements(folder: Folder, files: list[Path]) -> None:
-    message = "labelme file(s) like this one are read in place of their photos' other labels."
-    if others := [path for path in files if not labelme.is_correction(path)]:
-        fix = "Check that each holds all of its photo's objects, or delete it."
-        folder.problems.warn("corrected", others[0], f"{len(others)} {message} {fix}")
-    elif files:
-        folder.problems.note("corrected", files[0], f"{len(files)} {message}")
 
 
 def _read_splits(folder: Folder, entries: list[Entry], wanted: Sequence[str] | None) -> checks.Splits:

@@ -40,6 +40,12 @@ def check(root, command, capsys, tmp_path):
     return run
 
 
+def test_check_takes_the_depth_unit_from_the_camera_file(root, check):
+    camera = {"fx": 50, "fy": 50, "cx": 30, "cy": 20, "depth_scale": 0.00025}
+    (root / "camera.json").write_text(json.dumps(camera))
+    assert check()[1]["channels"]["depth"]["median"] == pytest.approx(0.2, abs=0.002)
+
+
 def test_check_counts_the_channels(check):
     status, report = check()
     assert (status, report["problem_counts"]) == (0, {})

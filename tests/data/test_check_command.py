@@ -63,6 +63,18 @@ def test_the_sheet_is_never_written_among_the_data(write):
         run(check, write.root, "--out", write.root / "sheet")
 
 
+def test_the_options_choose_the_folders(write, tmp_path):
+    for folder in ("Left", "Right"):
+        write.photo(f"{folder}/a.jpg")
+    write.text("First/a.txt", "0 .5 .5 .2 .2")
+    write.text("Second/a.txt", "1 .5 .5 .2 .2")
+    options = ("--images", "Left", "--labels", write.root / "Second")
+    assert json.loads(run(check, write.root, "--json", "--out", tmp_path, *options).stdout)["classes"] == [
+        "class_1"
+    ]
+    assert run(convert, write.root, "--out", tmp_path / "out", *options).exit_code == 0
+
+
 def test_convert(write, tmp_path):
     write.voc()
     assert (

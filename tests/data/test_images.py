@@ -149,6 +149,12 @@ def test_a_dark_photo_that_was_scaled_up_to_16_bits_stays_dark(write, factor):
     assert np.array_equal(read_image(write.root / "a.png"), dark)
 
 
+def test_8_bits_that_were_shifted_up_to_12_are_restored(write):
+    bgr = write.pixels()
+    cv2.imwrite(str(write.path("a.png")), bgr.astype(np.uint16) * 16)
+    assert np.array_equal(read_image(write.root / "a.png"), bgr)
+
+
 @pytest.mark.parametrize("orientation", [1, 3, 6, 8])
 def test_a_16_bit_tiff_is_turned_once(write, orientation):
     rgb = write.pixels()

@@ -99,7 +99,7 @@ def _read(folder: Folder, path: Path, photo: Path) -> Sample | None:
 
 def read_shape(drawn: dict[str, Any], shape: Shape) -> Label | None:
     """Return the label of one of a file's `shapes`, or None, with a warning, if it has no area."""
-    kind = drawn.get("shape_type") or "polygon"
+    kind = class_key(drawn.get("shape_type") or "polygon")
     points = as_points(drawn["points"])
     if kind in ("polygon", "oriented_rectangle", "rotation"):
         return shape.polygon(points)

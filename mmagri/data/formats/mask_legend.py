@@ -18,7 +18,7 @@ from mmagri.data.formats.mask_tones import (
     grey,
     nearby,
 )
-from mmagri.data.parsing import read_names, read_table
+from mmagri.data.parsing import class_name, number, read_names, read_table
 from mmagri.data.problems import Problems
 from mmagri.errors import InputError
 
@@ -80,13 +80,20 @@ def _palettes_are_indices(surveys: Collection[Survey]) -> bool:
     return len(colours) == len(pairs) and not black_moved and not has_colour
 
 
+def _read_roboflow_names(path: Path) -> dict[Tone, str]:
+    table = read_table(path, lambda cells: {"pixel value", "class"} <= set(map(class_key, cells)))
+    if len(table) < 2:
+        raise InputError("it needs the header `Pixel Value, Class` and a row per class. Export it again.")
+    titles = list(map(class_key, table[0][1]))
+    value, name = titles.index("pixel value"), titles.index("class")
+    return {grey(int(number(cells[value]))): class_name(cells[name]) for _, cells in table[1:]}
+
+
 def read_mask_names(path: Path) -> tuple[dict[Tone, str], list[str]]:
     """The file as names by tone, if every line states one, or else as a plain list."""
-    if path.suffix == ".csv":  # Roboflow's, below the header `Pixel Value, Class`
-        rows = read_table(path, lambda cells: len(cells) > 1 and cells[0].isdigit())
-        lines = [" ".join(cells[:2]) for _, cells in rows]
-    else:
-        lines = read_names(path)
+    if path.suffix == ".csv":
+        return _read_roboflow_names(path), []
+    lines = read_names(path)
     stated = {}
     for line in lines:
         match = next(filter(None, (pattern.fullmatch(line.expandtabs(1)) for pattern in _STATED)), None)

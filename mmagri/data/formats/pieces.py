@@ -78,7 +78,7 @@ def _joined(parts: list[Label]) -> Label:
             junction_xy=next(filter(None, (part.junction_xy for part in parts)), None),
             centre_lines=tuple(line for part in parts for line in part.centre_lines),
         )
-    return replace(label, name="", ignore=True) if label.name == _IGNORE else label
+    return replace(label, name="", ignore=True) if label.name.strip().lower() == _IGNORE else label
 
 
 def _cut_out_background(pieces: Sequence[Piece], size_wh: tuple[int, int]) -> list[Piece]:
@@ -86,7 +86,7 @@ def _cut_out_background(pieces: Sequence[Piece], size_wh: tuple[int, int]) -> li
     kept = []
     erased = None
     for piece in reversed(pieces):
-        if piece.label.name == BACKGROUND:
+        if piece.label.name.strip().lower() == BACKGROUND:
             erased = Mask.union([mask for mask in (erased, piece.label.mask()) if mask])
         elif erased and (mask := piece.label.mask()) and mask.overlap(erased):
             rest = Mask.crop(mask.pixels & ~erased.window(mask.box_xyxy), mask.x, mask.y)

@@ -164,6 +164,6 @@ def test_roboflow_names_its_values_in_each_split(write, boxes_of):
         write.photo(f"{split}/a_jpg.rf.1f_mask.png", write.indices((2, 1)))
         write.text(f"{split}/_classes.csv", "Pixel Value, Class\n0, background\n1, stem\n2, leaf")
     assert boxes_of(load_data(write.root).splits["val"][0]) == write.boxes
-    write.text("valid/_classes.csv", "Pixel Value, Class\n0, background\n1, leaf\n2, stem")
+    write.text("valid/_classes.csv", "Class;Pixel Value\nbackground;0\nleaf;1.0\nstem;2")
     with pytest.raises(InputError, match="names the mask values differently"):
         load_data(write.root)
