@@ -112,7 +112,8 @@ def check_classes_are_trained(splits: Splits, problems: Problems) -> None:
 
 def find_box_classes(samples: Sequence[Sample]) -> tuple[str, ...]:
     """Return the classes in which no object has an outline. A filled rectangle counts as a box."""
-    boxed, outlined = set(), set()
+    boxed: set[str] = set()
+    outlined: set[str] = set()
     for sample in samples:
         for label in sample.labels:
             if not label.ignore and label.name not in outlined:

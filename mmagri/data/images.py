@@ -169,12 +169,13 @@ def deep_values(image: Image.Image) -> np.ndarray | None:
     """Return the upright uint16 grey or BGR of an image that is open and not decoded; None if it is 8-bit."""
     if image.mode.startswith("I"):
         return np.asarray(upright(image)).clip(0, 65535).astype(np.uint16)
+    assert isinstance(image, ImageFile)
     # Pillow would keep only the high byte of a colour image, so OpenCV decodes it.
     is_deep_png = image.format == "PNG" and any(";16" in str(tile[3]) for tile in image.tile)
     is_deep_tiff = isinstance(image, TiffImageFile) and 16 in image.tag_v2.get(BITSPERSAMPLE, ())
     if not (is_deep_png or is_deep_tiff):
         return None
-    assert isinstance(image, ImageFile) and image.fp
+    assert image.fp
     image.fp.seek(0)
     values = cv2.imdecode(np.frombuffer(image.fp.read(), np.uint8), cv2.IMREAD_UNCHANGED)
     if values is None:

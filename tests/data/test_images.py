@@ -110,6 +110,7 @@ def test_a_written_image_reads_back(write):
 
 
 def test_heic_and_jfif_are_photos_and_other_pictures_are_named(write, found):
+    pytest.importorskip("pi_heif")
     write.path("a.HEIC").write_bytes(base64.b64decode(HEIC))
     write.photo("b.jfif", format="JPEG")
     write.photo("c.gif")
