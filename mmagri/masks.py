@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import cv2
 import numpy as np
 from pycocotools import mask as coco_mask
 from typing_extensions import Self
@@ -32,8 +31,12 @@ class Mask:
     def crop(cls, pixels: np.ndarray, x: int = 0, y: int = 0) -> Self:
         """The non-zero part of `pixels` (h, w), an array whose corner is at (x, y) in the image."""
         pixels = np.ascontiguousarray(pixels, dtype=bool)
-        left, top, width, height = cv2.boundingRect(pixels.view(np.uint8)) if pixels.size else (0, 0, 0, 0)
-        return cls(int(x) + left, int(y) + top, pixels[top : top + height, left : left + width].copy())
+        # OpenCV 4.5's `boundingRect` can miss the last column of a narrow array.
+        rows, columns = np.flatnonzero(pixels.any(axis=1)), np.flatnonzero(pixels.any(axis=0))
+        if not rows.size:
+            return cls(int(x), int(y), np.zeros((0, 0), bool))
+        left, top = int(columns[0]), int(rows[0])
+        return cls(int(x) + left, int(y) + top, pixels[top : rows[-1] + 1, left : columns[-1] + 1].copy())
 
     @classmethod
     def from_rle(cls, rle: Rle) -> Self:

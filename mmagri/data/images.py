@@ -15,7 +15,7 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 from PIL.ImageFile import ImageFile
-from PIL.TiffImagePlugin import BITSPERSAMPLE, TiffImageFile
+from PIL.TiffImagePlugin import BITSPERSAMPLE, IMAGELENGTH, IMAGEWIDTH, TiffImageFile
 
 from mmagri.data.limits import MAX_PIXELS
 from mmagri.errors import InputError
@@ -143,6 +143,10 @@ def turn_pixels(values: np.ndarray, exif_orientation: int) -> np.ndarray:
 
 
 def upright_size_wh(image: Image.Image) -> tuple[int, int]:
+    if isinstance(image, TiffImageFile):  # older Pillow turns its size only when it decodes
+        width, height = image.tag_v2[IMAGEWIDTH], image.tag_v2[IMAGELENGTH]
+        is_turned = image.tag_v2.get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        return (height, width) if is_turned else (width, height)
     return (image.height, image.width) if orientation(image) >= 5 else image.size
 
 
