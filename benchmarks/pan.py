@@ -102,7 +102,7 @@ def lateral_under(target: Target, row: Row, owners: np.ndarray) -> int | None:
     return int(np.bincount(laterals).argmax()) if laterals else None
 
 
-class Tally:
+class Sightings:
     def __init__(self) -> None:
         self.sightings: dict[tuple[int, int], list[tuple[int, Target, Target, np.ndarray]]] = defaultdict(
             list
@@ -125,7 +125,7 @@ class Tally:
             else:
                 self.sightings[seed, lateral].append((index, before, after, corner))
 
-    def figures(self) -> dict[str, float]:
+    def metrics(self) -> dict[str, float]:
         """A lateral keeps one id if all its cuts have the same, and no other lateral's cut has it."""
         seen = {key: all_of for key, all_of in self.sightings.items() if len(all_of) >= MIN_SIGHTINGS}
         ids = {key: {(key[0], after.id) for _, _, after, _ in all_of} for key, all_of in seen.items()}
@@ -155,17 +155,17 @@ class Tally:
         }
 
 
-def measure(model: Predictor | None, seeds: range, speed_px: float) -> dict[str, Tally]:
+def measure(model: Predictor | None, seeds: range, speed_px: float) -> dict[str, Sightings]:
     preparation = Preparation(WIDTH, HEIGHT, (0, 0, 0), (1, 1, 1), rgb=False)
     card = ModelCard(
         CLASSES, "full_masks", preparation, {}, "pruning", tuple(zip(CLASSES, CLASSES, strict=True))
     )
     predictor = model or Predictor(card, lambda batch: {})
     job = predictor.job
-    tallies = {"colour alone": Tally(), "depth and poses": Tally()}
+    records = {"colour alone": Sightings(), "depth and poses": Sightings()}
     for seed in seeds:
         row, rng = draw_row(seed), np.random.default_rng(seed)
-        trackers = [mmagri.Tracker(predictor) for _ in tallies]
+        trackers = [mmagri.Tracker(predictor) for _ in records]
         for index, (posed, owners, corner) in enumerate(pan(row, rng, speed_px)):
             instances = (
                 model.find_instances(posed, model.score_threshold)
@@ -173,15 +173,15 @@ def measure(model: Predictor | None, seeds: range, speed_px: float) -> dict[str,
                 else rough_labels(row, owners, rng)
             )
             plan = job.plan(instances, SIZE_WH)
-            laterals = [lateral_under(target, row, owners) for target in plan.targets]
-            for tally, tracker, capture in zip(
-                tallies.values(), trackers, (Capture(posed.bgr), posed), strict=True
+            for record, tracker, capture in zip(
+                records.values(), trackers, (Capture(posed.bgr), posed), strict=True
             ):
                 raw, began = job.locate(plan, capture), time.perf_counter()
                 steady = tracker.update(raw, capture)
-                tally.seconds.append(time.perf_counter() - began)
-                tally.add(seed, index, raw, steady, laterals, corner)
-    return tallies
+                record.seconds.append(time.perf_counter() - began)
+                laterals = [lateral_under(target, row, owners) for target in raw.targets]
+                record.add(seed, index, raw, steady, laterals, corner)
+    return records
 
 
 def main() -> None:
@@ -198,9 +198,9 @@ def main() -> None:
     )
     arguments = parser.parse_args()
     seeds = range(arguments.seed, arguments.seed + arguments.pans)
-    tallies = measure(arguments.model and mmagri.load(arguments.model), seeds, arguments.speed)
-    columns = [tally.figures() for tally in tallies.values()]
-    print(f"| | {' | '.join(tallies)} |\n|---|---|---|")
+    records = measure(arguments.model and mmagri.load(arguments.model), seeds, arguments.speed)
+    columns = [record.metrics() for record in records.values()]
+    print(f"| | {' | '.join(records)} |\n|---|---|---|")
     for name in columns[0]:
         print(f"| {name} | {' | '.join(f'{round(column[name], 2):g}' for column in columns)} |")
 

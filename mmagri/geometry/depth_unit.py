@@ -37,7 +37,7 @@ def contradicts_unit(targets: Sequence[Target]) -> bool:
     for kind in {target.kind for target in targets if target.xyz}:
         placed = [target for target in targets if target.kind == kind and target.xyz]
         # The nearest, since the next row may be in view too.
-        distance_m = min(target.details.get("truss_xyz", target.xyz)[2] for target in placed)
+        distance_m = min(target.details.get("truss_xyz", target.xyz)[2] for target in placed if target.xyz)
         diameter_m = median(target.details.get("diameter_m", math.inf) for target in placed)
         limits = _LIMITS.get(kind, _Limits(FAR_M))
         max_diameter_m = (
