@@ -13,7 +13,8 @@ from mmengine.registry import MODELS, DefaultScope
 from torch.utils.flop_counter import FlopCounterMode
 
 import mmagri.models  # noqa: F401
-from mmagri.engine.config import fit_model_to_classes, read_config
+from mmagri.engine.config import read_config
+from mmagri.engine.resolve import fit_model_to_classes
 
 # The paper's classes: tomato and truss for the detectors, and stem for the segmentors.
 ROWS = {

@@ -84,6 +84,12 @@ class ModelCard:
     weights_id: str | None = None
     """Names the trained weights. A checkpoint and the bundles made from it have the same."""
 
+    @property
+    def lowest_score(self) -> float:
+        """The score below which a detector's own post-processing drops a box."""
+        settings = self.config.get("model", {}).get("test_cfg") or {}
+        return float(settings.get("rcnn", settings).get("score_thr", 0))
+
     def to_json(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **asdict(self), "config": _tag_tuples(self.config)}
 

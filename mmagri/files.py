@@ -113,11 +113,11 @@ def atomic_folder(path: Path) -> Iterator[Path]:
 def sole_writer(folder: Path) -> Iterator[None]:
     """Make `folder`, keep other runs out of it during the block, and clear what killed writers left."""
     with _writing_in(folder), _locked(folder / _LOCK_FILE, folder):
-        remove_partial_files(folder)
+        _remove_partial_files(folder)
         yield
 
 
-def remove_partial_files(folder: Path) -> None:
+def _remove_partial_files(folder: Path) -> None:
     for path in filter(Path.is_file, folder.glob(f".{'[0-9a-f]' * 12}.partial*")):
         path.unlink()
 

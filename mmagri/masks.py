@@ -83,6 +83,16 @@ class Mask:
             full[top:bottom, left:right] = self.window(box)
         return {"size": [int(height), int(width)], "counts": coco_mask.encode(full)["counts"].decode()}
 
+    def pieces(self) -> list["Mask"]:
+        """Split the mask into its 8-connected pieces."""
+        if not self.area:
+            return []
+        _, numbers, stats, _ = cv2.connectedComponentsWithStats(self.pixels.astype(np.uint8))
+        return [
+            Mask(self.x + x, self.y + y, numbers[y : y + height, x : x + width] == number)
+            for number, (x, y, width, height, _) in enumerate(stats[1:].tolist(), 1)
+        ]
+
     def contains(self, xy: Sequence[float]) -> bool:
         """Whether the pixel nearest to `xy` is set. Pixel centres are at whole coordinates."""
         column, row = round(xy[0]) - self.x, round(xy[1]) - self.y

@@ -6,15 +6,8 @@ import torch
 from mmengine.registry import MODELS, DefaultScope
 
 from mmagri.engine.allowed_types import check_stored_model
-from mmagri.engine.config import (
-    finish,
-    fit_model_to_classes,
-    fit_size_to_photos,
-    is_semantic,
-    job_of,
-    preparation_of,
-    read_config,
-)
+from mmagri.engine.config import is_semantic, job_of, preparation_of, read_config
+from mmagri.engine.resolve import resolve_model
 
 ROOT = Path(__file__).parents[1]
 TRAINABLE = [
@@ -24,11 +17,10 @@ TRAINABLE = [
 
 
 @pytest.mark.parametrize("path", sorted(TRAINABLE), ids=lambda path: path.stem)
-def test_every_config_gives_a_model_that_its_checkpoint_may_name(path):
+def test_every_config_gives_a_model_that_its_checkpoint_may_name(path, capsys):
     config = read_config(path)
-    fit_model_to_classes(config, 3)
-    fit_size_to_photos(config, [(960, 704)])
-    finish(config)
+    resolve_model(config, 3, [(960, 704)])
+    assert "Note" not in capsys.readouterr().err
     config.model = check_stored_model(config.to_dict()["model"])
     with DefaultScope.overwrite_default_scope(config.default_scope), torch.device("meta"):
         model = MODELS.build(config.model)
@@ -45,7 +37,7 @@ def test_every_config_gives_a_model_that_its_checkpoint_may_name(path):
 )
 def test_photos_are_seen_at_their_own_size_within_limits(sizes, long_side):
     config = read_config("mmagri::_base_/models/fieldnet.py")
-    fit_size_to_photos(config, sizes)
+    resolve_model(config, 1, sizes)
     assert config.preparation.long_side == config.preparation.short_side == long_side
 
 

@@ -17,7 +17,7 @@ import mmagri
 from mmagri.data.classes import ClassMap
 from mmagri.data.load import inspect_data
 from mmagri.engine.checkpoint import read_checkpoint
-from mmagri.engine.config import dicts_in, override, read_config
+from mmagri.engine.config import dicts_in, read_config
 from mmagri.runtime.agreement import disagreements
 from mmagri.runtime.bundle import NETWORK_FILE
 from mmagri.upstream.configs import config_folder
@@ -42,10 +42,9 @@ SMALL_UNET = [
 
 
 def read(name, options=()):
-    config = read_config(config_folder() / f"{name}.py")
     pairs = (option.split("=", 1) for option in options)
-    override(config, {key: DictAction._parse_iterable(value) for key, value in pairs})
-    return config
+    parsed = {key: DictAction._parse_iterable(value) for key, value in pairs}
+    return read_config(config_folder() / f"{name}.py", parsed)
 
 
 def take_outs(name, heading="Taking a change out"):

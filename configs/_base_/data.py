@@ -6,5 +6,3 @@ train_dataloader = dict(
     sampler=dict(type="InfiniteSampler", shuffle=True),
     dataset=dict(type="LabelledDataset"),
 )
-val_evaluator = dict(type="InstanceMetric")
-test_evaluator = val_evaluator

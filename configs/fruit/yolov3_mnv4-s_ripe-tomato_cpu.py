@@ -3,6 +3,7 @@ _base_ = "./yolov3_d53_273e_ripe-tomato.py"
 
 widths = [96, 64, 48]
 model = dict(
+    data_preprocessor=dict(mean=None, std=None),  # the backbone's own, from timm
     backbone=dict(
         _delete_=True,
         type="TimmBackbone",

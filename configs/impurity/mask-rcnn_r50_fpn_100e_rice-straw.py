@@ -22,7 +22,10 @@ train_pipeline = [
     dict(type="FilterAnnotations", min_gt_bbox_wh=(1, 1), keep_empty=False),
     dict(type="PackDetInputs"),
 ]
-train_dataloader = dict(batch_size=1)
+# The paper's augmentations make its training set four times as large.
+train_dataloader = dict(
+    batch_size=1, dataset=dict(type="RepeatDataset", times=4, dataset=dict(type="LabelledDataset"))
+)
 
 train_cfg = dict(max_epochs=100)
 optim_wrapper = dict(

@@ -12,4 +12,6 @@ train_pipeline = [
     dict(type="RandomRotate", prob=0.5, degree=180, pad_val=(128, 128, 128)),
     dict(type="PackSegInputs"),
 ]
+# The paper's augmentations make its training set four times as large.
+train_dataloader = dict(dataset=dict(type="RepeatDataset", times=4, dataset=dict(type="LabelledDataset")))
 train_cfg = dict(max_epochs=100)

@@ -10,7 +10,7 @@ head = dict(
     num_classes=2,
 )
 model = dict(
-    data_preprocessor=dict(size_divisor=32),
+    data_preprocessor=dict(mean=None, std=None, size_divisor=32),
     backbone=dict(
         type="TimmICNet",
         backbone_cfg=dict(

@@ -1,16 +1,7 @@
 # The paper's baseline, with its training settings. README.md says which of them are our readings.
-_base_ = [
-    "mmdet::_base_/models/mask-rcnn_r50_fpn.py",
-    "../_base_/data.py",
-    "../_base_/runtime.py",
-    "../_base_/jobs/pruning.py",
-]
+_base_ = ["../_base_/models/mask-rcnn.py", "../_base_/jobs/pruning.py"]
 
-model = dict(
-    backbone=dict(
-        _delete_=True, type="TimmBackbone", name="resnet50.a1_in1k", frozen_stride=4, norm_eval=True
-    )
-)
+job = dict(method="paper")
 preparation = dict(long_side=960, short_side=704)
 
 train_pipeline = [

@@ -9,18 +9,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from mmengine.config import Config
 
-from mmagri.apis.train import TrainingRequest, load_for_job
+from mmagri.apis.data import DataSource, choose_source, load_for_job
+from mmagri.apis.train import TrainingRequest
 from mmagri.data.convert import refuse_inside
 from mmagri.engine.anchors import Anchors, asks_for_fitting, build_clustering, seen_box_sizes
-from mmagri.engine.config import (
-    data_root,
-    find_config,
-    finish,
-    fit_size_to_photos,
-    job_of,
-    predicts_masks,
-    read_config,
-)
+from mmagri.engine.config import find_config, job_of, predicts_masks, read_config
+from mmagri.engine.resolve import resolve_model
 from mmagri.errors import InputError
 from mmagri.files import atomic_folder
 from mmagri.geometry.anchors import METHODS, Fit, TooFewBoxes, measure_fit
@@ -57,7 +51,7 @@ def compare_anchors(
     The config gets the anchors of its own `fit_anchors`, in which `distance` and `seed` replace the settings.
     """
     config = read_config(request.config)
-    anchors, root = Anchors.of(config), request.data or data_root(config)
+    anchors, source = Anchors.of(config), choose_source(request.data, request.layout, config)
     given = {key: value for key, value in (("distance", distance), ("seed", seed)) if value is not None}
     chosen = build_clustering(config, **given)
     clusterings = {name: GIoUAnchorClustering(name, getattr(chosen, "seed", 0)) for name in METHODS}
@@ -65,13 +59,13 @@ def compare_anchors(
     clusterings[chosen_name] = chosen
     titles = {name: method.title for name, method in METHODS.items()}
     titles |= {"config": "the config's own", "custom": type(chosen).__name__}
-    refuse_inside(out, root)
+    refuse_inside(out, source.root)
     with atomic_folder(out) as folder:
-        sizes = _training_box_sizes(config, root, request)
+        sizes = _training_box_sizes(config, source, request)
         try:
             values = {name: anchors.fitted(sizes, clustering) for name, clustering in clusterings.items()}
         except TooFewBoxes as error:
-            raise InputError(f"{root} has too few labels: {error}. Label more photos.") from error
+            raise InputError(f"{source.root} has too few labels: {error}. Label more photos.") from error
         candidates = {}
         for name, value in {"config": anchors.value, **values}.items():
             sizes_wh = anchors.sizes_wh(value)
@@ -83,17 +77,16 @@ def compare_anchors(
     return comparison
 
 
-def _training_box_sizes(config: Config, root: Path, request: TrainingRequest) -> np.ndarray:
+def _training_box_sizes(config: Config, source: DataSource, request: TrainingRequest) -> np.ndarray:
     job, need_masks = job_class(job_of(config)[0]), predicts_masks(config)
     try:
-        data, *_ = load_for_job(root, request, job, need_masks)
+        data, *_ = load_for_job(source, job, request.class_map, request.roles, need_masks)
     except InputError:
         if request.roles:
             raise
         # Roles only leave classes out, so classes that the job does not know can still be clustered.
-        data, *_ = load_for_job(root, request, job_class(None), need_masks)
-    fit_size_to_photos(config, [sample.size_wh for sample in data.splits["train"]])
-    finish(config)
+        data, *_ = load_for_job(source, job_class(None), request.class_map, (), need_masks)
+    resolve_model(config, len(data.classes), [sample.size_wh for sample in data.splits["train"]])
     return seen_box_sizes(config, data.splits["train"])
 
 

@@ -8,15 +8,17 @@ from typing import Any
 
 from mmengine import Config
 
+from mmagri.apis.data import DataFolder, choose_split
 from mmagri.apis.load import ModelChoice
-from mmagri.card import FORMAT_VERSION
+from mmagri.card import FORMAT_VERSION, ModelCard
 from mmagri.console import say
+from mmagri.data.classes import ClassMap
 from mmagri.data.convert import refuse_inside
 from mmagri.data.layout import Layout
 from mmagri.deploy.compare import HALF_TOLERANCE, TOLERANCE, Disagreement, Frames, OutputTally, compare
 from mmagri.deploy.configs import read_deploy_config
 from mmagri.deploy.export import export_onnx, without_thresholds
-from mmagri.deploy.quantise import Int8Data, inputs_seen, measure_loss, quantise
+from mmagri.deploy.quantise import CALIBRATION_PHOTOS, Int8Data, inputs_seen, measure_loss, quantise
 from mmagri.deploy.sdk import write_sdk_files
 from mmagri.engine.networks import TorchNetwork
 from mmagri.errors import InputError
@@ -25,7 +27,13 @@ from mmagri.runtime.backends import Backend
 from mmagri.runtime.bundle import COMPARISON_FILE, NETWORK_FILE, STEM_FOLDER, open_bundle, seal_bundle
 from mmagri.runtime.predictor import Opened, Predictor
 from mmagri.runtime.preparation import prepare
-from mmagri.runtime.trial_frames import as_bright_as_learnt, empty_frame, photo_frames, synthetic_frame
+from mmagri.runtime.trial_frames import (
+    as_bright_as_learnt,
+    empty_frame,
+    evenly,
+    photo_frames,
+    synthetic_frame,
+)
 from mmagri.runtime.truss_and_stem import predictor_of
 
 MAX_PHOTOS_COMPARED = 20
@@ -104,7 +112,7 @@ def export_bundle(
     with atomic_folder(out) as folder:
         models = replace(choice, backend=Backend(threads=choice.backend.threads)).open()
         original = predictor_of(models)
-        data = None if int8_data is None else Int8Data.read(int8_data, original, layout)
+        data = None if int8_data is None else _read_int8_data(DataFolder(int8_data, layout), original.card)
         export = _Export(deploy_config or read_deploy_config(), choice.backend, _frames(original, photos))
         places = [folder, folder / STEM_FOLDER][: len(models)]
         # The stem model first, since the outer card holds its checksum.
@@ -121,6 +129,14 @@ def export_bundle(
         for place, record in records.items():
             write_json(place / COMPARISON_FILE, record)
     return records[folder]
+
+
+def _read_int8_data(folder: DataFolder, card: ModelCard) -> Int8Data:
+    try:
+        val, train = (choose_split(folder, name, card, ClassMap()).samples for name in ("val", "train"))
+    except InputError as error:
+        raise InputError(f"--int8 needs the model's data, with its train and val. {error}") from error
+    return Int8Data(evenly(train, CALIBRATION_PHOTOS), val)
 
 
 def _frames(model: Predictor, photos: Path | None) -> Frames:

@@ -9,13 +9,17 @@ from typing import Any
 import cv2
 
 from mmagri.card import check_depth_scale
+from mmagri.console import say
 from mmagri.errors import InputError
 from mmagri.runtime.backends import DEFAULT, Backend
 from mmagri.runtime.bundle import open_bundle, stem_folder
+from mmagri.runtime.forking import survive_forks
 from mmagri.runtime.predictor import Opened, Predictor
 from mmagri.runtime.truss_and_stem import predictor_of
 
 AnyPath = str | os.PathLike[str]
+
+survive_forks()
 
 
 def load(
@@ -56,21 +60,27 @@ class ModelChoice:
     settings: Mapping[str, Any] = field(default_factory=dict)
     config: Path | None = None
     backend: Backend = field(default_factory=Backend)
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """`--cfg-options`, for `config`."""
 
     def open(self) -> list[Opened]:
         """The model, and then its stem model if it has one."""
         if self.backend.threads:
             cv2.setNumThreads(self.backend.threads)
-        card, network = _open(self.path, self.config, self.backend)
+        card, network = _open(self.path, self.backend, self.config, self.options)
         first = replace(card, job_settings={**card.job_settings, **self.settings}), network
         stem = self.stem or (stem_folder(self.path) if self.path.is_dir() else None)
-        return [first, _open(stem, None, self.backend)] if stem else [first]
+        return [first, _open(stem, self.backend)] if stem else [first]
 
     def load(self, score_threshold: float | None = None) -> Predictor:
-        return predictor_of(self.open(), score_threshold)
+        models = self.open()
+        lowest = models[0][0].lowest_score
+        if score_threshold is not None and 0 <= score_threshold < lowest:
+            say(f"Note: this network gives no score below {lowest:g}, its test_cfg's score_thr.")
+        return predictor_of(models, score_threshold)
 
 
-def set_up_torch(checkpoint: Path, backend: Backend) -> None:
+def _set_up_torch(checkpoint: Path, backend: Backend) -> None:
     """Of a back end, only the thread limit applies to a checkpoint."""
     if backend.name != DEFAULT:
         raise InputError(
@@ -83,15 +93,19 @@ def set_up_torch(checkpoint: Path, backend: Backend) -> None:
         torch.set_num_threads(backend.threads)
 
 
-def _open(path: Path, config: Path | None, backend: Backend) -> Opened:
+def _open(
+    path: Path, backend: Backend, config: Path | None = None, options: Mapping[str, Any] | None = None
+) -> Opened:
     if path.is_dir():
+        if config is not None:
+            raise InputError(f"{path} is a bundle, which a config cannot change. Leave out --config.")
         return open_bundle(path, backend)
     if not path.exists():
         raise InputError(f"{path} does not exist. Name a checkpoint (best.pth) or a bundle's folder.")
-    set_up_torch(path, backend)
+    _set_up_torch(path, backend)
 
     from mmagri.engine.networks import TorchNetwork
     from mmagri.engine.restore import restore_model
 
-    card, model = restore_model(path, config)
+    card, model = restore_model(path, config, options)
     return card, TorchNetwork(model, card.output)

@@ -1,28 +1,24 @@
-"""`mmagri test` and `tools/test.py`: a model's figures on one split, as `metrics.json` and `report.html`."""
+"""`mmagri test` and `tools/test.py`: a model's metrics on one split, as `metrics.json` and `report.html`."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from mmagri.apis.load import ModelChoice, set_up_torch
+from mmagri.apis.data import DataFolder, DataSource, Split, choose_source, choose_split
+from mmagri.apis.load import ModelChoice
 from mmagri.apis.report import Subject, build_report
 from mmagri.card import ModelCard
-from mmagri.console import say, track
-from mmagri.data import load_data
 from mmagri.data.classes import ClassMap
 from mmagri.data.convert import refuse_inside
+from mmagri.data.images import write_image
 from mmagri.data.layout import Layout
-from mmagri.data.photos import split_named
-from mmagri.data.problems import brief
-from mmagri.data.samples import LabelledSet, Sample
 from mmagri.errors import InputError
-from mmagri.files import write_json
+from mmagri.files import OutputFolder, atomic_folder, refuse_existing, write_json
 from mmagri.jobs import build_job
 from mmagri.jobs.base import Predictions
+from mmagri.runtime.evaluation import predict_samples
 from mmagri.runtime.predictor import Predictor
 from mmagri.visualization.report import write_report
-from mmagri.visualization.summary import Provenance
 
 METRICS_FILE = "metrics.json"
 REPORT_FILE = "report.html"
@@ -32,95 +28,106 @@ REPORT_FILE = "report.html"
 class Evaluation:
     model: Path
     card: ModelCard
-    data: Path
-    split: str
+    split: Split
+    predictions: Predictions
     metrics: dict[str, float]
     history: Sequence[dict[str, float]] = ()
 
-    def write(self, out: Path, samples: Sequence[Sample], predictions: Predictions) -> None:
-        card, job = self.card, build_job(self.card)
+    def write(self, out: Path) -> None:
+        card, job, split = self.card, build_job(self.card), self.split
         facts = {
             "model": str(self.model),
             "job": card.job,
-            "data": str(self.data),
-            "split": self.split,
-            "photos": len(samples),
+            "data": str(split.root),
+            "split": split.name,
+            "photos": len(split.samples),
+            **asdict(split.provenance),
             "score_threshold": card.score_threshold,
             "main_metric": job.main_metric(),
         }
         write_json(out / METRICS_FILE, {**facts, "metrics": self.metrics, "history": list(self.history)})
-        subject = Subject(self.model, self.data, self.split, Provenance())
-        report = build_report(subject, job, samples, predictions, self.metrics, self.history)
+        subject = Subject(self.model, split.root, split.name, split.provenance)
+        report = build_report(subject, job, split.samples, self.predictions, self.metrics, self.history)
         write_report(out / REPORT_FILE, report)
+
+    def draw(self, folder: Path) -> None:
+        """Write every photo with its result into the new `folder`."""
+        job, samples = build_job(self.card), self.split.samples
+        with atomic_folder(folder) as scratch:
+            for number, (sample, result) in enumerate(
+                zip(samples, job.results(samples, self.predictions), strict=True)
+            ):
+                picture = replace(result, classes=self.card.classes, draw_job=job.draw).plot(sample.read())
+                write_image(scratch / f"{number:04}_{sample.path.stem}.jpg", picture)
 
 
 def evaluate(
     choice: ModelChoice,
-    data: Path,
+    data: Path | None,
     split: str | None,
     out: Path,
     class_map: ClassMap | None = None,
-    options: Mapping[str, Any] | None = None,
     layout: Layout | None = None,
+    *,
+    replaces_any_test: bool = False,
+    dump: Path | None = None,
 ) -> Evaluation:
-    """Score a model at its stored threshold. With a config, its hooks and evaluator do the scoring."""
-    refuse_inside(out, data)
-    model = choice.path
-    if choice.config is None or (choice.stem or choice.settings):
-        if options:
-            raise InputError("--cfg-options needs --config, and goes with neither --stem nor --settings.")
-        predictor = choice.load()
-        card = predictor.card
-        split, samples = choose_split(data, split, card, class_map or ClassMap(), layout)
-        predictions = predict_samples(predictor, samples)
-        metrics = predictor.job.evaluate(samples, predictions)
-    else:
-        from mmagri.engine.checkpoint import read_checkpoint
-        from mmagri.engine.configured_test import test_with_config
+    """Evaluate a model at its stored threshold, and write the metrics and the report into `out`.
 
-        set_up_torch(model, choice.backend)
-        checkpoint = read_checkpoint(model)
-        split, samples = choose_split(data, split, checkpoint.card, class_map or ClassMap(), layout)
-        card, predictions, metrics = test_with_config(
-            choice.config, options or {}, checkpoint, model, samples, out
-        )
-    evaluation = Evaluation(model, card, data, split, metrics)
-    evaluation.write(out, samples, predictions)
+    With a config, its hooks and metrics run too, `data` may be None, and `dump` names a new file for the
+    predictions in MMDetection's form. Files in `out` are replaced only if the same test wrote them, or with
+    `replaces_any_test` if any test did.
+    """
+    if dump is not None:
+        refuse_existing(dump)
+    source, split = _choose_source(choice, data, layout, split)
+    if isinstance(source, DataFolder):
+        refuse_inside(out, source.root)
+    subject = "" if replaces_any_test else f"{choice.path.resolve()} {source.root.resolve()} {split}"
+    with OutputFolder(out, "test", [METRICS_FILE, REPORT_FILE], subject) as folder:
+        predictor = choice.load()
+        chosen = choose_split(source, split, predictor.card, class_map or ClassMap())
+        if choice.config is None:
+            predictions = predict_samples(predictor, chosen.samples)
+            metrics = predictor.job.evaluate(chosen.samples, predictions)
+        else:
+            predictions, metrics = _run_config(choice, predictor, chosen, out, dump)
+        evaluation = Evaluation(choice.path, predictor.card, chosen, predictions, metrics)
+        folder.begin()
+        evaluation.write(out)
     return evaluation
 
 
-def predict_samples(predictor: Predictor, samples: Sequence[Sample]) -> Predictions:
-    return [predictor.find_in_sample(sample) for sample in track(samples)]
+def _choose_source(
+    choice: ModelChoice, data: Path | None, layout: Layout | None, split: str | None
+) -> tuple[DataSource, str | None]:
+    if data is not None:
+        return DataFolder(data, layout), split
+    if choice.config is None:
+        raise InputError("Name the folder of labelled photos with --data.")
+
+    from mmagri.engine.config import read_config
+    from mmagri.engine.config_data import ConfigDatasets
+
+    source = choose_source(None, layout, read_config(choice.config, choice.options))
+    if isinstance(source, ConfigDatasets) and split is None and source.has_split("test"):
+        return source, "test"
+    return source, split
 
 
-def show_problems(data: LabelledSet) -> None:
-    for line in brief(data.problems):
-        say(line)
+def _run_config(
+    choice: ModelChoice, predictor: Predictor, split: Split, out: Path, dump: Path | None
+) -> tuple[Predictions, dict[str, float]]:
+    """Run the predictor inside MMEngine's runner, with the config's hooks and metrics."""
+    from mmagri.engine.config import read_config
+    from mmagri.engine.resolve import resolve_for_test
+    from mmagri.engine.runner import AgriRunner, warnings_to_log
 
-
-def choose_split(
-    root: Path, split: str | None, card: ModelCard, extra: ClassMap, layout: Layout | None = None
-) -> tuple[str, list[Sample]]:
-    class_map = ClassMap((*card.renames, *extra.renames), (*card.drops, *extra.drops), card.unused)
-    wanted = [split] if split and not card.held_out else None
-    data = load_data(
-        root,
-        class_map,
-        need_masks=card.output != "boxes",
-        known_classes=card.classes,
-        splits=wanted,
-        layout=layout,
-    )
-    show_problems(data)
-    splits, held_out = data.splits, set(card.held_out)
-    candidates = splits.get("train", []) if held_out and "val" not in splits else []
-    if val := {sample.name: sample for sample in candidates if sample.checksum() in held_out}:
-        say(f"The model was trained on this folder. Its `val` is the {len(val)} photos that it held out.")
-        splits = splits | {"train": [x for x in candidates if x.name not in val], "val": list(val.values())}
-    elif list(splits) == ["train"] and split != "train":
-        # Readers call a folder without splits `train`, which would be a wrong name for these photos.
-        splits = {split_named(root.resolve().name) or "all": splits["train"]}
-    split = split or next((name for name in ("test", "val") if name in splits), next(iter(splits)))
-    if split not in splits:
-        raise InputError(f"{root} has no split named {split!r}. It has: {', '.join(splits)}.")
-    return split, splits[split]
+    assert choice.config is not None
+    config = read_config(choice.config, choice.options)
+    resolve_for_test(config, split.name, from_folder=not split.origins, dump=dump)
+    config.work_dir = str(out)
+    with warnings_to_log():
+        runner = AgriRunner.for_predictor(config, predictor, split.samples, split.origins)
+        metrics = runner.test()
+    return runner.test_loop.predictions, metrics

@@ -38,6 +38,7 @@ def demo(
         Path | None, typer.Option(help="A new folder. By default runs/demo, numbered if taken.")
     ] = None,
     minutes: Annotated[float, typer.Option(help="Time for training.")] = 5.0,
+    scene_count: Annotated[int, typer.Option("--scenes", min=2, help="Scenes to train on.")] = 400,
 ) -> None:
     """Draw scenes, then train, test, export and predict on them."""
     from importlib.util import find_spec
@@ -48,7 +49,7 @@ def demo(
     out = out or next(path for n in count(1) if not (path := Path(f"runs/demo{n if n > 1 else ''}")).exists())
     scenes, run, bundle = out / "scenes", out / "run", out / "bundle"
     print("1/5  Drawing synthetic greenhouse scenes", flush=True)
-    synth("pruning", scenes)
+    synth("pruning", scenes, 0, scene_count, max(1, scene_count // 10), max(1, scene_count // 4))
     print(f"\n2/5  Training for {minutes:g} minutes", flush=True)
     models.train("pruning", scenes, run, minutes)
     print("\n3/5  Exporting", flush=True)

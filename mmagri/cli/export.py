@@ -98,10 +98,17 @@ def _check_int8(int8: bool, data: Path | None) -> None:
 def _summarise(comparison: dict[str, Any], out: Path) -> None:
     frames = comparison["frames"]
     instances, targets = (sum(frame[key] for frame in frames) for key in ("instances", "targets"))
-    print(
-        f"The export agrees with the checkpoint on {len(frames)} frames ({comparison['backend']}): in the "
-        f"network's outputs, {instances} instances and {targets} targets."
-    )
+    compared = f"{len(frames)} frames ({comparison['backend']})"
+    if instances:
+        print(
+            f"The export agrees with the checkpoint on {compared}: in the network's outputs, {instances} "
+            f"instances and {targets} targets."
+        )
+    else:
+        print(
+            f"No result was compared, since the model found nothing in {compared}. Only the network's raw "
+            "outputs were compared, and those match."
+        )
     if not targets:
         print("To compare more, name photos of yours with --compare-on.")
     if loss := comparison["int8"]:

@@ -1,7 +1,9 @@
-"""The commands that train and score a model."""
+"""The commands that train and evaluate a model."""
 
 import math
+import os
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +14,7 @@ from mmagri.cli.options import (
     BackendName,
     CfgOptions,
     Launcher,
+    LocalRank,
     Model,
     SettingsFiles,
     StemModel,
@@ -24,6 +27,8 @@ from mmagri.errors import InputError
 
 if TYPE_CHECKING:
     from mmagri.apis.test import Evaluation
+
+UPSTREAM_HEADLINES = ("coco/bbox_mAP", "coco/segm_mAP", "pascal_voc/mAP", "mIoU")
 
 Data = Annotated[Path, typer.Option(help="The folder of labelled photos.")]
 Split = Annotated[str | None, typer.Option(help="By default test, or else val, or else all the photos.")]
@@ -58,9 +63,12 @@ def train(
     tensorboard: Annotated[bool, typer.Option("--tensorboard", help="Also log for TensorBoard.")] = False,
     cfg_options: CfgOptions = None,
     launcher: Launcher = "none",
+    local_rank: LocalRank = None,
 ) -> None:
-    """Train a model; write best.pth, metrics.json and report.html."""
+    """Train a model; write best.pth, config.py, metrics.json and report.html."""
     started = time.monotonic()
+    if local_rank is not None:
+        os.environ.setdefault("LOCAL_RANK", str(local_rank))
     if minutes is not None and not 0 < minutes < math.inf:
         raise InputError(f"--minutes must be more than 0, not {minutes}.")
     if data is not None and not data.is_dir():  # before the seconds that importing torch takes
@@ -108,58 +116,74 @@ def test(
     backend: BackendName = None,
     threads: Threads = None,
 ) -> None:
-    """Score a model on labelled photos; write metrics.json and report.html."""
+    """Evaluate a model on labelled photos; write metrics.json and report.html."""
     from mmagri.apis.test import evaluate
     from mmagri.data.classes import ClassMap
     from mmagri.data.layout import Layout
 
     if cfg_options and config is None:
         raise InputError("--cfg-options changes a config. Name the model's config with --config.")
-    out = out or model.resolve().with_name(f"{model.resolve().stem}_test")
-    options = parse_options(cfg_options) if cfg_options else None
-    choice = choose_model(model, stem, settings, config, backend, threads)
+    choice = replace(
+        choose_model(model, stem, settings, config, backend, threads), options=parse_options(cfg_options)
+    )
     class_map, layout = ClassMap.parse(rename, drop), Layout.parse(images, labels)
-    _summarise(evaluate(choice, data, split, out, class_map, options, layout), out)
+    folder = out or _beside(model)
+    _summarise(
+        evaluate(choice, data, split, folder, class_map, layout, replaces_any_test=out is None), folder
+    )
 
 
 def test_config(
     config: Path,
     checkpoint: Path,
-    data: Annotated[Path | None, typer.Option(help="By default the config's data_root.")] = None,
+    data: Annotated[Path | None, typer.Option(help="By default the config's own data.")] = None,
     split: Split = None,
-    work_dir: Annotated[
-        Path | None, typer.Option("--work-dir", "--out", help="Where the figures go.")
+    work_dir: Annotated[Path | None, typer.Option(help="Where the metrics and the report go.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="A new .pkl file for the predictions. A folder is --work-dir.")
     ] = None,
+    show_dir: Annotated[Path | None, typer.Option(help="A new folder for the annotated photos.")] = None,
     rename: Rename = None,
     drop: Drop = None,
     images: Images = None,
     labels: Labels = None,
     cfg_options: CfgOptions = None,
     launcher: Launcher = "none",
+    local_rank: LocalRank = None,
+    show: Annotated[bool, typer.Option("--show", hidden=True)] = False,
+    wait_time: Annotated[float | None, typer.Option(hidden=True)] = None,
+    tta: Annotated[bool, typer.Option("--tta", hidden=True)] = False,
 ) -> None:
-    """Score a checkpoint with a config's hooks; write metrics.json and report.html."""
-    from mmagri.engine.checkpoint import LAST_FILE
-    from mmagri.engine.config import data_root, override, read_config
-
+    """Evaluate a checkpoint with a config's hooks and metrics; write metrics.json and report.html."""
     if launcher != "none":
         raise InputError(f"--launcher {launcher}: a test runs in one process. Leave the option out.")
-    if data is None:
-        override(settings := read_config(config), parse_options(cfg_options))
-        data = data_root(settings)
-    if work_dir is not None and (work_dir / LAST_FILE).exists():
-        work_dir /= "test"  # the training's own report stays
-    test(
-        checkpoint,
-        data,
-        split,
-        work_dir,
-        rename,
-        drop,
-        images,
-        labels,
-        config=config,
-        cfg_options=cfg_options,
-    )
+    if show or wait_time is not None:
+        raise InputError("--show and --wait-time need a window, and mmagri opens none. Use --show-dir.")
+    if tta:
+        raise InputError("--tta is not supported, since a test measures the one pass that a robot runs.")
+    if show_dir is not None and show_dir.exists() and any(show_dir.iterdir()):
+        raise InputError(f"--show-dir {show_dir} is not empty. Name a new folder.")
+
+    from mmagri.apis.load import ModelChoice
+    from mmagri.apis.test import evaluate
+    from mmagri.data.classes import ClassMap
+    from mmagri.data.layout import Layout
+    from mmagri.engine.checkpoint import LAST_FILE
+
+    dump = out if out and out.suffix in (".pkl", ".pickle") else None
+    folder = work_dir or (None if dump else out) or _beside(checkpoint)
+    if (folder / LAST_FILE).exists():
+        folder /= "test"  # the training's own report stays
+    choice = ModelChoice(checkpoint, config=config, options=parse_options(cfg_options))
+    class_map, layout = ClassMap.parse(rename, drop), Layout.parse(images, labels)
+    evaluation = evaluate(choice, data, split, folder, class_map, layout, replaces_any_test=True, dump=dump)
+    if show_dir is not None:
+        evaluation.draw(show_dir)
+    _summarise(evaluation, folder)
+
+
+def _beside(model: Path) -> Path:
+    return model.resolve().with_name(f"{model.resolve().stem}_test")
 
 
 def _summarise(evaluation: "Evaluation", out: Path) -> None:
@@ -167,7 +191,10 @@ def _summarise(evaluation: "Evaluation", out: Path) -> None:
     from mmagri.jobs import job_class
     from mmagri.scoring.tables import headline_cells
 
-    print(f"On {evaluation.split}, at score threshold {evaluation.card.score_threshold:g}:")
+    print(f"On {evaluation.split.name}, at score threshold {evaluation.card.score_threshold:g}:")
     for title, cell in headline_cells(evaluation.metrics, job_class(evaluation.card.job).headlines).items():
         print(f"  {title:<32}{cell.text:>12}  {cell.note}".rstrip())
+    for name in UPSTREAM_HEADLINES:
+        if name in evaluation.metrics:
+            print(f"  {name:<32}{evaluation.metrics[name]:>12g}")
     print(f"Report: {out / REPORT_FILE}")

@@ -17,9 +17,10 @@ CfgOptions = Annotated[
     typer.Option("--cfg-options", metavar="KEY=VALUE ...", help="Override settings of the config."),
 ]
 Launcher = Annotated[str, typer.Option(hidden=True)]
+LocalRank = Annotated[int | None, typer.Option("--local-rank", "--local_rank", hidden=True)]
 TrustedConfig = Annotated[
     Path | None,
-    typer.Option("--config", help="The checkpoint's config, needed only if it has modules of your own."),
+    typer.Option("--config", help="A config to run the checkpoint by. Needed only for modules of your own."),
 ]
 StemModel = Annotated[Path | None, typer.Option("--stem", help="The stem model to run after a truss model.")]
 SettingsFiles = Annotated[
@@ -75,10 +76,13 @@ def spread_options(arguments: Sequence[str]) -> list[str]:
 
 def parse_options(pairs: Sequence[str] | None) -> dict[str, Any]:
     """Values are read as MMEngine reads them: numbers, booleans, None, lists and tuples."""
+    if not pairs:
+        return {}  # a bundle is tested without MMEngine
+
     from mmengine.config import DictAction
 
     options = {}
-    for pair in pairs or ():
+    for pair in pairs:
         key, separator, value = pair.partition("=")
         if not separator:
             raise InputError(f"--cfg-options {pair}: write KEY=VALUE, such as train_dataloader.batch_size=8.")

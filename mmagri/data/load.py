@@ -15,7 +15,7 @@ from mmagri.data.formats import coco, labelme, masks, unsupported, voc, yolo
 from mmagri.data.images import in_threads, is_image
 from mmagri.data.layout import Layout
 from mmagri.data.photos import split_named, unread_message
-from mmagri.data.problems import brief, in_order
+from mmagri.data.problems import Problems, brief, in_order
 from mmagri.data.samples import LabelledSet, Sample
 from mmagri.errors import InputError
 
@@ -73,13 +73,19 @@ def inspect_data(
 
     if known_classes is None:
         checks.check_classes_are_trained(found, problems)
+    return check_samples(LabelledSet(root, classes, found, format=format_name), problems, need_masks)
+
+
+def check_samples(data: LabelledSet, problems: Problems, need_masks: bool) -> LabelledSet:
+    """Check the masks, the photos and the leaks of a set that has been read, whatever from."""
+    samples = [sample for members in data.splits.values() for sample in members]
     box_classes = checks.find_box_classes(samples)
     checks.check_masks(samples, box_classes, problems, need_masks)
     if need_masks:
-        checks.check_outlines(samples, root, problems)
+        checks.check_outlines(samples, data.root, problems)
     copies = checks.check_photos(samples, problems)
-    checks.check_leaks(found, copies, problems)
-    return LabelledSet(root, classes, found, in_order(problems), format_name, copies, box_classes)
+    checks.check_leaks(data.splits, copies, problems)
+    return replace(data, problems=in_order(problems), copies=copies, box_classes=box_classes)
 
 
 def has_only_boxes(root: Path, layout: Layout | None = None) -> bool:

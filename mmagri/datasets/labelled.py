@@ -22,12 +22,13 @@ IGNORED_PIXEL = 255
 class LabelledDataset(BaseDataset):
     """Every photo of a split, those without objects and the very small too. The runner gives `samples`."""
 
-    def __init__(
-        self, samples: Sequence[Sample], classes: Sequence[str], pipeline: Sequence[Any] = ()
-    ) -> None:
+    def __init__(self, samples: Sequence[Sample] = (), **settings: Any) -> None:
         self._samples = samples
-        super().__init__(metainfo={"classes": tuple(classes)}, pipeline=list(pipeline))
-        del self._samples  # BaseDataset now holds them in one buffer, which workers share
+        super().__init__(**settings)
+
+    def full_init(self) -> None:
+        super().full_init()
+        self._samples = ()  # BaseDataset now holds them in one buffer, which workers share
 
     def load_data_list(self) -> list[dict[str, Any]]:
         return [
@@ -76,7 +77,9 @@ class LoadSample(BaseTransform):
             image = sample.read()
         results["img"] = image.astype(np.float32) if self.to_float32 else image
         results["img_shape"] = results["ori_shape"] = image.shape[:2]
-        return results | (self._class_map if self.semantic else self._objects)(sample, classes)
+        if self.semantic:
+            return results | {"gt_seg_map": class_map(sample, classes), "seg_fields": ["gt_seg_map"]}
+        return results | self._objects(sample, classes)
 
     def _objects(self, sample: Sample, classes: Sequence[str]) -> dict[str, Any]:
         labels = sample.labels
@@ -90,20 +93,22 @@ class LoadSample(BaseTransform):
             "gt_ignore_flags": np.array([label.ignore for label in labels], bool),
         }
         if self.with_mask:
-            masks = [_region(label).to_full(sample.size_wh).view(np.uint8) for label in labels]
+            masks = [region_of(label).to_full(sample.size_wh).view(np.uint8) for label in labels]
             objects["gt_masks"] = BitmapMasks(masks, sample.size_wh[1], sample.size_wh[0])
         return objects
 
-    def _class_map(self, sample: Sample, classes: Sequence[str]) -> dict[str, Any]:
-        values = [IGNORED_PIXEL if x.ignore else classes.index(x.name) + 1 for x in sample.labels]
-        return {"gt_seg_map": paint_labels(sample, values, np.uint8), "seg_fields": ["gt_seg_map"]}
+
+def class_map(sample: Sample, classes: Sequence[str]) -> np.ndarray:
+    """Return a uint8 map (height, width) in which 0 is the background and 255 is ignored."""
+    values = [IGNORED_PIXEL if label.ignore else classes.index(label.name) + 1 for label in sample.labels]
+    return paint_labels(sample, values, np.uint8)
 
 
 def paint_labels(sample: Sample, values: Sequence[int], dtype: type) -> np.ndarray:
     """A map (height, width) of each label's value: ignore regions lowest, then small objects over large."""
     painted: np.ndarray = np.zeros(sample.size_wh[::-1], dtype)
     layers = [
-        (label.ignore, _region(label), value) for label, value in zip(sample.labels, values, strict=True)
+        (label.ignore, region_of(label), value) for label, value in zip(sample.labels, values, strict=True)
     ]
     for _, mask, value in sorted(layers, key=lambda layer: (not layer[0], -layer[1].area)):
         x1, y1, x2, y2 = mask.box_xyxy
@@ -111,7 +116,7 @@ def paint_labels(sample: Sample, values: Sequence[int], dtype: type) -> np.ndarr
     return painted
 
 
-def _region(label: Label) -> Mask:
+def region_of(label: Label) -> Mask:
     """The label's mask. Only an ignore region can lack one here, and it then covers its box."""
     x1, y1, x2, y2 = (round(side) for side in label.box_xyxy)
     return label.mask() or Mask(x1, y1, np.ones((y2 - y1, x2 - x1), bool))

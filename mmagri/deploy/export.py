@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from mmagri.card import ModelCard, Output
 from mmagri.deploy.configs import read_deploy_config
-from mmagri.engine.networks import TorchNetwork, class_probabilities, scope_of, whole_image
+from mmagri.engine.networks import TorchNetwork, class_probabilities, scope_of, slides, whole_image
 from mmagri.errors import InputError
 from mmagri.files import write_bytes
 from mmagri.models.detectors.fieldnet import FieldNet
@@ -96,7 +96,8 @@ def quiet() -> Iterator[None]:
     disabled = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             yield
     finally:
         logging.disable(disabled)
@@ -129,6 +130,11 @@ def export_onnx(model: nn.Module, card: ModelCard, path: Path, config: Config | 
     """Write `model` to `path` as a graph of standard operators, with one input, "input", of any size."""
     if find_spec("mmdeploy") is None:
         raise InputError("Export needs MMDeploy. In mmagri's checkout, run: pip install '.[export]'")
+    if slides(model):
+        raise InputError(
+            "This model has test_cfg.mode='slide', whose windows cannot be exported for frames of any size. "
+            "Add --config with a config that has model.test_cfg.mode='whole'."
+        )
     model = copy.deepcopy(model).cpu().eval()
     rng = np.random.default_rng(0)
     step = math.lcm(card.preparation.size_divisor, 32)

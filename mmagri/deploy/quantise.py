@@ -9,14 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from mmagri.apis.test import choose_split, predict_samples
-from mmagri.data.classes import ClassMap
-from mmagri.data.layout import Layout
 from mmagri.data.samples import Sample
 from mmagri.deploy.compare import Recorder
 from mmagri.deploy.export import quiet
 from mmagri.errors import InputError
 from mmagri.files import atomic_file
+from mmagri.runtime.evaluation import predict_samples
 from mmagri.runtime.predictor import Opened, Predictor
 from mmagri.runtime.timing import stage_times
 from mmagri.runtime.trial_frames import evenly
@@ -34,16 +32,6 @@ _OPERATORS = ["Conv", "Relu", "Clip", "Add", "MaxPool", "Resize"]
 class Int8Data:
     train: Sequence[Sample]
     val: Sequence[Sample]
-
-    @classmethod
-    def read(cls, root: Path, model: Predictor, layout: Layout | None = None) -> "Int8Data":
-        try:
-            val, train = (
-                choose_split(root, name, model.card, ClassMap(), layout)[1] for name in ("val", "train")
-            )
-        except InputError as error:
-            raise InputError(f"--int8 needs the model's data, with its train and val. {error}") from error
-        return cls(evenly(train, CALIBRATION_PHOTOS), val)
 
 
 def inputs_seen(models: list[Opened], index: int, samples: Sequence[Sample]) -> Iterator[np.ndarray]:

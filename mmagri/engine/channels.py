@@ -10,6 +10,7 @@ from torch import nn
 
 from mmagri.card import Preparation
 from mmagri.console import say
+from mmagri.data.cameras import stated_depth_scale
 from mmagri.data.channel_checks import inspect_channels
 from mmagri.data.load import refuse_errors
 from mmagri.data.problems import brief
@@ -37,6 +38,8 @@ def fit_channels(config: Config, data: LabelledSet) -> None:
     source = config.get("load_from")
     card = from_first(lambda: read_weights(Path(source)).card) if source else None
     earlier = card.preparation if card else None
+    if config.get("depth_scale") is None and (stated := stated_depth_scale(data.root)):
+        config.depth_scale = stated
     if earlier and earlier.depth_scale and config.get("depth_scale") is None:
         config.depth_scale = earlier.depth_scale
         say(f"The depth scale is that of {source}: {earlier.depth_scale:g}.")
@@ -91,6 +94,11 @@ def _require_same_input(config: Config, earlier: Preparation) -> None:
         raise InputError(
             f"{config.load_from} was trained with --channels {','.join(earlier.channels)} and {scale}. "
             "Resume with the same."
+        )
+    if not np.allclose([wanted.mean, wanted.std], [earlier.mean, earlier.std]):
+        raise InputError(
+            f"{config.load_from} was trained with the data_preprocessor's mean {earlier.mean} and std "
+            f"{earlier.std}. Resume with the same."
         )
 
 

@@ -4,8 +4,8 @@ import hashlib
 import io
 import json
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from mmagri.upstream.pickles import load_plain_data
 
 BEST_FILE = "best.pth"
 LAST_FILE = "last.pth"
+_TENSOR_PARTS = ("state_dict", "optimiser")
 
 Tensors = dict[str, torch.Tensor]
 
@@ -53,7 +54,7 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         "state_dict": _on_cpu(checkpoint.weights),
         "optimiser": _on_cpu(checkpoint.optimiser),
     }
-    content["meta"]["sha256"] = _checksum(content)
+    content["meta"]["sha256"] = _checksum(content, content["meta"]["mmagri"], _TENSOR_PARTS)
     buffer = io.BytesIO()
     torch.save(content, buffer)
     try:
@@ -99,12 +100,13 @@ def _on_cpu(tensors: Mapping[str, torch.Tensor]) -> Tensors:
     }
 
 
-def _checksum(content: Mapping[str, Any]) -> str:
-    digest = hashlib.sha256(content["meta"]["mmagri"].encode())
-    for part in ("state_dict", "optimiser"):
+def _checksum(content: Mapping[str, Any], text: str, parts: Sequence[str]) -> str:
+    """Return the SHA-256 of `text`, and of the names, types, shapes and values of the tensors in `parts`."""
+    digest = hashlib.sha256(text.encode())
+    for part in parts:
         for name, tensor in content[part].items():
             digest.update(f"{part} {name} {tensor.dtype} {list(tensor.shape)}".encode())
-            digest.update(tensor.flatten().view(torch.uint8).numpy())
+            digest.update(tensor.flatten().view(torch.uint8).numpy().data)
     return digest.hexdigest()
 
 
@@ -147,8 +149,9 @@ def _parse(content: dict[str, Any], path: Path) -> Checkpoint:
         stored = json.loads(meta["mmagri"])
         card = ModelCard.from_json(stored, path)
         has_checksum = stored["format_version"] > 1 or "sha256" in meta
-        if has_checksum and meta["sha256"] != _checksum(content):
+        if has_checksum and meta["sha256"] != _checksum(content, meta["mmagri"], _TENSOR_PARTS):
             raise damaged
+        card = replace(card, weights_id=_checksum(content, "", ["state_dict"])[:16])
         return Checkpoint(
             card, content["state_dict"], stored["metrics"], stored["training"], content["optimiser"]
         )

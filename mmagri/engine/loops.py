@@ -4,6 +4,7 @@ import math
 import signal
 import threading
 import time
+from bisect import bisect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -14,13 +15,21 @@ from mmengine.dataset import InfiniteSampler
 from mmengine.dist import get_world_size
 from mmengine.registry import LOOPS
 from mmengine.runner import BaseLoop, set_random_seed
+from mmengine.runner.utils import calc_dynamic_intervals
 
 from mmagri.console import say
 from mmagri.engine.processes import first_value, means
 from mmagri.errors import InputError
+from mmagri.runtime.trial_frames import evenly
 from mmagri.upstream.distributed import share_gradients
 
 MAX_VALIDATION_SHARE = 0.08
+"""Of the time, for the validations before the last."""
+LAST_VALIDATION_SHARE = 0.25
+"""Of a time budget. Where all of `val` would take more, a part of it is used."""
+MAX_CLOSING_SHARE = 0.4
+"""Of a time budget, for the last validation and the report. A late run is better than an untrained one."""
+MIN_VAL_PHOTOS = 20
 REPORT_SECONDS = 3.0
 
 
@@ -38,6 +47,19 @@ class TrainingState:
     """The mean loss of each whole pass over the photos. A time budget shortens epochs, and not these."""
     open_pass: tuple[int, float] = (0, 0.0)
     """The steps of the pass under way, and the sum of their losses."""
+    monitored: list[dict[str, float]] = field(default_factory=list)
+    """Each validation's `progress`, with the values that schedulers watch."""
+    val_photos: int | None = None
+    """How many of `val` the time allows, or None for all. A resumed run keeps it, so that scores compare."""
+
+    @property
+    def recent_loss(self) -> float:
+        steps, total = self.open_pass
+        return self.pass_losses[-1] if self.pass_losses else total / max(steps, 1)
+
+    def position(self, length: int) -> int:
+        """Return how many of the schedule's `length` steps or epochs are done."""
+        return int(self.progress * length + 1e-6)
 
     def count_step(self, loss: float, steps_per_pass: int) -> None:
         self.step += 1
@@ -51,8 +73,9 @@ class TrainingState:
 class BudgetLoop(BaseLoop):
     """Trains until the schedule or the time is used up, whichever is first, and ends with a validation.
 
-    The schedule is `max_iters` steps, or else `max_epochs` but at least `min_iters` steps. Up to
-    `validations` (or one each `val_interval`) are spread over it, as far as they take little time.
+    The schedule is `max_iters` steps, or else `max_epochs` but at least `min_iters` steps. `val_interval`,
+    `val_begin` and `dynamic_intervals` are upstream's, and count epochs if `counts_epochs` or without
+    `max_iters`. Without them, up to `validations` are spread over the schedule, if they take little time.
     """
 
     def __init__(
@@ -65,53 +88,74 @@ class BudgetLoop(BaseLoop):
         minutes: float | None = None,
         validations: int = 8,
         val_interval: int | None = None,
+        val_begin: int = 1,
+        dynamic_intervals: list[tuple[int, int]] | None = None,
+        counts_epochs: bool = False,
     ) -> None:
         super().__init__(runner, dataloader)
         if not (max_iters or max_epochs):
             raise InputError("The config's train_cfg needs max_epochs or max_iters.")
+        if dynamic_intervals and not val_interval:
+            raise InputError("The config's train_cfg.dynamic_intervals needs a val_interval to start with.")
         # Every process's InfiniteSampler states the whole set's length.
         sharing = get_world_size() if isinstance(self.dataloader.sampler, InfiniteSampler) else 1
         self.steps_per_pass = math.ceil(len(self.dataloader) / sharing)
         self.max_iters = int(max_iters or max((max_epochs or 0) * self.steps_per_pass, min_iters))
         self.max_epochs = max_epochs or math.ceil(self.max_iters / self.steps_per_pass)
-        length = self.max_iters if max_iters else self.max_epochs
-        self.validations = math.ceil(length / val_interval) if val_interval else max(1, validations)
+        self.counts_epochs = counts_epochs
+        self.validations, self.val_interval, self.val_begin = max(1, validations), val_interval, val_begin
+        self._milestones, self._intervals = calc_dynamic_intervals(val_interval, dynamic_intervals)
+        self._val_length = self.max_epochs if counts_epochs or not max_iters else self.max_iters
         self.state = TrainingState(budget_minutes=minutes)
-        self._interrupted = False
+        self.epoch = 0
+        """By the schedule, so that hooks that switch at an epoch do so within a time budget too."""
+        self.stop_training = False
+        """Set by upstream's `EarlyStoppingHook`."""
+        self._interrupted = self._validation_is_owed = self._has_skipped = False
 
     @property
     def iter(self) -> int:
         return self.state.step
 
-    @property
-    def epoch(self) -> int:
-        """By the schedule, so that hooks that switch at an epoch do so within a time budget too."""
-        return min(int(self.state.progress * self.max_epochs), self.max_epochs - 1)
-
     def run(self) -> Any:
         runner, state = self.runner, self.state
         self._started = runner.started - state.seconds
         self._stepper = share_gradients(runner.model, runner.cfg.get("model_wrapper_cfg"))
+        self.epoch = state.position(self.max_epochs)
         runner.call_hook("before_train")
-        self._validation_seconds = first_value(runner.val_loop.estimate_seconds())
-        self._validated_at = (state.progress, self._tick())
+        self._plan_validation()
         batches = self._batches()
         with self._deferred_interrupt():
             while state.progress < 1:
-                epoch = self.epoch
-                runner.call_hook("before_train_epoch")
-                while state.progress < 1 and self.epoch == epoch:
-                    self._step(batches)
-                    if any(means(self._interrupted)):
-                        runner.save_last()
-                        say(f"Saved at step {state.step}. To go on, add --resume.")
-                        raise KeyboardInterrupt
-                    if self._validation_is_due():
-                        self._validate()
-                runner.call_hook("after_train_epoch")
-            self._validate()
+                self._run_epoch(batches)
+            if not self.stop_training:
+                self._validate()
         runner.call_hook("after_train")
         return runner.model
+
+    def _run_epoch(self, batches: Iterator[Any]) -> None:
+        runner, state, epoch = self.runner, self.state, self.epoch
+        runner.call_hook("before_train_epoch")
+        while self.epoch == epoch and state.progress < 1:
+            self._step(batches)
+            if state.position(self.max_epochs) > epoch:
+                runner.call_hook("after_train_epoch")
+                self.epoch = state.position(self.max_epochs)
+            if self._validation_is_due():
+                self._stop_if_interrupted()
+                self._validate()
+            if self.stop_training:
+                say(f"A hook stopped the training at step {state.step}.")
+                state.progress = 1.0
+                if self._validated_at[0] != state.step:
+                    self._validate()
+                runner.save_last()
+
+    def _stop_if_interrupted(self) -> None:
+        if any(means(self._interrupted)):
+            self.runner.save_last()
+            say(f"Saved at step {self.iter}. To go on, add --resume.")
+            raise KeyboardInterrupt
 
     def _batches(self) -> Iterator[Any]:
         sampler = self.dataloader.sampler
@@ -126,15 +170,22 @@ class BudgetLoop(BaseLoop):
 
     def _step(self, batches: Iterator[Any]) -> None:
         runner, state = self.runner, self.state
-        began, batch = self._tick(), next(batches)
+        began = self._tick()
+        try:
+            batch = next(batches)
+        except Exception:
+            if not self._interrupted:  # a signal to the whole process group ends the loader's workers
+                raise
+        self._stop_if_interrupted()
+        index = state.step % self.steps_per_pass if self.counts_epochs else state.step
         if not runner.model.training:
             runner.model.train()
-        runner.call_hook("before_train_iter", batch_idx=state.step, data_batch=batch)
+        runner.call_hook("before_train_iter", batch_idx=index, data_batch=batch)
         losses = self._stepper.train_step(batch, optim_wrapper=runner.optim_wrapper)
         (loss,) = means(losses["loss"].item())
         if not math.isfinite(loss):
             raise self.divergence(f"The loss became {loss}")
-        runner.call_hook("after_train_iter", batch_idx=state.step, data_batch=batch, outputs=losses)
+        runner.call_hook("after_train_iter", batch_idx=index, data_batch=batch, outputs=losses)
         state.count_step(loss, self.steps_per_pass)
         self._advance(self._tick() - began)
 
@@ -146,21 +197,59 @@ class BudgetLoop(BaseLoop):
 
     def _advance(self, step_seconds: float) -> None:
         state = self.state
-        by_clock = state.progress
+        before = by_clock = state.progress
+        position = state.position(self._val_length)
         if state.budget_minutes:
-            closing = 1.2 * self._validation_seconds + REPORT_SECONDS
+            closing = min(1.2 * self._validation_seconds + REPORT_SECONDS, self._max_closing_seconds)
             left = 60 * state.budget_minutes - state.seconds - closing
             # What is left of the schedule is spread over what is left of the time.
             by_clock += (1 - by_clock) * step_seconds / (step_seconds + left) if left > step_seconds else 1
         state.progress = min(1.0, max(by_clock, state.step / self.max_iters))
+        reached = range(max(position + 1, self.val_begin), state.position(self._val_length) + 1)
+        if self.val_interval:
+            for point in reached:
+                self._validation_is_owed |= (
+                    point % self._intervals[bisect(self._milestones, point + 1) - 1] == 0
+                )
+        elif reached.stop > self.val_begin:
+            self._validation_is_owed |= int(state.progress * self.validations) > int(
+                before * self.validations
+            )
+
+    def _plan_validation(self) -> None:
+        """Leave most of a time budget to the training, however large `val` is."""
+        state, val_loop = self.state, self.runner.val_loop
+        photo_seconds, photo_count = first_value(val_loop.rehearse()), len(val_loop.samples)
+        self._validated_at = (state.step, self._tick())
+        if state.budget_minutes:
+            left = 60 * state.budget_minutes - state.seconds
+            self._max_closing_seconds = MAX_CLOSING_SHARE * max(left, 0)
+            affordable = max(MIN_VAL_PHOTOS, int(LAST_VALIDATION_SHARE * left / photo_seconds))
+            if state.step == 0 and affordable < photo_count:
+                state.val_photos = affordable
+        if state.val_photos:
+            val_loop.use_samples(evenly(val_loop.samples, state.val_photos))
+            say(
+                f"The time allows validating on {len(val_loop.samples)} of the {photo_count} val photos. "
+                "`mmagri test --split val` evaluates them all."
+            )
+        self._validation_seconds = photo_seconds * len(val_loop.samples)
 
     def _validation_is_due(self) -> bool:
-        progress, seconds = self._validated_at
         state = self.state
-        if state.progress >= 1 or int(state.progress * self.validations) == int(progress * self.validations):
+        if not self._validation_is_owed or state.progress >= 1:
             return False
-        affordable = self._validation_seconds <= MAX_VALIDATION_SHARE * (state.seconds - seconds)
-        return affordable and state.progress < 1 - 0.5 / self.validations
+        affordable = self._validation_seconds <= MAX_VALIDATION_SHARE * (
+            state.seconds - self._validated_at[1]
+        )
+        if not self.val_interval:
+            return affordable and state.progress < 1 - 0.5 / self.validations
+        if affordable or state.progress <= state.step / self.max_iters:  # the clock is not pressing
+            return True
+        if not self._has_skipped:
+            say("Note: --minutes leaves time for fewer validations than train_cfg.val_interval asks for.")
+            self._has_skipped = True
+        return False
 
     def _validate(self) -> None:
         began = self._tick()
@@ -168,7 +257,7 @@ class BudgetLoop(BaseLoop):
         self.runner.val_loop.run()
         self.runner.save_last()
         self._validation_seconds = self._tick() - began
-        self._validated_at = (self.state.progress, self.state.seconds)
+        self._validated_at, self._validation_is_owed = (self.iter, self.state.seconds), False
 
     def _tick(self) -> float:
         self.state.seconds = first_value(time.monotonic() - self._started)
@@ -181,6 +270,8 @@ class BudgetLoop(BaseLoop):
         def remember(*_: object) -> None:
             self._interrupted = True
             signal.signal(signal.SIGINT, signal.default_int_handler)
+            if hasattr(signal, "SIGCHLD"):  # torch's handler raises, wherever we are, when a worker dies
+                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
 
         if threading.current_thread() is not threading.main_thread():
             yield

@@ -9,20 +9,26 @@ The input is float32 (1, 3, H, W), normalised and padded. Every output has a lea
     semantic    probabilities (C, H, W), background first
 """
 
-import mmagri.upstream  # noqa: F401
+import os
+from functools import partial
+from typing import Any
 
-# isort: split
 import numpy as np
 import torch
 from mmdet.models import BaseDetector, FCNMaskHead, RTMDetInsHead, StandardRoIHead
 from mmdet.structures import DetDataSample
 from mmdet.structures.bbox import bbox2roi
 from mmengine.registry import DefaultScope
+from scipy.special import logit
 from torch import Tensor, nn
 
 from mmagri.card import Output
 from mmagri.errors import InputError
 from mmagri.models.detectors.fieldnet import FieldNet
+
+if hasattr(os, "register_at_fork"):
+    # A forked child has none of OpenMP's threads, and would wait for them for ever.
+    os.register_at_fork(after_in_child=partial(torch.set_num_threads, 1))
 
 
 def output_kind(model: nn.Module) -> Output:
@@ -58,11 +64,20 @@ def whole_image(size_hw: tuple[int, int]) -> DetDataSample:
     return DetDataSample(metainfo={**shapes, "scale_factor": (1.0, 1.0), "border": (0, 0, 0, 0)})
 
 
-def class_probabilities(segmentor: nn.Module, image: Tensor) -> Tensor:
+def slides(model: nn.Module) -> bool:
+    """Whether `model` is a segmentor that sees a photo in overlapping windows."""
+    return (
+        hasattr(model, "slide_inference") and (getattr(model, "test_cfg", None) or {}).get("mode") == "slide"
+    )
+
+
+def class_probabilities(segmentor: Any, image: Tensor) -> Tensor:
     """(1, C, H, W). A head with one channel scores the foreground, so the background is added."""
-    logits = segmentor.encode_decode(image, [{"img_shape": image.shape[2:]}])  # type: ignore[operator]
+    run = segmentor.slide_inference if slides(segmentor) else segmentor.encode_decode
+    logits = run(image, [{"img_shape": image.shape[2:]}])
     if segmentor.out_channels == 1:
-        return torch.cat([-logits, logits], dim=1).sigmoid()
+        lead = logits - float(logit(segmentor.decode_head.threshold))
+        return torch.cat([-lead, lead], dim=1).sigmoid()
     return logits.softmax(dim=1)
 
 

@@ -56,6 +56,6 @@ class ProgressHook(Hook):
         self._bar.stop()
 
     @staticmethod
-    def _record(runner: Any, figures: dict[str, float]) -> None:
+    def _record(runner: Any, values: dict[str, float]) -> None:
         state = runner.train_loop.state
-        state.history.append({"step": state.step, "minutes": state.seconds / 60, **figures})
+        state.history.append({"step": state.step, "minutes": state.seconds / 60, **values})

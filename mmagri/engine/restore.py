@@ -1,7 +1,9 @@
 """A checkpoint back to a model, without trusting it."""
 
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from mmengine.config import ConfigDict
 from mmengine.device import get_device
@@ -11,16 +13,16 @@ from torch import nn
 
 from mmagri.card import ModelCard
 from mmagri.engine.allowed_types import check_stored_model
-from mmagri.engine.anchors import restore_anchors
-from mmagri.engine.channels import keep_channels
 from mmagri.engine.checkpoint import Tensors, read_checkpoint
-from mmagri.engine.config import fit_model_to_classes, read_config
+from mmagri.engine.resolve import resolve_for_checkpoint
 from mmagri.errors import InputError
 
 SCOPES = ("mmdet", "mmseg")
 
 
-def restore_model(path: Path, config: Path | None = None) -> tuple[ModelCard, nn.Module]:
+def restore_model(
+    path: Path, config: Path | None = None, options: Mapping[str, Any] | None = None
+) -> tuple[ModelCard, nn.Module]:
     """Build the stored model, or else that of a `config` which the user trusts, and load the weights."""
     checkpoint = read_checkpoint(path)
     card = checkpoint.card
@@ -35,13 +37,11 @@ def restore_model(path: Path, config: Path | None = None) -> tuple[ModelCard, nn
                 f"{path} is refused: {error} If you trained it yourself, name its config with --config."
             ) from error
     else:
-        trusted = read_config(config)
-        fit_model_to_classes(trusted, len(card.classes))
-        restore_anchors(trusted, card, path)
-        keep_channels(trusted, card.preparation)
+        trusted, card = resolve_for_checkpoint(config, options or {}, card, path)
         scope, settings = trusted.default_scope, trusted.model
     # Upstream's constructors give advice on training, which is of no use to one who runs a model.
-    with DefaultScope.overwrite_default_scope(scope), warnings.catch_warnings(action="ignore"):
+    with DefaultScope.overwrite_default_scope(scope), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
         try:
             model = revert_sync_batchnorm(MODELS.build(ConfigDict(settings)))
         except (TypeError, ValueError, KeyError, AssertionError) as error:

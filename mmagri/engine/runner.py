@@ -6,7 +6,8 @@ import uuid
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,21 +21,33 @@ from typing_extensions import Self
 from mmagri.card import ModelCard
 from mmagri.console import say
 from mmagri.data.samples import Sample
-from mmagri.datasets.labelled import LabelledDataset
 from mmagri.engine.channels import for_channels
-from mmagri.engine.checkpoint import LAST_FILE, Checkpoint, read_checkpoint, read_weights, write_checkpoint
-from mmagri.engine.config import source_dataset
+from mmagri.engine.checkpoint import (
+    LAST_FILE,
+    Checkpoint,
+    Tensors,
+    read_checkpoint,
+    read_weights,
+    write_checkpoint,
+)
+from mmagri.engine.config import source_datasets
+from mmagri.engine.config_data import Origin
 from mmagri.engine.fine_tuning import keep_what_fits
 from mmagri.engine.freeze_hook import PRETRAINED_PARTS, pretrained_parts
 from mmagri.engine.loops import TrainingState
+from mmagri.engine.networks import TorchNetwork
 from mmagri.engine.processes import from_first
 from mmagri.engine.restore import load_weights
+from mmagri.engine.stock import OUR_DATASET
 from mmagri.errors import InputError
 from mmagri.files import write_bytes
 from mmagri.models.backbones.timm import TimmBackbone
+from mmagri.runtime.predictor import Predictor
 from mmagri.upstream.distributed import place_model
 
 LOG_FOLDER = "logs"
+CONFIG_FILE = "config.py"
+_CONFIG_HEADER = "# The resolved config of this run, written by `mmagri train`.\n"
 
 
 class AgriRunner(Runner):
@@ -43,42 +56,59 @@ class AgriRunner(Runner):
     card: ModelCard
     started: float
     """`time.monotonic()` when the time budget began."""
+    samples: Mapping[str, Sequence[Sample]]
+    """The photos of each stage that will run: `train`, `val` or `test`."""
+    origins: Mapping[str, Origin]
+    """Empty unless the samples came from the config's own datasets."""
+    predictor: Predictor
+    """What a test runs."""
 
     @classmethod
     def for_samples(
-        cls, config: Config, classes: Sequence[str], samples: Mapping[str, Sequence[Sample]]
+        cls, config: Config, samples: Mapping[str, Sequence[Sample]], origins: Mapping[str, Origin]
     ) -> Self:
-        """`samples` holds the photos of each stage that will run: `train`, `val` or `test`."""
+        """Build the runner of a resolved config. The caller then gives it its `card`."""
+        config = copy.deepcopy(config)
         # MMEngine keeps loggers and scopes by this name for the life of the process.
-        config.experiment_name = f"mmagri_{uuid.uuid4().hex[:8]}"
+        config.experiment_name = f"{config.get('experiment_name') or 'mmagri'}_{uuid.uuid4().hex[:8]}"
+        # The runner prints its config into the logs twice, and YAPF takes a second or more for each.
+        object.__setattr__(config, "_format_python_code", False)
         with _building(config):
             runner = cls.from_cfg(config)
-        runner._classes, runner._samples = classes, samples
+        runner.samples, runner.origins = samples, origins
         return runner
 
-    def _with_samples(self, stage: str) -> None:
-        loader = copy.deepcopy(self.cfg[f"{stage}_dataloader"])
-        source = source_dataset(loader)
-        holder = loader
-        while holder["dataset"] is not source:
-            holder = holder["dataset"]
-        holder["dataset"] = LabelledDataset(self._samples[stage], self._classes, source.get("pipeline", ()))
-        setattr(self, f"_{stage}_dataloader", loader)
+    @classmethod
+    def for_predictor(
+        cls, config: Config, predictor: Predictor, samples: Sequence[Sample], origins: Mapping[str, Origin]
+    ) -> Self:
+        """Build a runner that tests a model which is loaded already."""
+        config.model = {"type": "BaseDataPreprocessor"}  # any module will do, until the real one replaces it
+        config.data_preprocessor = None
+        runner = cls.for_samples(config, {"test": samples}, origins)
+        assert isinstance(predictor.network, TorchNetwork)
+        runner.model, runner.card, runner.predictor = predictor.network.model, predictor.card, predictor
+        return runner
+
+    def _train_loader_with_samples(self) -> dict[str, Any]:
+        loader = copy.deepcopy(self.cfg.train_dataloader)
+        for index, dataset in enumerate(source_datasets(loader)):
+            samples, kept = self.samples["train"], {"pipeline", "indices"}
+            if self.origins:  # the dataset that they came from has applied its `indices`
+                samples = [sample for sample in samples if self.origins[sample.name].dataset == index]
+                kept = {"pipeline"}
+            for key in dataset.keys() - kept:
+                del dataset[key]
+            dataset.update(type=OUR_DATASET, samples=samples, metainfo={"classes": self.card.classes})
+        return loader
 
     def train(self) -> Any:
         # Upstream builds these as it goes; built first, a mistake in the config is told from a fault.
         with _building(self.cfg):
-            self._with_samples("train")
-            self._with_samples("val")
+            self._train_dataloader = self._train_loader_with_samples()
             self._train_loop, self._val_loop = self.train_loop, self.val_loop
             self.optim_wrapper = self.build_optim_wrapper(self.optim_wrapper)
         return super().train()
-
-    def test(self) -> dict[str, float]:
-        with _building(self.cfg):
-            self._with_samples("test")
-            self._test_loop = self.test_loop
-        return super().test()
 
     def build_param_scheduler(self, scheduler: Any) -> Any:
         with _building(self.cfg):
@@ -102,10 +132,28 @@ class AgriRunner(Runner):
         """The model stays bare for hooks and checkpoints. The training loop wraps it for its steps."""
         return place_model(model, self.cfg.get("sync_bn"))
 
-    @master_only
     def dump_config(self) -> None:
-        # Upstream writes the config's own name into the work folder, which can replace the user's file.
-        write_bytes(Path(self.log_dir) / "config.py", self.cfg.pretty_text.encode(errors="backslashreplace"))
+        """Upstream writes the config's own name into the work folder, which can replace the user's file."""
+
+    @cached_property
+    def config_path(self) -> Path:
+        """Where the resolved config goes: beside best.pth, unless a file of the user's has that name."""
+        path = Path(self.work_dir) / CONFIG_FILE
+        if path.exists():
+            is_ours = path.read_bytes().startswith(_CONFIG_HEADER.encode())
+            if not is_ours or path.samefile(self.cfg.filename):
+                say(f"{path} is left as it is. The resolved config goes into {self.log_dir}.")
+                return Path(self.log_dir) / CONFIG_FILE
+        return path
+
+    @master_only
+    def _write_config(self) -> None:
+        config = Config(self.cfg.to_dict())
+        for key in ("experiment_name", "launcher"):
+            config.pop(key, None)
+        if config.resume:
+            config.resume, config.load_from = False, None
+        write_bytes(self.config_path, (_CONFIG_HEADER + config.pretty_text).encode(errors="backslashreplace"))
 
     def _init_model_weights(self) -> None:
         if self._resume:
@@ -119,6 +167,8 @@ class AgriRunner(Runner):
     def load_or_resume(self) -> None:
         if self._load_from:
             (self._continue_from if self._resume else self._start_from)(Path(self._load_from))
+        if self._train_loop is not None:
+            self._write_config()
 
     def _start_from(self, path: Path) -> None:
         stored = for_channels(
@@ -165,19 +215,40 @@ class AgriRunner(Runner):
 
     @master_only
     def save_last(self) -> None:
+        self._save(Path(self.work_dir) / LAST_FILE, self.model.state_dict(), self.iter)
+
+    @master_only
+    def save_checkpoint(
+        self,
+        out_dir: str,
+        filename: str,
+        file_client_args: object = None,
+        save_optimizer: bool = True,
+        meta: Mapping[str, int] | None = None,
+        **unused: object,
+    ) -> None:
+        """What upstream's `CheckpointHook` calls. The file is in mmagri's format."""
+        content = {"state_dict": self.model.state_dict()}
+        self.call_hook("before_save_checkpoint", checkpoint=content)  # an EMAHook puts its average in
+        step = (meta or {}).get("iter", self.iter)
+        self._save(Path(out_dir, filename), content["state_dict"], step if save_optimizer else None)
+
+    def _save(self, path: Path, weights: Tensors, step: int | None) -> None:
+        """With a `step`, the file can be resumed."""
         # A step can spoil the weights while its own loss is still finite.
         if not all(weight.isfinite().all() for weight in self.model.parameters()):
             raise self.train_loop.divergence("The weights are no longer numbers")
-        moments = {
-            f"{index}.{name}": torch.as_tensor(value)
-            for index, state in self.optim_wrapper.optimizer.state_dict()["state"].items()
-            for name, value in state.items()
-            if value is not None
-        }
-        checkpoint = Checkpoint(
-            self.card, self.model.state_dict(), {}, asdict(self.train_loop.state), moments
-        )
-        write_checkpoint(Path(self.work_dir) / LAST_FILE, checkpoint)
+        checkpoint = Checkpoint(self.card, weights)
+        if step is not None:
+            moments = {
+                f"{index}.{name}": torch.as_tensor(value)
+                for index, state in self.optim_wrapper.optimizer.state_dict()["state"].items()
+                for name, value in state.items()
+                if value is not None
+            }
+            training = asdict(self.train_loop.state) | {"step": step}
+            checkpoint = replace(checkpoint, training=training, optimiser=moments)
+        write_checkpoint(path, checkpoint)
 
     def hook_of(self, kind: type) -> Any:
         return next(hook for hook in self.hooks if isinstance(hook, kind))

@@ -9,6 +9,7 @@ from mmengine.optim.scheduler.lr_scheduler import LRSchedulerMixin
 from mmengine.registry import HOOKS, PARAM_SCHEDULERS
 
 from mmagri.engine.loops import TrainingState
+from mmagri.errors import InputError
 
 
 @HOOKS.register_module()
@@ -21,21 +22,70 @@ class ScheduleHook(Hook):
     priority = "HIGHEST"
 
     def before_train(self, runner: Any) -> None:
+        self._schedulers = runner.param_schedulers or []
         self._steps = {True: 0, False: 0}
+        self._validations_seen = 0
 
     def before_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None) -> None:
         loop = runner.train_loop
-        plateaus = [item for item in runner.param_schedulers or [] if isinstance(item, PlateauLR)]
+        plateaus = [scheduler for scheduler in self._schedulers if isinstance(scheduler, PlateauLR)]
         for plateau in reversed(plateaus):
             plateau.lift()
-        for by_epoch, length in ((True, loop.max_epochs), (False, loop.max_iters)):
-            schedulers = [item for item in runner.param_schedulers or [] if item.by_epoch == by_epoch]
-            while self._steps[by_epoch] < int(loop.state.progress * length + 1e-6):
-                self._steps[by_epoch] += 1
-                for scheduler in schedulers:
-                    scheduler.step()
+        for values in loop.state.monitored[self._validations_seen :]:
+            self._step_to(TrainingState(progress=values["progress"]), loop)
+            for scheduler in filter(_watches_validation, self._schedulers):
+                scheduler.step(values)
+        self._validations_seen = len(loop.state.monitored)
+        self._step_to(loop.state, loop)
         for plateau in plateaus:
             plateau.lower(loop.state, loop.max_iters)
+
+    def _step_to(self, state: TrainingState, loop: Any) -> None:
+        for by_epoch, length in ((True, loop.max_epochs), (False, loop.max_iters)):
+            while self._steps[by_epoch] < state.position(length):
+                self._steps[by_epoch] += 1
+                for scheduler in self._schedulers:
+                    if scheduler.by_epoch == by_epoch:
+                        scheduler.step()
+
+
+def _watches_validation(scheduler: Any) -> bool:
+    return getattr(scheduler, "need_val_args", False)
+
+
+@HOOKS.register_module()
+class MonitorHook(Hook):
+    """Records the metrics that schedulers watch, and refuses a watched name that no metric has.
+
+    A scheduler may also watch `loss`, which is the training loss.
+    """
+
+    # After best.pth is saved, and before upstream's hooks fail on a wrong name, or pass over it.
+    priority = "ABOVE_NORMAL"
+
+    def after_val_epoch(self, runner: Any, metrics: dict[str, float] | None = None) -> None:
+        assert metrics is not None
+        state = runner.train_loop.state
+        for hook in runner.hooks:
+            for name in (getattr(hook, "monitor", "auto"), *getattr(hook, "key_indicators", ())):
+                if type(hook).__module__.startswith("mmengine") and name != "auto":
+                    _require_metric(name, metrics, hook)
+        if schedulers := list(filter(_watches_validation, runner.param_schedulers or [])):
+            values = {"loss": state.recent_loss, **metrics}
+            record = {"progress": state.progress}
+            for scheduler in schedulers:
+                _require_metric(scheduler.monitor, values, scheduler)
+                record[scheduler.monitor] = values[scheduler.monitor]
+            state.monitored.append(record)
+
+
+def _require_metric(name: str, metrics: dict[str, float], watcher: object) -> None:
+    if name not in metrics:
+        main_names = [known for known in metrics if known.count("/") < 2]
+        raise InputError(
+            f"The config's {type(watcher).__name__} watches {name!r}, which no validation gives. Choose from "
+            f"{', '.join(main_names)}, and add --resume."
+        )
 
 
 @PARAM_SCHEDULERS.register_module()

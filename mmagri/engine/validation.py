@@ -1,27 +1,51 @@
 """Validation and testing through the predictor that a robot runs."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from mmengine.dist import collect_results_gpu
+from mmengine.dataset import DefaultSampler
+from mmengine.dist import collect_results_gpu, get_world_size
 from mmengine.registry import LOOPS
-from mmengine.runner import BaseLoop, TestLoop, ValLoop
+from mmengine.runner import BaseLoop
+from torch.utils.data import DataLoader
 
+from mmagri.data.samples import Sample
+from mmagri.datasets.labelled import LabelledDataset
 from mmagri.engine.networks import TorchNetwork
 from mmagri.engine.processes import adopt_first_buffers, from_first
+from mmagri.evaluation.data_samples import data_sample
+from mmagri.evaluation.evaluator import ConfigEvaluator
 from mmagri.results import Instance
 from mmagri.runtime.predictor import Predictor
+from mmagri.upstream.data_samples import dataset_meta
 
 SCORING_SECONDS_PER_PHOTO = 0.1
 
 
 class _PredictorLoop(BaseLoop):
-    """Hands the evaluator and the hooks `[{"sample", "instances"}]` for each photo."""
+    """Predicts one photo at a time, and hands the config's metrics and hooks upstream's data samples.
+
+    After a run, the first process has the `predictions` for all the `samples`.
+    """
 
     stage: str
-    evaluator: Any
+    samples: Sequence[Sample]
     predictions: list[list[Instance]]
+
+    def __init__(self, runner: Any, dataloader: Any, evaluator: Any) -> None:
+        self._runner = runner
+        self.use_samples(runner.samples[self.stage])
+
+    def use_samples(self, samples: Sequence[Sample]) -> None:
+        self.samples = samples
+        dataset = LabelledDataset(samples, metainfo={"classes": self.runner.card.classes})
+        sampler = DefaultSampler(dataset, shuffle=False, seed=0)
+        self.dataloader = DataLoader(dataset, batch_size=None, sampler=sampler, collate_fn=dict)
+        origins = self.runner.origins
+        ids = [origins[sample.name].image_id if sample.name in origins else None for sample in samples]
+        self._image_ids = ids if None not in ids and len(set(ids)) == len(ids) else None
 
     def predictor(self) -> Predictor:
         self.runner.model.eval()
@@ -29,46 +53,62 @@ class _PredictorLoop(BaseLoop):
 
     def run(self) -> dict[str, float]:
         runner, predictor = self.runner, self.predictor()
+        evaluator = self._build_evaluator()
+        runner.visualizer.dataset_meta = dataset_meta(runner.card)
+        # Full-size masks are large, so they are made only where something may read them.
+        packages = {type(hook).__module__.partition(".")[0] for hook in runner.hooks}
+        needs_data_samples = not (evaluator.is_empty and packages <= {"mmagri", "mmengine"})
         runner.call_hook(f"before_{self.stage}")
         runner.call_hook(f"before_{self.stage}_epoch")
         adopt_first_buffers(runner.model)
-        found, size = [], len(self.dataloader.dataset)
+        predictions = []
         for index, batch in enumerate(self.dataloader):
             runner.call_hook(f"before_{self.stage}_iter", batch_idx=index, data_batch=batch)
-            outputs = [{"sample": x, "instances": predictor.find_in_sample(x)} for x in batch["sample"]]
-            found += outputs
-            self.evaluator.process(data_samples=outputs, data_batch=batch)
+            predictions.append(predictor.find_in_sample(batch["sample"]))
+            outputs = []
+            if needs_data_samples:
+                outputs.append(self._data_sample(batch["img_id"], predictions[-1]))
+                evaluator.process(outputs[0], batch)
             runner.call_hook(f"after_{self.stage}_iter", batch_idx=index, data_batch=batch, outputs=outputs)
-        found = collect_results_gpu(found, size) or []  # all photos, in the first process
-        samples, self.predictions = ([output[key] for output in found] for key in ("sample", "instances"))
+        self.predictions = collect_results_gpu(predictions, len(self.samples)) or []
         if self.stage == "val":
-            choose = predictor.job.choose_threshold
-            threshold = from_first(lambda: choose(samples, self.predictions))
+            threshold = from_first(lambda: predictor.job.choose_threshold(self.samples, self.predictions))
             runner.card = replace(runner.card, score_threshold=threshold)
-        self.evaluator.dataset_meta = {**self.evaluator.dataset_meta, "card": runner.card}
-        metrics = self.evaluator.evaluate(size)
+        metrics = evaluator.evaluate(len(self.samples))
         runner.call_hook(f"after_{self.stage}_epoch", metrics=metrics)
         runner.call_hook(f"after_{self.stage}")
         return metrics
 
+    def _build_evaluator(self) -> ConfigEvaluator:
+        return ConfigEvaluator(self.runner, f"{self.stage}_evaluator", self.runner.card, self._image_ids)
+
+    def _data_sample(self, index: int, found: list[Instance]) -> Any:
+        image_id = self._image_ids[index] if self._image_ids else index
+        return data_sample(self.samples[index], found, self.runner.card, image_id)
+
 
 @LOOPS.register_module()
-class PredictorValLoop(_PredictorLoop, ValLoop):
+class PredictorValLoop(_PredictorLoop):
     """Also chooses the score threshold, which the next checkpoint stores."""
 
     stage = "val"
 
-    def estimate_seconds(self) -> float:
-        """From one photo, with an allowance for scoring. It also shows early that the model can predict."""
-        predictor = self.predictor()
-        sample = self.dataloader.dataset[0]["sample"]
-        predictor.find_in_sample(sample)  # the first call is slow, by seconds on a GPU
+    def rehearse(self) -> float:
+        """Evaluate one photo, so that a fault shows before the training. Returns the seconds for each."""
+        predictor, evaluator = self.predictor(), self._build_evaluator()
+        found = predictor.find_in_sample(self.samples[0])  # the first call is slow, by seconds on a GPU
+        if not evaluator.is_empty:
+            evaluator.process(self._data_sample(0, found), self.dataloader.dataset[0])
+            evaluator.evaluate(1)
         began = time.monotonic()
-        predictor.find_in_sample(sample)
-        predicting = (time.monotonic() - began) * len(self.dataloader)
-        return predicting + SCORING_SECONDS_PER_PHOTO * len(self.dataloader.dataset)
+        predictor.find_in_sample(self.samples[0])
+        return (time.monotonic() - began) / get_world_size() + SCORING_SECONDS_PER_PHOTO
 
 
 @LOOPS.register_module()
-class PredictorTestLoop(_PredictorLoop, TestLoop):
+class PredictorTestLoop(_PredictorLoop):
     stage = "test"
+
+    def predictor(self) -> Predictor:
+        """The caller's own, which may have a stem model too."""
+        return self.runner.predictor

@@ -1,19 +1,14 @@
 """Where a run is written and what it starts from, settled so that no earlier run is lost."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import filelock
 from mmengine.config import Config
-from mmengine.dist import is_main_process
 
 from mmagri.console import say
 from mmagri.data.convert import refuse_inside
 from mmagri.engine.checkpoint import BEST_FILE, LAST_FILE
 from mmagri.errors import InputError
-from mmagri.files import remove_partial_files
 
 
 @dataclass(frozen=True)
@@ -24,11 +19,18 @@ class WorkFolder:
     """The checkpoint to resume, or else the one to fine-tune."""
 
 
-def claim_work_folder(config: Config, path: Path | None, resume: bool | Path, data: Path) -> WorkFolder:
+def claim_work_folder(
+    config: Config, path: Path | None, resume: bool | Path, data: Path | None
+) -> WorkFolder:
     """`resume` is True for the folder's own `last.pth`."""
     path = path or Path(config.get("work_dir") or Path("work_dirs", Path(config.filename).stem))
-    refuse_inside(path, data, option="--work-dir")
+    if data is not None:
+        refuse_inside(path, data, option="--work-dir")
     last, wanted = path / LAST_FILE, bool(resume or config.get("resume"))
+    if "://" in str(config.get("load_from")):
+        raise InputError(f"load_from = {config.load_from} is an address. Download it, and name the file.")
+    if config.get("resume") and config.get("load_from") and not (resume or last.exists()):
+        resume = Path(config.load_from)  # MMEngine's way to name the checkpoint to resume
     source = resume if isinstance(resume, Path) else last
     if last.exists() and wanted and source.resolve() == last.resolve():
         return WorkFolder(path, True, str(last))
@@ -40,19 +42,3 @@ def claim_work_folder(config: Config, path: Path | None, resume: bool | Path, da
     if wanted:
         say(f"{path} has no {LAST_FILE}, so training starts from the beginning.")
     return WorkFolder(path, False, config.get("load_from"))
-
-
-@contextmanager
-def sole_writer(path: Path) -> Iterator[None]:
-    """A run under way may have saved nothing yet, so a lock keeps a second one out. A kill frees it."""
-    lock = filelock.FileLock(path / ".lock", timeout=0)
-    if is_main_process():
-        try:
-            lock.acquire()
-        except filelock.Timeout as error:
-            raise InputError(f"Another training is running in {path}. Name another --work-dir.") from error
-        remove_partial_files(path)
-    try:
-        yield
-    finally:
-        lock.release()

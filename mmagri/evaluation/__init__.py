@@ -1,5 +1,4 @@
-"""Importing this package registers mmagri's metrics with MMEngine."""
+"""What lets a config's own metrics, such as `CocoMetric` and `IoUMetric`, evaluate mmagri's predictions.
 
-from mmagri.evaluation.metrics import CutPointMetric, InstanceMetric, JobMetric, MaskMergeMetric, ScoreMetric
-
-__all__ = ["CutPointMetric", "InstanceMetric", "JobMetric", "MaskMergeMetric", "ScoreMetric"]
+mmagri's own metrics need no torch, and are in `mmagri.scoring`.
+"""

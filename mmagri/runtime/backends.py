@@ -132,10 +132,12 @@ class OpenVinoNetwork:
             "ENABLE_CPU_PINNING": False,
         }
         self._request = core.compile_model(core.read_model(graph), "CPU", settings).create_infer_request()
-        self._busy = threading.Lock()
+        self._busy, self._process = threading.Lock(), os.getpid()
         self.description = f"OpenVINO {openvino.__version__.partition('-')[0]}, CPU"
 
     def __call__(self, batch: np.ndarray) -> dict[str, np.ndarray]:
+        if os.getpid() != self._process:  # its threads are not in a forked child, which would hang
+            raise InputError("OpenVINO cannot run in a forked process. Start it with the method `spawn`.")
         with self._busy:
             outputs = self._request.infer([batch], share_inputs=True)
         return dict(zip(self._names, outputs.to_tuple(), strict=True))

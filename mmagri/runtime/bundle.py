@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -70,6 +71,7 @@ def open_bundle(folder: Path, backend: Backend) -> tuple[ModelCard, Network]:
     graph = network_path.read_bytes()
     if hashlib.sha256(graph).hexdigest() != stored.get("network_sha256"):
         raise InputError(f"{network_path} is truncated, or belongs to another bundle. Copy the bundle again.")
+    card = replace(card, weights_id=card.weights_id or stored["network_sha256"][:16])
     try:
         return card, backend.open(graph, int8=bool(stored.get("int8")))
     except Exception as error:  # the libraries' errors share no other base

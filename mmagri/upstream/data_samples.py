@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from mmengine.structures import InstanceData, PixelData
 
 from mmagri.card import ModelCard
+from mmagri.errors import InputError
 from mmagri.results import Instance
 
 
@@ -19,6 +21,14 @@ def dataset_meta(card: ModelCard) -> dict[str, Any]:
         classes = (card.config.get("background_class", "background"), *classes)
     palette = np.random.default_rng(0).integers(0, 256, (len(classes), 3)).tolist()
     return {"classes": classes, "palette": list(map(tuple, palette)), "card": json.dumps(card.to_json())}
+
+
+def card_of(model: torch.nn.Module) -> ModelCard:
+    """Return the card of a model that `init_detector` or `DetInferencer` opened."""
+    stored = getattr(model, "dataset_meta", {}).get("card")
+    if stored is None:
+        raise InputError(f"This {type(model).__name__} has no classes. Open it with its checkpoint.")
+    return ModelCard.from_json(json.loads(stored), Path("dataset_meta"))
 
 
 def instance_data(instances: Sequence[Instance], card: ModelCard, size_wh: Sequence[int]) -> InstanceData:

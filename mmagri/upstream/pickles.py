@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 _SKIPPED = (
+    "builtins.bytes",
     "builtins.getattr",
     "mmengine.config.config.Config",
     "mmengine.config.config.ConfigDict",

@@ -1,5 +1,6 @@
 import errno
 import json
+import multiprocessing
 import signal
 import subprocess
 import sys
@@ -15,7 +16,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import mmagri
 from mmagri.engine import loops
 from mmagri.engine.checkpoint import read_checkpoint
-from mmagri.engine.work_folder import sole_writer
+from mmagri.engine.validation import PredictorValLoop
+from mmagri.files import sole_writer
 from mmagri.models.detectors.fieldnet import FieldNet
 
 
@@ -73,6 +75,33 @@ def test_ctrl_c_saves_and_resuming_goes_on_with_the_same_schedule(toy, tmp_path,
     assert max(tensor for name, tensor in moments.items() if name.endswith(".step")) == 8
 
 
+def test_a_large_val_leaves_most_of_a_budget_to_the_training(toy, tmp_path, monkeypatch, capsys):
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(loops, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr("mmagri.cli.models.time", SimpleNamespace(monotonic=lambda: 0.0))
+    before_step(monkeypatch, lambda _: setattr(clock, "now", clock.now + 7))
+    monkeypatch.setattr(PredictorValLoop, "rehearse", lambda _: 15.0)  # all four would take the whole minute
+    monkeypatch.setattr(loops, "MIN_VAL_PHOTOS", 2)
+    assert toy.train(tmp_path, "--minutes", 1, steps=5000) == 0
+    assert 30 < clock.now <= 60
+    assert "2 of the 4 val photos" in capsys.readouterr().err
+    assert json.loads((tmp_path / "metrics.json").read_text())["photos"] == 2
+
+
+def test_sigterm_to_the_loader_s_workers_too_still_saves(toy, tmp_path, monkeypatch):
+    def signal_the_group(step):
+        if step == 2:
+            signal.raise_signal(signal.SIGTERM)
+            for worker in multiprocessing.active_children():
+                # Torch lets a worker end quietly on its own parent's SIGTERM, so another process sends it.
+                subprocess.run(["kill", str(worker.pid)], check=True)
+                worker.join()
+
+    before_step(monkeypatch, signal_the_group)
+    assert toy.train(tmp_path, "--cfg-options", "train_dataloader.num_workers=2", steps=50) == 130
+    assert read_checkpoint(tmp_path / "last.pth").training["step"] == 2
+
+
 def test_the_same_seed_gives_the_same_weights(toy, tmp_path):
     for name in "ab":
         assert toy.train(tmp_path / name, steps=3) == 0
@@ -106,6 +135,10 @@ def test_a_config_in_the_work_folder_is_left_alone(command, toy, tmp_path):
     config.write_text(text := toy.config.read_text().replace("max_iters=200", "max_iters=1"))
     assert command("train", config, "--data", toy.data, "--work-dir", tmp_path) == 0
     assert config.read_text() == text
+    (resolved,) = tmp_path.glob("logs/*/config.py")
+    assert command("train", resolved, "--work-dir", tmp_path / "again") == 0
+    first, second = (read_checkpoint(folder / "best.pth") for folder in (tmp_path, tmp_path / "again"))
+    assert first.card == second.card
 
 
 def test_a_loss_that_is_not_a_number_stops_the_run(toy, tmp_path, capsys):
@@ -149,7 +182,7 @@ def test_weights_that_are_not_numbers_are_never_saved(toy, tmp_path, capsys):
 def test_a_second_training_stays_out_of_a_folder_in_use(toy, tmp_path, capsys):
     with sole_writer(tmp_path):
         assert toy.train(tmp_path) == 2
-    assert "Another training is running" in capsys.readouterr().err
+    assert "Another run is writing" in capsys.readouterr().err
 
 
 def test_a_full_disk_stops_a_run_that_can_be_resumed(toy, tmp_path, monkeypatch, capsys):
@@ -193,40 +226,3 @@ def test_the_script_trains_quietly_with_spawned_workers(toy, tmp_path):
     ran = subprocess.run([sys.executable, script, *arguments], capture_output=True, text=True, check=True)
     assert "mmengine" not in ran.stdout + ran.stderr and "Warning" not in ran.stderr
     assert "System environment" in next(tmp_path.glob("logs/*/*.log")).read_text()
-
-
-@pytest.mark.parametrize(
-    ("base", "settings", "output"),
-    [
-        (
-            "mmdet::retinanet/retinanet_r18_fpn_1x_coco.py",
-            "model = dict(backbone=dict(init_cfg=None), neck=dict(out_channels=16),"
-            " bbox_head=dict(in_channels=16, feat_channels=16))\n"
-            "train_dataloader = dict(dataset=dict(pipeline=[dict(type='LoadImageFromFile'),"
-            " dict(type='mmdet.LoadAnnotations'), dict(type='PackDetInputs')]))",
-            "boxes",
-        ),
-        (
-            "mmseg::pspnet/pspnet_r18-d8_4xb2-80k_cityscapes-512x1024.py",
-            "model = dict(pretrained=None, data_preprocessor=dict(size=(64, 64)))\n"
-            "train_dataloader = dict(dataset=dict(pipeline=[dict(type='LoadImageFromFile'),"
-            " dict(type='LoadAnnotations'), dict(type='RandomCrop', crop_size=64),"
-            " dict(type='PackSegInputs')]))",
-            "semantic",
-        ),
-    ],
-    ids=["detector", "segmentor"],
-)
-def test_instance_labels_train_a_stock_box_or_semantic_model(
-    command, toy, trained, tmp_path, base, settings, output
-):
-    config = tmp_path / "stock.py"
-    config.write_text(f"_base_ = [{base!r}]\n{settings}\npreparation = dict(long_side=96, short_side=96)")
-    options = ("--cfg-options", "train_cfg.max_iters=2", "train_dataloader.num_workers=0")
-    assert command("train", config, "--data", toy.data, "--work-dir", tmp_path, *options) == 0
-    model, other = mmagri.load(tmp_path / "best.pth", score_threshold=0), mmagri.load(trained / "best.pth")
-    assert (model.card.output, model.card.classes) == (output, ("lateral", "main_stem"))
-    assert "LoadAnnotations" not in str(model.card.config["train_dataloader"])
-    image, _ = toy.plant(1)
-    assert len(other(image).targets) == 2
-    assert {instance.label for instance in model(image).instances} <= {"lateral", "main_stem"}

@@ -19,8 +19,9 @@ from mmagri.card import ModelCard
 from mmagri.data.capture import read_capture
 from mmagri.engine.channels import keep_channels
 from mmagri.engine.checkpoint import Checkpoint, write_checkpoint
-from mmagri.engine.config import dicts_in, finish, fit_model_to_classes, preparation_of, read_config
+from mmagri.engine.config import dicts_in, preparation_of, read_config
 from mmagri.engine.networks import output_kind
+from mmagri.engine.resolve import resolve_model
 from mmagri.jobs import JOBS
 from mmagri.runtime.agreement import agreement
 
@@ -102,9 +103,8 @@ def random_checkpoint(spread, tmp_path):
 
     def write(name, change=lambda model: None):
         config = read_config(f"mmagri::{name}")
-        fit_model_to_classes(config, 1)
         config.preparation = dict(long_side=160, short_side=160)
-        finish(config)
+        resolve_model(config, 1, [])
         for part in dicts_in(config.model):
             part.update({"pretrained": False} if part.get("type") == "TimmBackbone" else {})
             part.update({"max_per_img": 8} if "max_per_img" in part else {})

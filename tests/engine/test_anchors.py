@@ -69,7 +69,7 @@ def test_fitted_anchors_stay_with_the_model(yolo, tmp_path, command, monkeypatch
         assert np.array(generator.base_sizes).tolist() == SEEN
 
     tested = []
-    monkeypatch.setattr("mmagri.engine.configured_test.load_weights", lambda model, *_: tested.append(model))
+    monkeypatch.setattr("mmagri.engine.restore.load_weights", lambda model, *_: tested.append(model))
     assert command("test", run / "best.pth", "--data", data, "--config", yolo) == 0
     assert np.array(tested[0].bbox_head.prior_generator.base_sizes).tolist() == SEEN
 

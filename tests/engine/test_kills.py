@@ -40,7 +40,7 @@ def test_twenty_kills_each_resume_and_lose_at_most_one_interval(toy, trained, tm
     config.write_text(
         f"_base_ = [{str(toy.config)!r}]\n"
         "custom_imports = dict(imports=['diary_hook'])\n"
-        "custom_hooks = _base_.custom_hooks + [dict(type='FreezeHook', until=0.1), dict(type='Diary')]\n"
+        "custom_hooks = [dict(type='FreezeHook', until=0.1), dict(type='Diary')]\n"
         f"default_hooks = dict(checkpoint=dict(type='SaveHook', interval_minutes={INTERVAL_S / 60}))\n"
         f"load_from = {str(trained / 'best.pth')!r}\n"
         f"train_cfg = dict(max_iters={STEPS}, validations=10)\n"

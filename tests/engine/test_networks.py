@@ -1,3 +1,4 @@
+# ruff: noqa: F811 - the fixture is shared with the export tests
 import numpy as np
 import pytest
 import torch
@@ -5,6 +6,7 @@ from mmengine.registry import DefaultScope
 
 from mmagri.engine.networks import TorchNetwork, output_kind, whole_image
 from mmagri.errors import InputError
+from tests.deploy.conftest import small_model  # noqa: F401
 
 IMAGE = np.random.default_rng(0).standard_normal((1, 3, 64, 96), dtype=np.float32)
 
@@ -56,3 +58,13 @@ def test_a_call_leaves_the_mode_the_statistics_and_the_scope_alone(small_model):
 def test_unknown_model_is_refused():
     with pytest.raises(InputError, match="Linear"):
         output_kind(torch.nn.Linear(1, 1))
+
+
+def test_a_segmentor_slides_as_mmseg_does(small_model):
+    model = small_model("pspnet", {"test_cfg": dict(mode="slide", crop_size=(48, 48), stride=(32, 32))})
+    with torch.no_grad():
+        expected = model.predict(torch.from_numpy(IMAGE))[0].seg_logits.data.softmax(dim=0)
+    found = TorchNetwork(model, "semantic")(IMAGE)["probabilities"][0]
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+    model.test_cfg.mode = "whole"
+    assert not np.allclose(TorchNetwork(model, "semantic")(IMAGE)["probabilities"][0], found, atol=1e-5)

@@ -32,7 +32,7 @@ def test_two_processes_train_one_model_and_score_it_as_one_does(command, toy, tr
     config.write_text(
         f"_base_ = [{str(toy.config)!r}]\n"
         "custom_imports = dict(imports=['probe'])\n"
-        "custom_hooks = _base_.custom_hooks + [dict(type='FreezeHook', until=0.4), dict(type='Probe')]\n"
+        "custom_hooks = [dict(type='FreezeHook', until=0.4), dict(type='Probe')]\n"
         f"load_from = {str(trained / 'best.pth')!r}\n"
         "train_cfg = dict(_delete_=True, max_epochs=6)\n"  # two batches of four are one pass
         "optim_wrapper = dict(optimizer=dict(lr=2e-4))\n"

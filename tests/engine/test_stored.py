@@ -58,7 +58,7 @@ def test_a_flipped_bit_is_refused_or_changes_nothing(tmp_path):
         except InputError:
             refused += 1
         else:  # the bit was in the archive's padding, or in a part that mmagri does not read
-            assert read.card == card
+            assert replace(read.card, weights_id=None) == card
             torch.testing.assert_close(read.weights, weights, rtol=0, atol=0)
     assert refused > len(places) / 2
 

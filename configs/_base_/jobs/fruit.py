@@ -1,2 +1,1 @@
 job = dict(name="fruit")
-custom_hooks = [dict(type="JobHook")]

@@ -1,3 +1,2 @@
 # State the boom here, or later with `--settings FILE`: see docs/spraying.md.
 job = dict(name="spraying")
-custom_hooks = [dict(type="JobHook")]

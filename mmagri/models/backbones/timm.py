@@ -27,6 +27,11 @@ def timm_normalisation(name: str) -> tuple[list[float], list[float]]:
     return [255 * value for value in settings.mean], [255 * value for value in settings.std]
 
 
+def _flat(name: str) -> str:
+    """timm's feature networks wrap the model as `model`, or flatten dots in its names to underscores."""
+    return name.removeprefix("model.").replace(".", "_")
+
+
 @MODELS.register_module()
 class TimmBackbone(BaseModule):
     """Feature maps at `out_strides`.
@@ -60,9 +65,11 @@ class TimmBackbone(BaseModule):
         self.out_channels = [self.network.feature_info.channels()[index] for index in self.out_indices]
         # Random weights are never frozen, and have no statistics worth keeping.
         self.norm_eval = norm_eval and pretrained
-        self._frozen = self._layers_up_to(frozen_stride) if pretrained else []
-        for layer in self._frozen:
+        frozen = self._layers_up_to(frozen_stride) if pretrained else []
+        for layer in frozen:
             layer.requires_grad_(False)
+        # By name, since the conversion to SyncBN replaces the layers.
+        self._frozen = [name for name, layer in self.network.named_modules() if layer in frozen]
 
     def _layers_up_to(self, stride: int) -> list[nn.Module]:
         stages = self.network.feature_info.get_dicts()[: sum(own <= stride for own in self._strides)]
@@ -79,8 +86,8 @@ class TimmBackbone(BaseModule):
     def init_weights(self) -> None:
         if not self.pretrained:
             return
-        if self.weights_file and not Path(self.weights_file).is_file():
-            raise InputError(f"{self.weights_file}: no such weights file for the backbone.")
+        if self.weights_file:
+            self._check_weights_file(self.weights_file)
         overlay = {"file": self.weights_file} if self.weights_file else None
         try:
             source = timm.create_model(
@@ -94,10 +101,26 @@ class TimmBackbone(BaseModule):
             ) from error
         self.network.load_state_dict(source.state_dict())
 
+    def _check_weights_file(self, path: str) -> None:
+        """timm leaves a feature network's weights random, without a word, where the file has other names."""
+        if not Path(path).is_file():
+            raise InputError(f"{path}: no such weights file for the backbone.")
+        try:
+            stored = {_flat(name) for name in timm.models.load_state_dict(path)}
+        except Exception as error:  # a damaged file can fail in any way inside torch's reader
+            raise InputError(f"{path} is damaged, or is not a file of tensors. Copy it again.") from error
+        if missing := [name for name, _ in self.network.named_parameters() if _flat(name) not in stored]:
+            raise InputError(
+                f"{path} is not timm's file for {self.name}: it lacks {len(missing)} weights, {missing[0]} "
+                "first. For the weights of a whole model, use load_from."
+            )
+
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
-        for layer in self.network.modules() if self.norm_eval else self._frozen:
-            if isinstance(layer, nn.BatchNorm2d):
+        for layer in (
+            self.network.modules() if self.norm_eval else map(self.network.get_submodule, self._frozen)
+        ):
+            if isinstance(layer, nn.BatchNorm2d | nn.SyncBatchNorm):
                 layer.eval()
         return self
 

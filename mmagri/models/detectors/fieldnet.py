@@ -6,6 +6,10 @@ import torch
 from mmengine.model import BaseModel
 from mmengine.registry import MODELS
 
+from mmagri.runtime.decoding import Frame, decode
+from mmagri.runtime.predictor import SCORE_FLOOR
+from mmagri.upstream.data_samples import card_of, instance_data
+
 
 @MODELS.register_module()
 class FieldNet(BaseModel):
@@ -25,13 +29,31 @@ class FieldNet(BaseModel):
         # oneDNN and cuDNN otherwise reorder every map on its way into and out of each convolution.
         self.to(memory_format=torch.channels_last)
 
-    def forward(
-        self, inputs: torch.Tensor, data_samples: dict[str, torch.Tensor] | None = None, mode: str = "tensor"
-    ) -> dict[str, torch.Tensor]:
-        """The losses, the outputs of a bundle (`predict`), or else the head's maps. Sides divide by 32."""
+    def forward(self, inputs: torch.Tensor, data_samples: Any = None, mode: str = "tensor") -> Any:
+        """Return the losses, the predictions, or else the head's maps. The sides of `inputs` divide by 32.
+
+        Without `data_samples` the predictions are a bundle's outputs, and with them MMDetection's.
+        """
+        if mode == "predict" and data_samples is not None:
+            return [self._detect(image, sample) for image, sample in zip(inputs, data_samples, strict=True)]
         if not torch.jit.is_tracing():
             inputs = inputs.contiguous(memory_format=torch.channels_last)
         maps = self.head(self.neck(self.backbone(inputs)))
         if mode == "loss":
             return self.head.loss(maps, data_samples)
         return self.head.predict(maps) if mode == "predict" else maps
+
+    def _detect(self, image: torch.Tensor, data_sample: Any) -> Any:
+        """For upstream's inference tools, which give the model its checkpoint's `dataset_meta`."""
+        card = card_of(self)
+        (height, width), (photo_height, photo_width) = data_sample.img_shape, data_sample.ori_shape
+        scale_x, scale_y = data_sample.scale_factor
+        frame = Frame(
+            (photo_width, photo_height), (round(photo_width * scale_x), round(photo_height * scale_y))
+        )
+        outputs = self(image[None, :, :height, :width], mode="predict")
+        arrays = {name: values.detach().cpu().numpy() for name, values in outputs.items()}
+        data_sample.pred_instances = instance_data(
+            decode(arrays, card, frame, SCORE_FLOOR), card, frame.size_wh
+        )
+        return data_sample

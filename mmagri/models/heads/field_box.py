@@ -1,4 +1,4 @@
-"""FieldNet's box form: each class has a map of object centres, and every cell near one votes for its box."""
+"""FieldNet's box form: each class has a map of object centres, and every cell near one predicts its box."""
 
 from collections.abc import Hashable, Sequence
 
@@ -13,6 +13,8 @@ from mmagri.runtime.decoding import MAX_INSTANCES
 from mmagri.runtime.fieldnet.grouping import BOX_UNIT_PX, MAX_LOG_DISTANCE
 
 BOX_CELL_PX = 8
+NMS_ROUNDS = 15
+"""Exact for chains of up to 16 boxes that each suppress the next. An odd number never keeps a duplicate."""
 
 
 @MODELS.register_module()
@@ -66,7 +68,10 @@ class FieldBoxHead(TwoScaleHead):
         return {"dets": dets[None], "labels": labels[None]}
 
     def _survives(self, boxes: Tensor, labels: Tensor) -> Tensor:
-        """Whether no better box is of the same object. Among peaks, one pass does what greedy NMS would."""
+        """Greedy NMS on boxes (N, 4), best first, as matrix products: 1.0 for each box that is kept.
+
+        Each round lets only the boxes kept by the last one suppress (Cluster-NMS, Zheng et al. 2021).
+        """
         corners = (
             torch.maximum(boxes[:, None, :2], boxes[:, :2]),
             torch.minimum(boxes[:, None, 2:], boxes[:, 2:]),
@@ -75,7 +80,11 @@ class FieldBoxHead(TwoScaleHead):
         areas = (boxes[:, 2:] - boxes[:, :2]).prod(dim=-1)
         limits = torch.where(labels[:, None] == labels, self.same_class_iou, self.any_class_iou)
         excess = shared / (areas[:, None] + areas - shared) - limits
-        return (excess.triu(1).amax(dim=0) <= 0).float()
+        suppresses = (excess.triu(1) > 0).float()
+        kept = torch.ones_like(suppresses[0])
+        for _ in range(NMS_ROUNDS):
+            kept = (kept @ suppresses == 0).float()
+        return kept
 
     def loss(self, maps: dict[str, Tensor], targets: dict[str, Tensor]) -> dict[str, Tensor]:
         """`targets` is a batch from `PackBoxTargets`."""

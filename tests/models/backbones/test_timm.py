@@ -5,6 +5,7 @@ import torch
 
 from mmagri.errors import InputError
 from mmagri.models.backbones.timm import TimmBackbone
+from mmagri.upstream.distributed import with_sync_batchnorm
 
 
 @pytest.mark.parametrize("name", ["mobilenetv4_conv_small", "resnet18"])
@@ -43,3 +44,22 @@ def test_dilation_keeps_stride_8_and_the_early_layers_run_alone(name):
     assert backbone.out_channels == TimmBackbone(name, out_strides=(8, 32)).out_channels
     assert torch.equal(backbone.first_output(images), early)
     assert late.requires_grad and not early.requires_grad
+
+
+def test_a_weights_file_with_other_names_is_refused(tmp_path):
+    weights = {f"backbone.{name}": x for name, x in timm.create_model("resnet10t").state_dict().items()}
+    safetensors.torch.save_file(weights, tmp_path / "other.safetensors")
+    with pytest.raises(InputError, match=r"other\.safetensors is not timm's file.*conv1"):
+        TimmBackbone("resnet10t", weights_file=str(tmp_path / "other.safetensors")).init_weights()
+
+
+def test_sync_batchnorm_gives_the_same_network_with_the_same_frozen_layers():
+    backbone = TimmBackbone("mobilenetv4_conv_small_050", frozen_stride=2).eval()
+    images = torch.randn(1, 3, 32, 32)
+    expected = backbone(images)
+    with pytest.raises(InputError, match="sync_bn"):
+        with_sync_batchnorm(backbone, "mmcv")
+    converted = with_sync_batchnorm(backbone, "torch").eval()
+    torch.testing.assert_close(converted(images), expected, rtol=1e-5, atol=0)
+    assert isinstance(converted.train().network.bn1, torch.nn.SyncBatchNorm)
+    assert not converted.network.bn1.training

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+import torchvision
 
 from mmagri.datasets.field import IGNORED_ID, RandomView
 from mmagri.datasets.field_targets import PackBoxTargets, PackClassTargets
@@ -77,3 +78,13 @@ def test_the_class_head_is_least_wrong_on_its_targets():
     assert head.predict({"logits": logits})["probabilities"][0, :, [20, 70, 70], [20, 61, 10]].argmax(
         0
     ).tolist() == [2, 1, 0]
+
+
+def test_the_box_head_suppresses_as_greedy_nms_does():
+    head = FieldBoxHead([8, 8], num_classes=1)
+    row = torch.tensor([[x, 0.0, x + 100, 100] for x in (0, 30, 60)])
+    assert head._survives(row, torch.zeros(3)).tolist() == [1, 0, 1]
+    corners = 200 * torch.rand(300, 2, generator=torch.Generator().manual_seed(0))
+    boxes = torch.cat([corners, corners + 60], dim=1)
+    expected = torchvision.ops.nms(boxes, torch.linspace(1, 0, 300), 0.5)
+    assert head._survives(boxes, torch.zeros(300)).nonzero()[:, 0].tolist() == expected.tolist()
