@@ -25,3 +25,11 @@ def test_a_cropped_mask_behaves_as_the_full_one(seed):
     assert np.array_equal(coco_mask.decode(a.to_rle((40, 30))), first)
     assert np.array_equal(Mask.from_rle(a.to_rle((40, 30))).to_full((40, 30)), first)
     assert all(a.contains((x + 0.4, y - 0.4)) == first[y, x] for y in range(30) for x in range(0, 40, 3))
+
+
+def test_pieces_join_at_corners():
+    pieces = Mask.crop(np.array([[1, 0, 0, 1], [0, 1, 0, 1]]), x=10, y=20).pieces()
+    assert [(piece.box_xyxy, piece.area) for piece in pieces] == [
+        ((10, 20, 12, 22), 2),
+        ((13, 20, 14, 22), 2),
+    ]
