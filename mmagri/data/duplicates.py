@@ -49,7 +49,9 @@ def fingerprint(sample: Sample) -> Fingerprint:
         if (values := deep_values(image)) is not None:
             bits, image = bit_depth(values), Image.fromarray(to_8_bit(values))
         # A JPEG decoded at a fraction of its size is padded to whole pixels: the box leaves that out.
-        _, (_, _, width, height) = image.draft("L", (80, 80)) or (None, (0, 0, *image.size))
+        draft = image.draft("L", (80, 80))
+        image.load()
+        width, height = draft[1][2:] if draft else image.size
         grey = image if image.mode == "L" else to_rgb(image).convert("L")
         left, top = max(0, width - height) / 2, max(0, height - width) / 2
         whole, middle = (
