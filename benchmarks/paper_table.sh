@@ -7,7 +7,7 @@ data=$1 out=$2 minutes=${3:-10}
 
 train() {
   OMP_NUM_THREADS=1 taskset -c "$1" mmagri train "mmagri::pruning/$3.py" \
-    --data "$data" --work-dir "$out/$2" --minutes "$minutes" --cfg-options job.hidden_widths=0
+    --data "$data" --work-dir "$out/$2" --minutes "$minutes" --cfg-options job.method=skeleton job.hidden_widths=0
 }
 
 {

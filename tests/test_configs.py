@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import yaml
 from mmengine.registry import MODELS, DefaultScope
 
 from mmagri.engine.allowed_types import check_stored_model
@@ -39,6 +40,13 @@ def test_photos_are_seen_at_their_own_size_within_limits(sizes, long_side):
     config = read_config("mmagri::_base_/models/fieldnet.py")
     resolve_model(config, 1, sizes)
     assert config.preparation.long_side == config.preparation.short_side == long_side
+
+
+def test_the_model_index_lists_every_config():
+    index = yaml.safe_load((ROOT / "mmagri/.mim/model-index.yml").read_text())
+    shipped = {path for path in TRAINABLE if "_base_" not in path.parts}
+    assert {ROOT / model["Config"] for model in index["Models"]} == shipped
+    assert {model["In Collection"] for model in index["Models"]} == {x["Name"] for x in index["Collections"]}
 
 
 def test_the_docs_name_only_configs_that_exist():
