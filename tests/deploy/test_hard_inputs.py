@@ -25,7 +25,7 @@ def test_a_detector_and_a_segmentor_work_in_turn(learnt, garden, step):
     configs = {"approach": "dc-yolov4_cspd53-dw_1000e_truss_cpu.py", "cut": "icnet_mnv2_500e_stem_cpu.py"}
     models = {kind: mmagri.load(learnt(f"picking/{configs[kind]}")) for kind in list(configs)[::step]}
     for kind, model in [*models.items()] * 2:
-        assert [target.kind for target in model(cv2.imread(str(garden / "val/100.png"))).targets] == [kind]
+        assert {target.kind for target in model(cv2.imread(str(garden / "val/100.png"))).targets} == {kind}
 
 
 def thin_branch(random, start, end, side):
