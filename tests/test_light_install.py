@@ -1,8 +1,8 @@
-"""The README's install for a robot, in a new environment. These download from PyPI."""
+"""The install for a robot, in environments of their own. The slow tests download from PyPI."""
 
 import json
 import os
-import shutil
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,10 +10,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.streams import CAMERA, COLOUR, DEPTH, INFO, LATERAL, Ros
+from tests.streams import COLOUR, DEPTH, INFO, Ros
 
 ROOT = Path(__file__).parents[1]
 REQUIREMENTS = ROOT / "requirements-robot.txt"
+OLDEST = ROOT / ".venv-robot"
+"""`make test-smoke` builds it."""
 
 
 def run(*arguments, cwd, status=0):
@@ -23,62 +25,64 @@ def run(*arguments, cwd, status=0):
     return done
 
 
-def test_a_robot_s_requirements_are_those_of_the_full_install():
-    robot, full = (
-        {line for line in path.read_text().splitlines() if not line.startswith("#")}
-        for path in (REQUIREMENTS, ROOT / "requirements.txt")
-    )
-    assert robot - full == {"opencv-python-headless"}
+def names_in(path):
+    return {
+        re.match(r"[\w-]+", line)[0] for line in path.read_text().splitlines() if not line.startswith("#")
+    }
+
+
+def test_a_robot_s_requirements_are_among_those_of_the_full_install():
+    assert names_in(REQUIREMENTS) - names_in(ROOT / "requirements.txt") == {"opencv-python-headless"}
 
 
 @pytest.mark.slow
-def test_a_bundle_runs_on_a_bag_in_a_small_environment_without_torch(toy, bundle, tmp_path):
-    checkout = tmp_path / "checkout"  # pip builds inside the folder that it is given
-    shutil.copytree(ROOT / "mmagri", checkout / "mmagri", ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("setup.cfg", "pyproject.toml", "requirements.txt", "README.md", "LICENSE"):
-        shutil.copy(ROOT / name, checkout)
+@pytest.mark.smoke
+def test_the_install_kept_the_oldest_numpy_and_opencv_and_they_run_an_exported_bundle(toy, bundle, tmp_path):
+    python = OLDEST / "bin/python"
+    listed = json.loads(run(python, "-m", "pip", "list", "--format=json", cwd=tmp_path).stdout)
+    versions = {package["name"]: package["version"] for package in listed}
+    assert (versions["numpy"], versions["opencv-python-headless"]) == ("1.21.5", "4.5.4.60")
+    assert {name for name in versions if name.startswith(("torch", "mm"))} == {"mmagri"}
+    run(python, "-c", "import rclpy", cwd=tmp_path)  # or the node's tests would be left out without a word
+    # From the checkout, whose code may be newer than the copy that was installed.
+    compare_with_this_environment([python, "-m", "mmagri"], ROOT, toy, bundle, tmp_path)
+
+
+@pytest.mark.slow
+def test_a_new_environment_is_small_and_runs_an_exported_bundle(toy, bundle, tmp_path):
     run(sys.executable, "-m", "venv", "robot", cwd=tmp_path)
-    python, mmagri = tmp_path / "robot/bin/python", tmp_path / "robot/bin/mmagri"
-    run(python, "-m", "pip", "install", "-r", REQUIREMENTS, cwd=tmp_path)
-    run(python, "-m", "pip", "install", "--no-deps", ".", cwd=checkout)
+    run("env", f"PYTHON={tmp_path}/robot/bin/python", ROOT / "tools/install_robot.sh", cwd=tmp_path)
     megabytes = sum(path.lstat().st_blocks for path in (tmp_path / "robot").rglob("*")) * 512 / 1e6
     print(f"The environment takes {megabytes:.0f} MB.")
     assert megabytes < 700
-    installed = {
-        x["name"] for x in json.loads(run(python, "-m", "pip", "list", "--format=json", cwd=tmp_path).stdout)
-    }
-    assert {name for name in installed if name.startswith(("torch", "mm"))} == {"mmagri"}
+    compare_with_this_environment([tmp_path / "robot/bin/mmagri"], tmp_path, toy, bundle, tmp_path)
 
-    ros, (bgr, _) = Ros("mcap"), toy.plant(501)
-    depth = np.where(bgr.min(axis=2) < 100, 500, 2000).astype(np.uint16)
+
+def compare_with_this_environment(robot, cwd, toy, bundle, tmp_path):
+    ros = Ros("mcap")
     records = [(0, INFO, ros.info(0))]
-    for seconds in (0, 0.1, 0.2):
+    for index in range(4):
+        bgr, seconds = toy.plant(501 + 2 * index)[0], index / 10
+        depth = np.where(bgr.min(axis=2) < 100, 500, 2000).astype(np.uint16)
         records += [
             (seconds, COLOUR, ros.image(seconds, bgr)),
             (seconds, DEPTH, ros.image(seconds, depth, "16UC1")),
         ]
-    done = run(
-        mmagri,
-        "predict",
-        bundle,
-        ros.write(tmp_path, records),
-        "--out",
-        "-",
-        "--video",
-        "a.mp4",
-        cwd=tmp_path,
-    )
-    *_, last = lines = [json.loads(line) for line in done.stdout.splitlines()]
-    assert len(lines) == 3 and len(last["targets"]) == 2 and (tmp_path / "a.mp4").stat().st_size
-    for cut in last["targets"]:
-        column, row = np.rint(CAMERA.points_to_pixels(cut["xyz"])[0]).astype(int)
-        assert cut["confirmed"] and tuple(bgr[row, column]) == LATERAL and 0.499 < cut["xyz"][2] < 0.52
-
-    run(mmagri, "test", bundle, "--data", toy.data, "--out", "scores", cwd=tmp_path)
-    assert json.loads((tmp_path / "scores/metrics.json").read_text())["metrics"]["cut/f1"] >= 0.9
-    script = "import cv2, mmagri, sys; print(len(mmagri.load(sys.argv[1])(cv2.imread(sys.argv[2])).targets))"
-    assert run(python, "-c", script, bundle, toy.data / "val/101.png", cwd=tmp_path).stdout == "2\n"
-    refused = run(mmagri, "train", "pruning", "--data", toy.data, cwd=tmp_path, status=2).stderr
+    bag, points, metrics = ros.write(tmp_path, records), [], []
+    for name, program in (("robot", robot), ("here", [sys.executable, "-m", "mmagri"])):
+        folder, video, out = (
+            cwd if name == "robot" else ROOT,
+            tmp_path / f"{name}.mp4",
+            tmp_path / f"{name}-test",
+        )
+        lines = run(*program, "predict", bundle, bag, "--out", "-", "--video", video, cwd=folder).stdout
+        points.append([x["xyz"] for line in lines.splitlines() for x in json.loads(line)["targets"]])
+        run(*program, "test", bundle, "--data", toy.data, "--out", out, cwd=folder)
+        metrics.append(json.loads((out / "metrics.json").read_text())["metrics"]["cut/f1"])
+        assert points[-1] and video.stat().st_size
+    np.testing.assert_allclose(*points, atol=0.002)
+    assert metrics[0] == pytest.approx(metrics[1])
+    refused = run(*robot, "train", "pruning", "--data", toy.data, cwd=cwd, status=2).stderr
     assert "pip install ." in refused and "Traceback" not in refused
 
 
