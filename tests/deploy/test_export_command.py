@@ -12,7 +12,7 @@ import torch
 
 import mmagri
 from mmagri.apis import export
-from mmagri.cli.export import deploy
+from mmagri.cli.export import _summarise, deploy
 from mmagri.cli.main import run_alone
 from mmagri.deploy import quantise
 from mmagri.deploy.configs import backend_of, read_deploy_config
@@ -37,6 +37,13 @@ def run_deploy(*arguments):
 def traced(bundle, monkeypatch):
     """Tracing takes seconds, and for this model always gives the graph in `bundle`."""
     monkeypatch.setattr(export, "export_onnx", lambda *given: shutil.copy(bundle / "end2end.onnx", given[2]))
+
+
+def test_an_export_that_found_nothing_says_so(capsys):
+    frames = [{"instances": 0, "targets": 0}]
+    _summarise({"frames": frames, "backend": "cpu", "int8": None}, Path("bundle"))
+    printed = capsys.readouterr().out
+    assert "No result was compared" in printed and "agrees" not in printed
 
 
 def test_the_bundle_holds_its_comparison(bundle):
