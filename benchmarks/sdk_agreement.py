@@ -86,7 +86,7 @@ def main(bundle: Path, photos: Path, halve: int = 0) -> None:
         for _ in range(halve):
             bgr = cv2.resize(bgr, (bgr.shape[1] // 2, bgr.shape[0] // 2))
         found.append(sdk.compare(bgr))
-    gap_px = max(one.figures["largest_gap_px"] or 0 for one in found)
+    gap_px = max(one.metrics["largest_gap_px"] or 0 for one in found)
     agreed = sum(not one.problems for one in found)
     print(f"{agreed} of {len(found)} photos agree. The targets that match are within {gap_px:.1f} px.")
 

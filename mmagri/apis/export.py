@@ -15,7 +15,7 @@ from mmagri.console import say
 from mmagri.data.classes import ClassMap
 from mmagri.data.convert import refuse_inside
 from mmagri.data.layout import Layout
-from mmagri.deploy.compare import HALF_TOLERANCE, TOLERANCE, Disagreement, Frames, OutputTally, compare
+from mmagri.deploy.compare import HALF_TOLERANCE, TOLERANCE, Disagreement, Frames, OutputComparison, compare
 from mmagri.deploy.configs import read_deploy_config
 from mmagri.deploy.export import export_onnx, without_thresholds
 from mmagri.deploy.quantise import CALIBRATION_PHOTOS, Int8Data, inputs_seen, measure_loss, quantise
@@ -54,7 +54,7 @@ class _Export:
         write_sdk_files(folder, card)
         bundle = self.open(folder)
         is_half = self.backend.name.endswith("fp16")
-        outputs = OutputTally(HALF_TOLERANCE if is_half else TOLERANCE)
+        outputs = OutputComparison(HALF_TOLERANCE if is_half else TOLERANCE)
         frames = compare(models, bundle, self.frames, outputs)
         found_nothing = not (outputs.values or outputs.rows)
         if found_nothing:
@@ -71,7 +71,7 @@ class _Export:
     def open(self, folder: Path) -> list[Opened]:
         return ModelChoice(folder, backend=self.backend).open()
 
-    def _compare_without_thresholds(self, model: Opened, outputs: OutputTally) -> None:
+    def _compare_without_thresholds(self, model: Opened, outputs: OutputComparison) -> None:
         """A detector's lowest threshold is part of its graph, so a second graph is made without it."""
         card, network = model
         assert isinstance(network, TorchNetwork)

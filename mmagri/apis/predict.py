@@ -1,8 +1,6 @@
 """`mmagri predict`: a source to results line by line, pictures, a video and the job's own files."""
 
 import math
-import signal
-import threading
 import uuid
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
@@ -24,6 +22,7 @@ from mmagri.runtime.sources import Source, SourceFrame
 from mmagri.runtime.sources.files import PICTURE_SUFFIX
 from mmagri.runtime.stream import FrameProcessor, result_line
 from mmagri.runtime.tracking import Tracker
+from mmagri.signals import handling_stop_signals
 
 RESULTS_FILE = "results.jsonl"
 PICTURES_FOLDER = "pictures"
@@ -180,10 +179,5 @@ def _noting_signals(counts: Counts) -> Iterator[None]:
             raise KeyboardInterrupt
         counts.signal = number
 
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, note) for number in numbers}
-    try:
+    with handling_stop_signals(note):
         yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -47,7 +47,7 @@ class Recorder:
 
 
 @dataclass
-class OutputTally:
+class OutputComparison:
     """How two networks' outputs compare, over some frames."""
 
     tolerance: float
@@ -113,7 +113,7 @@ def _masks_match(first: np.ndarray, second: np.ndarray) -> bool:
 
 
 def compare(
-    checkpoint: list[Opened], bundle: list[Opened], frames: Frames, outputs: OutputTally
+    checkpoint: list[Opened], bundle: list[Opened], frames: Frames, outputs: OutputComparison
 ) -> list[dict[str, Any]]:
     """What agreed in each frame, or raises. Adds the first network's outputs to `outputs`."""
     recorders = [Recorder(models[0][1]) for models in (checkpoint, bundle)]
@@ -129,7 +129,7 @@ def compare(
             raise Disagreement(f"on {name}, {found.problems[0]}")
         for (_, expected), (_, actual) in zip(*(recorder.take() for recorder in recorders), strict=True):
             outputs.add(expected, actual)
-        record.append({"name": name, "size": capture.size_wh, **found.figures})
+        record.append({"name": name, "size": capture.size_wh, **found.metrics})
     if outputs.problem:
         raise Disagreement(outputs.problem)
     return record

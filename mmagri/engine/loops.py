@@ -2,12 +2,8 @@
 
 import math
 import signal
-import threading
 import time
-from bisect import bisect
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
@@ -15,67 +11,28 @@ from mmengine.dataset import InfiniteSampler
 from mmengine.dist import get_world_size
 from mmengine.registry import LOOPS
 from mmengine.runner import BaseLoop, set_random_seed
-from mmengine.runner.utils import calc_dynamic_intervals
 
 from mmagri.console import say
 from mmagri.engine.processes import first_value, means
+from mmagri.engine.state import TrainingState
+from mmagri.engine.validation_schedule import ValidationSchedule, affordable_photos
 from mmagri.errors import InputError
 from mmagri.runtime.trial_frames import evenly
+from mmagri.signals import handling_stop_signals
 from mmagri.upstream.distributed import share_gradients
 
-MAX_VALIDATION_SHARE = 0.08
-"""Of the time, for the validations before the last."""
-LAST_VALIDATION_SHARE = 0.25
-"""Of a time budget. Where all of `val` would take more, a part of it is used."""
 MAX_CLOSING_SHARE = 0.4
 """Of a time budget, for the last validation and the report. A late run is better than an untrained one."""
 MIN_VAL_PHOTOS = 20
 REPORT_SECONDS = 3.0
 
 
-@dataclass
-class TrainingState:
-    """All that a run needs to continue, beside the weights and the optimiser."""
-
-    step: int = 0
-    progress: float = 0.0
-    """The share of the schedule that is done, 0 to 1."""
-    seconds: float = 0.0
-    budget_minutes: float | None = None
-    history: list[dict[str, float]] = field(default_factory=list)
-    pass_losses: list[float] = field(default_factory=list)
-    """The mean loss of each whole pass over the photos. A time budget shortens epochs, and not these."""
-    open_pass: tuple[int, float] = (0, 0.0)
-    """The steps of the pass under way, and the sum of their losses."""
-    monitored: list[dict[str, float]] = field(default_factory=list)
-    """Each validation's `progress`, with the values that schedulers watch."""
-    val_photos: int | None = None
-    """How many of `val` the time allows, or None for all. A resumed run keeps it, so that scores compare."""
-
-    @property
-    def recent_loss(self) -> float:
-        steps, total = self.open_pass
-        return self.pass_losses[-1] if self.pass_losses else total / max(steps, 1)
-
-    def position(self, length: int) -> int:
-        """Return how many of the schedule's `length` steps or epochs are done."""
-        return int(self.progress * length + 1e-6)
-
-    def count_step(self, loss: float, steps_per_pass: int) -> None:
-        self.step += 1
-        steps, total = self.open_pass = (self.open_pass[0] + 1, self.open_pass[1] + loss)
-        if steps >= steps_per_pass:
-            self.pass_losses.append(total / steps)
-            self.open_pass = (0, 0.0)
-
-
 @LOOPS.register_module()
 class BudgetLoop(BaseLoop):
     """Trains until the schedule or the time is used up, whichever is first, and ends with a validation.
 
-    The schedule is `max_iters` steps, or else `max_epochs` but at least `min_iters` steps. `val_interval`,
-    `val_begin` and `dynamic_intervals` are upstream's, and count epochs if `counts_epochs` or without
-    `max_iters`. Without them, up to `validations` are spread over the schedule, if they take little time.
+    The schedule is `max_iters` steps, or else `max_epochs` but at least `min_iters` steps. The other
+    settings are `ValidationSchedule`'s, and count epochs if `counts_epochs` or without `max_iters`.
     """
 
     def __init__(
@@ -86,32 +43,26 @@ class BudgetLoop(BaseLoop):
         max_iters: int | None = None,
         min_iters: int = 1,
         minutes: float | None = None,
-        validations: int = 8,
-        val_interval: int | None = None,
-        val_begin: int = 1,
-        dynamic_intervals: list[tuple[int, int]] | None = None,
         counts_epochs: bool = False,
+        **validation: Any,
     ) -> None:
         super().__init__(runner, dataloader)
         if not (max_iters or max_epochs):
             raise InputError("The config's train_cfg needs max_epochs or max_iters.")
-        if dynamic_intervals and not val_interval:
-            raise InputError("The config's train_cfg.dynamic_intervals needs a val_interval to start with.")
         # Every process's InfiniteSampler states the whole set's length.
         sharing = get_world_size() if isinstance(self.dataloader.sampler, InfiniteSampler) else 1
         self.steps_per_pass = math.ceil(len(self.dataloader) / sharing)
         self.max_iters = int(max_iters or max((max_epochs or 0) * self.steps_per_pass, min_iters))
         self.max_epochs = max_epochs or math.ceil(self.max_iters / self.steps_per_pass)
         self.counts_epochs = counts_epochs
-        self.validations, self.val_interval, self.val_begin = max(1, validations), val_interval, val_begin
-        self._milestones, self._intervals = calc_dynamic_intervals(val_interval, dynamic_intervals)
-        self._val_length = self.max_epochs if counts_epochs or not max_iters else self.max_iters
+        length = self.max_epochs if counts_epochs or not max_iters else self.max_iters
+        self._validations = ValidationSchedule(length, **validation)
         self.state = TrainingState(budget_minutes=minutes)
         self.epoch = 0
         """By the schedule, so that hooks that switch at an epoch do so within a time budget too."""
         self.stop_training = False
         """Set by upstream's `EarlyStoppingHook`."""
-        self._interrupted = self._validation_is_owed = self._has_skipped = False
+        self._interrupted = False
 
     @property
     def iter(self) -> int:
@@ -125,7 +76,7 @@ class BudgetLoop(BaseLoop):
         runner.call_hook("before_train")
         self._plan_validation()
         batches = self._batches()
-        with self._deferred_interrupt():
+        with handling_stop_signals(self._defer_interrupt):
             while state.progress < 1:
                 self._run_epoch(batches)
             if not self.stop_training:
@@ -138,16 +89,19 @@ class BudgetLoop(BaseLoop):
         runner.call_hook("before_train_epoch")
         while self.epoch == epoch and state.progress < 1:
             self._step(batches)
-            if state.position(self.max_epochs) > epoch:
+            if (epochs_done := state.position(self.max_epochs)) > epoch:
+                self.epoch = epochs_done - 1  # under a time budget, one step can end several
                 runner.call_hook("after_train_epoch")
-                self.epoch = state.position(self.max_epochs)
-            if self._validation_is_due():
+                self.epoch = epochs_done
+            if self._validations.is_due(
+                state, is_pressed_for_time=state.progress > state.step / self.max_iters
+            ):
                 self._stop_if_interrupted()
                 self._validate()
             if self.stop_training:
                 say(f"A hook stopped the training at step {state.step}.")
                 state.progress = 1.0
-                if self._validated_at[0] != state.step:
+                if self._validations.last_step != state.step:
                     self._validate()
                 runner.save_last()
 
@@ -197,35 +151,22 @@ class BudgetLoop(BaseLoop):
 
     def _advance(self, step_seconds: float) -> None:
         state = self.state
-        before = by_clock = state.progress
-        position = state.position(self._val_length)
+        by_clock = state.progress
         if state.budget_minutes:
-            closing = min(1.2 * self._validation_seconds + REPORT_SECONDS, self._max_closing_seconds)
+            closing = min(1.2 * self._validations.duration + REPORT_SECONDS, self._max_closing_seconds)
             left = 60 * state.budget_minutes - state.seconds - closing
             # What is left of the schedule is spread over what is left of the time.
             by_clock += (1 - by_clock) * step_seconds / (step_seconds + left) if left > step_seconds else 1
         state.progress = min(1.0, max(by_clock, state.step / self.max_iters))
-        reached = range(max(position + 1, self.val_begin), state.position(self._val_length) + 1)
-        if self.val_interval:
-            for point in reached:
-                self._validation_is_owed |= (
-                    point % self._intervals[bisect(self._milestones, point + 1) - 1] == 0
-                )
-        elif reached.stop > self.val_begin:
-            self._validation_is_owed |= int(state.progress * self.validations) > int(
-                before * self.validations
-            )
 
     def _plan_validation(self) -> None:
-        """Leave most of a time budget to the training, however large `val` is."""
         state, val_loop = self.state, self.runner.val_loop
         photo_seconds, photo_count = first_value(val_loop.rehearse()), len(val_loop.samples)
-        self._validated_at = (state.step, self._tick())
+        self._tick()
         if state.budget_minutes:
             left = 60 * state.budget_minutes - state.seconds
             self._max_closing_seconds = MAX_CLOSING_SHARE * max(left, 0)
-            affordable = max(MIN_VAL_PHOTOS, int(LAST_VALIDATION_SHARE * left / photo_seconds))
-            if state.step == 0 and affordable < photo_count:
+            if state.step == 0 and (affordable := affordable_photos(left, photo_seconds)) < photo_count:
                 state.val_photos = affordable
         if state.val_photos:
             val_loop.use_samples(evenly(val_loop.samples, state.val_photos))
@@ -233,52 +174,22 @@ class BudgetLoop(BaseLoop):
                 f"The time allows validating on {len(val_loop.samples)} of the {photo_count} val photos. "
                 "`mmagri test --split val` evaluates them all."
             )
-        self._validation_seconds = photo_seconds * len(val_loop.samples)
-
-    def _validation_is_due(self) -> bool:
-        state = self.state
-        if not self._validation_is_owed or state.progress >= 1:
-            return False
-        affordable = self._validation_seconds <= MAX_VALIDATION_SHARE * (
-            state.seconds - self._validated_at[1]
-        )
-        if not self.val_interval:
-            return affordable and state.progress < 1 - 0.5 / self.validations
-        if affordable or state.progress <= state.step / self.max_iters:  # the clock is not pressing
-            return True
-        if not self._has_skipped:
-            say("Note: --minutes leaves time for fewer validations than train_cfg.val_interval asks for.")
-            self._has_skipped = True
-        return False
+        self._validations.restart(state, photo_seconds * len(val_loop.samples))
 
     def _validate(self) -> None:
         began = self._tick()
         self.runner.save_last()  # so that there is never a best.pth without a run to resume
         self.runner.val_loop.run()
         self.runner.save_last()
-        self._validation_seconds = self._tick() - began
-        self._validated_at, self._validation_is_owed = (self.iter, self.state.seconds), False
+        self._validations.restart(self.state, self._tick() - began)
 
     def _tick(self) -> float:
         self.state.seconds = first_value(time.monotonic() - self._started)
         return self.state.seconds
 
-    @contextmanager
-    def _deferred_interrupt(self) -> Iterator[None]:
+    def _defer_interrupt(self, *_: object) -> None:
         """Ctrl-C or SIGTERM lets the step end and the run be saved; a second Ctrl-C stops at once."""
-
-        def remember(*_: object) -> None:
-            self._interrupted = True
-            signal.signal(signal.SIGINT, signal.default_int_handler)
-            if hasattr(signal, "SIGCHLD"):  # torch's handler raises, wherever we are, when a worker dies
-                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-
-        if threading.current_thread() is not threading.main_thread():
-            yield
-            return
-        previous = {number: signal.signal(number, remember) for number in (signal.SIGINT, signal.SIGTERM)}
-        try:
-            yield
-        finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler)
+        self._interrupted = True
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if hasattr(signal, "SIGCHLD"):  # torch's handler raises, wherever we are, when a worker dies
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)

@@ -34,10 +34,10 @@ from mmagri.engine.config import source_datasets
 from mmagri.engine.config_data import Origin
 from mmagri.engine.fine_tuning import keep_what_fits
 from mmagri.engine.freeze_hook import PRETRAINED_PARTS, pretrained_parts
-from mmagri.engine.loops import TrainingState
 from mmagri.engine.networks import TorchNetwork
 from mmagri.engine.processes import from_first
 from mmagri.engine.restore import load_weights
+from mmagri.engine.state import TrainingState
 from mmagri.engine.stock import OUR_DATASET
 from mmagri.errors import InputError
 from mmagri.files import write_bytes
@@ -69,8 +69,10 @@ class AgriRunner(Runner):
     ) -> Self:
         """Build the runner of a resolved config. The caller then gives it its `card`."""
         config = copy.deepcopy(config)
-        # MMEngine keeps loggers and scopes by this name for the life of the process.
+        # MMEngine keeps loggers, visualisers and scopes by this name for the life of the process.
         config.experiment_name = f"{config.get('experiment_name') or 'mmagri'}_{uuid.uuid4().hex[:8]}"
+        if config.get("visualizer"):
+            config.visualizer.name = config.experiment_name
         # The runner prints its config into the logs twice, and YAPF takes a second or more for each.
         object.__setattr__(config, "_format_python_code", False)
         with _building(config):

@@ -17,7 +17,7 @@ SCORE_TOLERANCE = 0.01
 @dataclass(frozen=True)
 class Agreement:
     problems: list[str]
-    figures: dict[str, float | None]
+    metrics: dict[str, float | None]
     """Of the pairs that match: `instances`, `smallest_iou`, `targets` and `largest_gap_px`."""
 
 
@@ -51,13 +51,13 @@ def agreement(first: Result, second: Result, threshold: float) -> Agreement:
         matched = {pair[side] for pair in pairs}
         found += [f"only one has the {x.kind} at {x.xy}" for i, x in enumerate(listed) if i not in matched]
     gaps_px = [float(gaps[pair]) for pair in pairs]
-    figures: dict[str, float | None] = {
+    metrics: dict[str, float | None] = {
         "instances": len(ious),
         "smallest_iou": min(ious, default=None),
         "targets": len(gaps_px),
         "largest_gap_px": max(gaps_px, default=None),
     }
-    return Agreement(found, figures)
+    return Agreement(found, metrics)
 
 
 def _overlap(first: Instance, second: Instance) -> float:

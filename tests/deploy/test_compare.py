@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from mmagri.deploy.compare import TOLERANCE, OutputTally
+from mmagri.deploy.compare import TOLERANCE, OutputComparison
 
 
 def problem(expected, actual):
-    tally = OutputTally(TOLERANCE)
-    tally.add(expected, actual)
-    return tally.problem
+    comparison = OutputComparison(TOLERANCE)
+    comparison.add(expected, actual)
+    return comparison.problem
 
 
 @pytest.mark.parametrize(

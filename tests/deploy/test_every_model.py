@@ -64,7 +64,7 @@ def compare(garden, command, tmp_path):
                 ]
                 np.testing.assert_allclose(*boxes, atol=1)
                 assert all((x.mask is None) == (original.card.output == "boxes") for x in actual.instances)
-                counts.append((found.figures["instances"], found.figures["targets"]))
+                counts.append((found.metrics["instances"], found.metrics["targets"]))
         return np.array(counts)
 
     return run

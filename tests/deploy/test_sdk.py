@@ -46,5 +46,5 @@ def test_the_sdk_loads_the_bundle_and_agrees(name, learnt, garden, command, tmp_
     photos = [cv2.imread(str(path)) for path in sorted(garden.glob("val/*.png"))]
     for bgr in (*photos, cv2.resize(photos[0], (300, 240))):
         found = sdk.compare(bgr)
-        assert found.problems == [] and found.figures["targets"]
+        assert found.problems == [] and found.metrics["targets"]
     assert sdk(np.random.default_rng(0).integers(180, 220, (128, 160, 3), np.uint8)) == []

@@ -1,4 +1,4 @@
-# A model that judges each pixel by its colour. A config adds the `type` of its `decode_head`.
+# A model that classifies each pixel by its colour. A config adds the `type` of its `decode_head`.
 _base_ = ["../data.py", "../runtime.py"]
 
 default_scope = "mmseg"

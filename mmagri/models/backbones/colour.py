@@ -1,4 +1,4 @@
-"""The backbone of a model that judges each pixel by its colour."""
+"""The backbone of a model that classifies each pixel by its colour."""
 
 from mmengine.model import BaseModule
 from mmengine.registry import MODELS

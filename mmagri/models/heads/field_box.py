@@ -6,6 +6,7 @@ import torch
 from mmengine.registry import MODELS
 from torch import Tensor
 from torch.nn import functional
+from torchvision.ops import box_iou
 
 from mmagri.models.heads.two_scale import TwoScaleHead
 from mmagri.models.losses.dense import distance_overlaps
@@ -19,8 +20,8 @@ NMS_ROUNDS = 15
 
 @MODELS.register_module()
 class FieldBoxHead(TwoScaleHead):
-    """Reads the maps of strides 8 and 16, and gives `heat` logits (B, C, H/8, W/8) and log `distances`
-    (B, C, H/8, W/8, 4) to the left, top, right and bottom.
+    """Reads the maps of strides 8 and 16, and gives the heatmap's logits `heat` (B, C, H/8, W/8) and the log
+    `distances` (B, C, H/8, W/8, 4) to the left, top, right and bottom.
 
     Each class has its own boxes, since a truss and a fruit in it can share a centre. Boxes that overlap by
     `same_class_iou` are one object, and so are those of two classes that overlap by `any_class_iou`.
@@ -44,22 +45,23 @@ class FieldBoxHead(TwoScaleHead):
         return [(part, name) for part in range(5) for name in classes]
 
     def forward(self, features: Sequence[Tensor]) -> dict[str, Tensor]:
-        heat, *sides = self.fuse(features).float().split(self.num_classes, dim=1)
-        return {"heat": heat, "distances": torch.stack(sides, dim=-1)}
+        heatmap, *sides = self.fuse(features).float().split(self.num_classes, dim=1)
+        return {"heat": heatmap, "distances": torch.stack(sides, dim=-1)}
 
     def predict(self, maps: dict[str, Tensor]) -> dict[str, Tensor]:
         """For a batch of one. Always `MAX_INSTANCES` rows, of which the spare ones score 0."""
-        heat, distances = maps["heat"].sigmoid(), _in_pixels(maps["distances"][0])
-        peaks = (heat * (heat == functional.max_pool2d(heat, 3, 1, 1))).flatten()
-        ones = torch.ones_like(heat[0])
+        heatmap, distances = maps["heat"].sigmoid(), _in_pixels(maps["distances"][0])
+        peaks = (heatmap * (heatmap == functional.max_pool2d(heatmap, 3, 1, 1))).flatten()
+        ones = torch.ones_like(heatmap[0])
         centres = BOX_CELL_PX * (torch.stack([ones.cumsum(2), ones.cumsum(1)], dim=-1) - 0.5)
-        votes = torch.cat([centres - distances[..., :2], centres + distances[..., 2:]], dim=-1).permute(
-            3, 0, 1, 2
-        )
+        corners = [centres - distances[..., :2], centres + distances[..., 2:]]
+        cell_boxes = torch.cat(corners, dim=-1).permute(3, 0, 1, 2)
         # A peak's neighbours were taught the same box, and their mean is steadier than its own.
-        weight = heat**2 + 1e-9
-        votes = functional.avg_pool2d(votes * weight, 3, 1, 1) / functional.avg_pool2d(weight, 3, 1, 1)
-        boxes = votes.flatten(1).transpose(0, 1)
+        weight = heatmap**2 + 1e-9
+        mean_boxes = functional.avg_pool2d(cell_boxes * weight, 3, 1, 1) / functional.avg_pool2d(
+            weight, 3, 1, 1
+        )
+        boxes = mean_boxes.flatten(1).transpose(0, 1)
         # A small frame has fewer cells than there are rows.
         scores, cells = torch.cat([peaks, peaks.new_zeros(MAX_INSTANCES)]).topk(MAX_INSTANCES)
         cells = cells * (scores > 0).long()
@@ -72,15 +74,8 @@ class FieldBoxHead(TwoScaleHead):
 
         Each round lets only the boxes kept by the last one suppress (Cluster-NMS, Zheng et al. 2021).
         """
-        corners = (
-            torch.maximum(boxes[:, None, :2], boxes[:, :2]),
-            torch.minimum(boxes[:, None, 2:], boxes[:, 2:]),
-        )
-        shared = (corners[1] - corners[0]).clamp(min=0).prod(dim=-1)
-        areas = (boxes[:, 2:] - boxes[:, :2]).prod(dim=-1)
         limits = torch.where(labels[:, None] == labels, self.same_class_iou, self.any_class_iou)
-        excess = shared / (areas[:, None] + areas - shared) - limits
-        suppresses = (excess.triu(1) > 0).float()
+        suppresses = ((box_iou(boxes, boxes) - limits).triu(1) > 0).float()
         kept = torch.ones_like(suppresses[0])
         for _ in range(NMS_ROUNDS):
             kept = (kept @ suppresses == 0).float()
@@ -88,10 +83,10 @@ class FieldBoxHead(TwoScaleHead):
 
     def loss(self, maps: dict[str, Tensor], targets: dict[str, Tensor]) -> dict[str, Tensor]:
         """`targets` is a batch from `PackBoxTargets`."""
-        heat, wanted = maps["heat"], targets["heat"]
+        heatmap, wanted = maps["heat"], targets["heat"]
         # Quality focal loss: the cells that are nearly right count for little.
-        errors = functional.binary_cross_entropy_with_logits(heat, wanted, reduction="none")
-        errors = errors * (heat.sigmoid() - wanted) ** 2 * targets["cell_weight"][:, None]
+        errors = functional.binary_cross_entropy_with_logits(heatmap, wanted, reduction="none")
+        errors = errors * (heatmap.sigmoid() - wanted) ** 2 * targets["cell_weight"][:, None]
         cells = targets["box_weight"] > 0
         weight = functional.normalize(targets["box_weight"][cells], p=1, dim=0)
         _, giou = distance_overlaps(_in_pixels(maps["distances"][cells]), targets["distances"][cells])
