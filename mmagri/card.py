@@ -1,7 +1,7 @@
 """What checkpoints and bundles say about their model. A stored format: see docs/formats.md."""
 
 import math
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,7 +15,7 @@ MAX_INPUT_SIDE = 8192
 CHANNELS = ("rgb", "depth", "ir")
 SCALE_FIX = "Give the metres per unit with --depth-scale: 0.001 for mm, 0.0001 for 0.1 mm, 1 for metres."
 
-Output = Literal["dense", "boxes", "roi_masks", "full_masks", "semantic"]
+Output = Literal["dense", "boxes", "roi_masks", "full_masks", "semantic", "plant"]
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,22 @@ class Preparation:
 
 
 @dataclass(frozen=True)
+class JobCard:
+    """The fields of a `ModelCard` that differ when the same network does another job."""
+
+    job: str | None
+    roles: tuple[tuple[str, str], ...]
+    job_settings: dict[str, Any]
+    score_threshold: float
+    cut_threshold: float
+    cut_calibration: tuple[float, float]
+
+    @classmethod
+    def of(cls, card: "ModelCard") -> Self:
+        return cls(**{own.name: getattr(card, own.name) for own in fields(cls)})
+
+
+@dataclass(frozen=True)
 class ModelCard:
     """To add a field, give it a type and a default: files that were written without it get the default."""
 
@@ -79,6 +95,16 @@ class ModelCard:
     unused: tuple[str, ...] = ()
     """Classes of the training data that this model did not learn."""
     score_threshold: float = 0.5
+    """The least score of an instance that is listed, and that a cut is planned from."""
+    cut_threshold: float = 0.0
+    """The least calibrated score of a cut that a robot gets."""
+    cut_calibration: tuple[float, float] = (1.0, 0.0)
+    instance_calibration: tuple[float, float] = (1.0, 0.0)
+    """Both as in `scoring.calibration`. The second gives the scores of the targets that are no cuts."""
+    novelty_limit: float | None = None
+    """A frame with a greater novelty is unlike the training photos. None if the model does not measure it."""
+    other_jobs: tuple[JobCard, ...] = ()
+    """The jobs that `--job` can choose in place of `job`."""
     held_out: tuple[str, ...] = ()
     """Checksums of the photos kept for validation, where the data had no `val` split of its own."""
     weights_id: str | None = None

@@ -114,3 +114,24 @@ class Mask:
     def _shared_box(self, box_xyxy: Sequence[int]) -> tuple[int, int, int, int]:
         x1, y1, x2, y2 = self.box_xyxy
         return max(x1, box_xyxy[0]), max(y1, box_xyxy[1]), min(x2, box_xyxy[2]), min(y2, box_xyxy[3])
+
+
+@dataclass(frozen=True, eq=False)
+class SoftMask:
+    """A map of probabilities (h, w), often coarser than the image, that is stretched over `box_xyxy`.
+
+    >>> SoftMask(np.array([[0.25, 0.75]]), (10, 0, 18, 4)).at((15, 1))
+    0.75
+    """
+
+    probabilities: np.ndarray
+    box_xyxy: Sequence[float] | np.ndarray
+
+    def at(self, xy: Sequence[float] | np.ndarray) -> float:
+        """The probability at a point of the image, which is 0 outside the box."""
+        corner, far_corner = np.reshape(self.box_xyxy, (2, 2))
+        if not ((corner - 0.5 <= xy) & (xy <= far_corner - 0.5)).all():
+            return 0.0
+        cell = (np.add(xy, 0.5) - corner) / (far_corner - corner) * self.probabilities.shape[::-1] - 0.5
+        values = self.probabilities.astype(np.float32, copy=False)
+        return float(cv2.getRectSubPix(values, (1, 1), tuple(cell.tolist()))[0, 0])

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from mmagri.card import ModelCard
 from mmagri.console import say
 from mmagri.data.checks import copy_groups
-from mmagri.data.classes import ClassMap, class_key
+from mmagri.data.classes import ClassMap
 from mmagri.data.layout import Layout
 from mmagri.data.load import inspect_data, refuse_errors
 from mmagri.data.parsing import read_json
@@ -18,10 +18,13 @@ from mmagri.data.problems import brief
 from mmagri.data.samples import LabelledSet, Sample
 from mmagri.errors import InputError
 from mmagri.jobs.base import Job
+from mmagri.jobs.variants import parse_roles
 from mmagri.visualization.summary import Provenance
 
 if TYPE_CHECKING:
     from mmengine.config import Config
+
+_STALK_ROLES = ("main_stem", "lateral", "branch", "stem")
 
 
 class DataSource(Protocol):
@@ -85,18 +88,19 @@ def load_for_job(
     return data, class_map, roles
 
 
-def parse_roles(pairs: Sequence[str], classes: Sequence[str]) -> dict[str, str]:
-    """Read the values of `--role CLASS=ROLE`."""
-    by_key = {class_key(name): name for name in classes}
-    roles = {}
-    for pair in pairs:
-        name, _, role = pair.rpartition("=")
-        if class_key(name) not in by_key:
-            raise InputError(
-                f"--role {pair}: write CLASS=ROLE, with one of the classes {', '.join(classes)}."
-            )
-        roles[by_key[class_key(name)]] = role.strip()
-    return roles
+def with_plain_boxes(data: LabelledSet, roles: Mapping[str, str]) -> LabelledSet:
+    """Take the filled rectangles of the box classes for boxes, and refuse boxes round the stalks to cut."""
+    if boxed := [name for name in data.box_classes if roles.get(name) in _STALK_ROLES]:
+        raise InputError(f"{data.root} has only boxes for {', '.join(boxed)}. A stalk needs an outline.")
+    splits: dict[str, list[Sample]] = {name: [] for name in data.splits}
+    for name, samples in data.splits.items():
+        for sample in samples:
+            labels = [
+                replace(label, rle=None) if label.name in data.box_classes and not label.ignore else label
+                for label in sample.labels
+            ]
+            splits[name].append(replace(sample, labels=tuple(labels)))
+    return replace(data, splits=splits)
 
 
 @dataclass(frozen=True)
@@ -113,9 +117,14 @@ class Split:
 def choose_split(source: DataSource, name: str | None, card: ModelCard, extra: ClassMap) -> Split:
     """Read a split in the model's classes. By default it is `test`, or else `val`, or else all the photos."""
     class_map = ClassMap((*card.renames, *extra.renames), (*card.drops, *extra.drops), card.unused)
-    wanted: dict[str, Any] = {"need_masks": card.output != "boxes", "known_classes": card.classes}
+    wanted: dict[str, Any] = {
+        "need_masks": card.output not in ("boxes", "plant"),
+        "known_classes": card.classes,
+    }
     only = [name] if name and not card.held_out else None
     data = refuse_errors(source.inspect(class_map, splits=only, **wanted))
+    if card.output == "plant":
+        data = with_plain_boxes(data, dict(card.roles))
     _show_problems(data)
     data, origins = replace(data, splits=_named_splits(data, name, card)), source.origins
     name = name or next((usual for usual in ("test", "val") if usual in data.splits), next(iter(data.splits)))

@@ -1,7 +1,7 @@
 """`mmagri.load`: one way in for checkpoints and bundles."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import cv2
 from mmagri.card import check_depth_scale
 from mmagri.console import say
 from mmagri.errors import InputError
+from mmagri.jobs.variants import for_job, with_roles
 from mmagri.runtime.backends import DEFAULT, Backend
 from mmagri.runtime.bundle import open_bundle, stem_folder
 from mmagri.runtime.forking import survive_forks
@@ -32,6 +33,8 @@ def load(
     backend: str = DEFAULT,
     threads: int | None = None,
     depth_scale: float | None = None,
+    job: str | None = None,
+    roles: Mapping[str, str] | None = None,
 ) -> Predictor:
     """Open a checkpoint (`best.pth`) or a bundle (a folder). Nothing in either is run as code.
 
@@ -40,11 +43,13 @@ def load(
     for a checkpoint whose model has parts of your own or unusual upstream ones. `backend` is what runs a
     bundle: one of `runtime.backends.NAMES`. `threads` limits the network's threads, and with them OpenCV's
     and (for a checkpoint) torch's, whose limits hold for the whole process. `depth_scale`, in metres per
-    unit of depth, replaces the stored one.
+    unit of depth, replaces the stored one. `job` chooses another job that a plant model was calibrated for,
+    and `roles` gives some classes other roles.
     """
     stem_path, config_path = (None if name is None else Path(name) for name in (stem, config))
     choice = ModelChoice(Path(path), stem_path, settings or {}, config_path, Backend(backend, threads))
-    model = choice.load(score_threshold)
+    pairs = [f"{name}={role}" for name, role in (roles or {}).items()]
+    model = replace(choice, job=job, roles=pairs).load(score_threshold)
     if depth_scale is not None:
         check_depth_scale(depth_scale)
         model.card = replace(model.card, preparation=replace(model.card.preparation, depth_scale=depth_scale))
@@ -62,12 +67,16 @@ class ModelChoice:
     backend: Backend = field(default_factory=Backend)
     options: Mapping[str, Any] = field(default_factory=dict)
     """`--cfg-options`, for `config`."""
+    job: str | None = None
+    roles: Sequence[str] = ()
+    """Each as `CLASS=ROLE`."""
 
     def open(self) -> list[Opened]:
         """The model, and then its stem model if it has one."""
         if self.backend.threads:
             cv2.setNumThreads(self.backend.threads)
         card, network = _open(self.path, self.backend, self.config, self.options)
+        card = with_roles(for_job(card, self.job), self.roles)
         first = replace(card, job_settings={**card.job_settings, **self.settings}), network
         stem = self.stem or (stem_folder(self.path) if self.path.is_dir() else None)
         return [first, _open(stem, self.backend)] if stem else [first]

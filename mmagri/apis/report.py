@@ -6,8 +6,7 @@ from pathlib import Path
 
 from mmagri.data.samples import Sample
 from mmagri.jobs.base import Job, Predictions
-from mmagri.results import Result
-from mmagri.runtime.predictor import SCORE_FLOOR
+from mmagri.results import SCORE_FLOOR, Result
 from mmagri.scoring.cut_matches import CutMatches, summarise_matches
 from mmagri.scoring.matching import match_instances
 from mmagri.scoring.outcomes import Outcomes
@@ -56,12 +55,13 @@ def build_report(
     history: Sequence[Mapping[str, float]] = (),
 ) -> Report:
     """Gather the report. Rows of `history` hold "minutes", with "loss" and "lr" or a validation's metrics."""
-    threshold, data_name = job.card.score_threshold, subject.data.resolve().name
+    data_name = subject.data.resolve().name
     tested = (
         f"The {job.card.job or 'instance'} model {subject.model} was tested on {len(samples):,} "
         f"photo{'' if len(samples) == 1 else 's'} of {data_name} (split: {subject.split})."
     )
     results, cuts = _match_cuts(job, samples, predictions)
+    threshold = job.card.cut_threshold if cuts else job.card.score_threshold
     if cuts:
         found = _cut_findings(tested, subject.provenance, job, samples, predictions, results, cuts)
     else:
@@ -116,8 +116,8 @@ def _cut_findings(
     results: Sequence[Result],
     cuts: Sequence[CutMatches],
 ) -> _Findings:
-    threshold = job.card.score_threshold
-    lenient_job = type(job)(replace(job.card, score_threshold=min(SCORE_FLOOR, threshold)))
+    threshold = job.card.cut_threshold
+    lenient_job = type(job)(replace(job.card, cut_threshold=0.0))
     _, weak_cuts = _match_cuts(lenient_job, samples, predictions)
     photos = [
         ScoredPhoto(sample, result, cut_mistakes(sample, result, made, weak), [x.xy for x in made.places])

@@ -14,7 +14,7 @@ from mmengine.config import Config
 from mmengine.device import get_device
 from mmengine.dist import is_main_process
 
-from mmagri.apis.data import DataFolder, Split, choose_source, load_for_job, provenance_of
+from mmagri.apis.data import DataFolder, Split, choose_source, load_for_job, provenance_of, with_plain_boxes
 from mmagri.apis.test import Evaluation
 from mmagri.card import ModelCard
 from mmagri.console import say
@@ -28,6 +28,7 @@ from mmagri.engine.config import (
     config_for_labels,
     is_semantic,
     job_of,
+    learns_boxes_too,
     predicts_masks,
     preparation_of,
     read_config,
@@ -74,7 +75,8 @@ def train_model(request: TrainingRequest) -> Evaluation | None:
 
     The first process returns the evaluation of `best.pth` on `val`.
     """
-    config = read_config(config_for_labels(request.config, request.data, request.layout), request.options)
+    name = config_for_labels(request.config, request.data, request.layout, request.class_map, request.roles)
+    config = read_config(name, request.options)
     _apply_flags(config, request)
     with joined(config, request.launcher), ExitStack() as held:
         return _train(config, request, held)
@@ -91,9 +93,12 @@ def _train(config: Config, request: TrainingRequest, held: ExitStack) -> Evaluat
             f"{config.filename} gives boxes only, and {job_name} needs a model that gives masks."
         )
 
+    only_masks = need_masks and not learns_boxes_too(config)
     found, class_map, roles, source = from_first(
-        lambda: (*load_for_job(source, job, request.class_map, request.roles, need_masks), source)
+        lambda: (*load_for_job(source, job, request.class_map, request.roles, only_masks), source)
     )
+    if learns_boxes_too(config):
+        found = with_plain_boxes(found, roles)
     if is_main_process():
         held.enter_context(sole_writer(folder.path))
     data = from_first(lambda: ensure_val(found, folder.path / SPLIT_FILE))

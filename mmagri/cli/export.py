@@ -9,7 +9,9 @@ import typer
 from mmagri.cli.data import Images, Labels
 from mmagri.cli.options import (
     BackendName,
+    JobName,
     Model,
+    Roles,
     SettingsFiles,
     StemModel,
     Threads,
@@ -45,10 +47,12 @@ def export(
         typer.Option(metavar="NAME", help="What to compare and score on: cpu, openvino, cuda or tensorrt."),
     ] = "cpu",
     threads: Threads = None,
+    job: JobName = None,
+    role: Roles = None,
 ) -> None:
     """Turn a checkpoint into an ONNX bundle, which runs without torch."""
     _check_int8(int8, data)
-    choice = choose_model(checkpoint, stem, settings, config, backend, threads)
+    choice = choose_model(checkpoint, stem, settings, config, backend, threads, job, role)
 
     from mmagri.apis.export import export_bundle
     from mmagri.data.layout import Layout

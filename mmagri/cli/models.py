@@ -13,9 +13,11 @@ from mmagri.cli.data import DepthScale, Drop, Images, Labels, Rename
 from mmagri.cli.options import (
     BackendName,
     CfgOptions,
+    JobName,
     Launcher,
     LocalRank,
     Model,
+    Roles,
     SettingsFiles,
     StemModel,
     Threads,
@@ -47,10 +49,7 @@ def train(
     drop: Drop = None,
     images: Images = None,
     labels: Labels = None,
-    role: Annotated[
-        list[str] | None,
-        typer.Option(metavar="CLASS=ROLE", help="A class's part in the job: trunk=main_stem."),
-    ] = None,
+    role: Roles = None,
     channels: Annotated[
         str | None,
         typer.Option(metavar="rgb,depth,ir", help="What the model reads. By default the config's."),
@@ -115,6 +114,8 @@ def test(
     cfg_options: CfgOptions = None,
     backend: BackendName = None,
     threads: Threads = None,
+    job: JobName = None,
+    role: Roles = None,
 ) -> None:
     """Evaluate a model on labelled photos; write metrics.json and report.html."""
     from mmagri.apis.test import evaluate
@@ -124,7 +125,8 @@ def test(
     if cfg_options and config is None:
         raise InputError("--cfg-options changes a config. Name the model's config with --config.")
     choice = replace(
-        choose_model(model, stem, settings, config, backend, threads), options=parse_options(cfg_options)
+        choose_model(model, stem, settings, config, backend, threads, job, role),
+        options=parse_options(cfg_options),
     )
     class_map, layout = ClassMap.parse(rename, drop), Layout.parse(images, labels)
     folder = out or _beside(model)
@@ -191,7 +193,9 @@ def _summarise(evaluation: "Evaluation", out: Path) -> None:
     from mmagri.jobs import job_class
     from mmagri.scoring.tables import headline_cells
 
-    print(f"On {evaluation.split.name}, at score threshold {evaluation.card.score_threshold:g}:")
+    card = evaluation.card
+    for_cuts = f", and {card.cut_threshold:g} for cuts" if card.cut_threshold else ""
+    print(f"On {evaluation.split.name}, at score threshold {card.score_threshold:g}{for_cuts}:")
     for title, cell in headline_cells(evaluation.metrics, job_class(evaluation.card.job).headlines).items():
         print(f"  {title:<32}{cell.text:>12}  {cell.note}".rstrip())
     for name in UPSTREAM_HEADLINES:

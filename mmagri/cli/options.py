@@ -27,6 +27,13 @@ SettingsFiles = Annotated[
     list[Path] | None,
     typer.Option("--settings", metavar="FILE", help="YAML or JSON whose keys replace the job's settings."),
 ]
+Roles = Annotated[
+    list[str] | None,
+    typer.Option("--role", metavar="CLASS=ROLE", help="A class's part in the job: trunk=main_stem."),
+]
+JobName = Annotated[
+    str | None, typer.Option("--job", help="The other job of a plant model, such as picking.")
+]
 BackendName = Annotated[
     str | None,
     typer.Option(
@@ -48,6 +55,8 @@ def choose_model(
     config: Path | None,
     backend: str | None = None,
     threads: int | None = None,
+    job: str | None = None,
+    roles: Sequence[str] | None = None,
 ) -> "ModelChoice":
     from mmagri.apis.load import ModelChoice
     from mmagri.jobs.settings import read_settings_file
@@ -56,7 +65,9 @@ def choose_model(
     settings = {
         key: value for file in settings_files or () for key, value in read_settings_file(file).items()
     }
-    return ModelChoice(path, stem, settings, config, Backend(backend or DEFAULT, threads))
+    return ModelChoice(
+        path, stem, settings, config, Backend(backend or DEFAULT, threads), job=job, roles=roles or ()
+    )
 
 
 def spread_options(arguments: Sequence[str]) -> list[str]:

@@ -12,7 +12,9 @@ import typer
 
 from mmagri.cli.options import (
     BackendName,
+    JobName,
     Model,
+    Roles,
     SettingsFiles,
     StemModel,
     Threads,
@@ -98,6 +100,8 @@ def predict(
     sync_ms: Annotated[float, typer.Option(help="How far apart a bag's colour and depth may be.")] = 20.0,
     backend: BackendName = None,
     threads: Threads = None,
+    job: JobName = None,
+    role: Roles = None,
 ) -> None:
     """Find the targets in photos, a video, a bag or a camera's frames; write results.jsonl and pictures."""
     from mmagri.apis.predict import Outputs, predict_frames
@@ -122,7 +126,9 @@ def predict(
     is_camera = re.fullmatch("[0-9]{1,3}", str(source)) and not source.exists()
     with redirect_stdout(sys.stderr if out == STANDARD_OUTPUT else sys.stdout), warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
-        predictor = choose_model(model, stem, settings, config, backend, threads).load(score_threshold)
+        predictor = choose_model(model, stem, settings, config, backend, threads, job, role).load(
+            score_threshold
+        )
         frames = open_source(
             int(source.name) if is_camera else source,
             predictor.card.preparation,

@@ -4,7 +4,9 @@ import typer
 
 from mmagri.cli.options import (
     BackendName,
+    JobName,
     Model,
+    Roles,
     SettingsFiles,
     StemModel,
     Threads,
@@ -24,6 +26,8 @@ def ros(
     config: TrustedConfig = None,
     backend: BackendName = None,
     threads: Threads = None,
+    job: JobName = None,
+    role: Roles = None,
 ) -> None:
     """Run a ROS 2 node that publishes the targets as poses. Set it up with `--ros-args -p NAME:=VALUE`."""
     if context.args[:1] not in ([], ["--ros-args"]):
@@ -35,4 +39,4 @@ def ros(
             f"The node needs ROS 2 ({error}). Source its setup.bash, and use the Python it was built for."
         ) from error
 
-    run_node(choose_model(model, stem, settings, config, backend, threads).open(), context.args)
+    run_node(choose_model(model, stem, settings, config, backend, threads, job, role).open(), context.args)

@@ -88,12 +88,13 @@ def check_samples(data: LabelledSet, problems: Problems, need_masks: bool) -> La
     return replace(data, problems=in_order(problems), copies=copies, box_classes=box_classes)
 
 
-def has_only_boxes(root: Path, layout: Layout | None = None) -> bool:
-    """Whether the set has labels, and no outline among them. No photo is decoded."""
+def labelled_classes(root: Path, layout: Layout | None = None) -> tuple[set[str], set[str]]:
+    """Return the classes that have outlines, and those that have only boxes. No photo is decoded."""
     _, _, found = read_labels(root, need_masks=True, layout=layout)
     samples = list(chain.from_iterable(found.values()))
     names = {label.name for sample in samples for label in sample.labels if not label.ignore}
-    return bool(names) and names == set(checks.find_box_classes(samples))
+    boxed = set(checks.find_box_classes(samples))
+    return names - boxed, boxed
 
 
 def read_labels(

@@ -19,7 +19,7 @@ IGNORED_ID = np.iinfo(np.uint16).max
 PADDING_BGR = (104, 116, 124)
 
 
-def _generator() -> np.random.Generator:
+def generator() -> np.random.Generator:
     """Draws from torch's stream, which MMEngine seeds for the run and for each worker."""
     return np.random.default_rng(int(torch.randint(2**62, ())))
 
@@ -47,14 +47,16 @@ class LoadIdMap(BaseTransform):
         scored = [False, *(not label.ignore for label in sample.labels)]
         boxes *= np.outer(scored, np.tile(np.divide(maps["ids"].shape[::-1], sample.size_wh), 2))
         by_id = {"id_labels": np.array(labels), "id_boxes": boxes}
-        return {**maps, "class_count": len(classes), **by_id}
+        return {**maps, "name": sample.name, "class_count": len(classes), **by_id}
+
+    def paint(self, sample: Sample) -> np.ndarray:
+        """Return `ids` at the photo's own size."""
+        values = [IGNORED_ID if label.ignore else number for number, label in enumerate(sample.labels, 1)]
+        return paint_labels(sample, values, np.uint16)
 
     def _load(self, sample: Sample) -> dict[str, np.ndarray]:
         size_wh = fitted_size(sample.size_wh, self.long_side, self.short_side)
-        values = [IGNORED_ID if label.ignore else number for number, label in enumerate(sample.labels, 1)]
-        ids = cv2.resize(
-            paint_labels(sample, values, np.uint16), size_wh, interpolation=cv2.INTER_NEAREST_EXACT
-        )
+        ids = cv2.resize(self.paint(sample), size_wh, interpolation=cv2.INTER_NEAREST_EXACT)
         if self.preparation:
             capture = sample.capture(self.preparation)
             bgr, maps = capture.bgr, {"planes": extra_planes(capture, self.preparation, size_wh)}
@@ -69,8 +71,9 @@ class LoadIdMap(BaseTransform):
 class RandomView(BaseTransform):
     """Scale, stretch, turn, mirror and crop `img`, `ids` and any `planes` in one warp.
 
-    A share `on_object` of the views is aimed at a random object, so that small and rare ones are seen.
-    `any_side_up` adds quarter turns, which keep a box exact.
+    A share `on_object` of the views is aimed at one of any `aims_xy`, or else at a random object, so that
+    small and rare ones are seen.
+    A share `any_side_up` of them gets a random number of quarter turns, which keep a box exact.
     """
 
     needs_tracing = False
@@ -82,7 +85,7 @@ class RandomView(BaseTransform):
         stretch: float = 1.15,
         max_degrees: float = 15.0,
         on_object: float = 0.5,
-        any_side_up: bool = False,
+        any_side_up: float = 0.0,
     ) -> None:
         if any(side % 32 for side in size_wh):
             raise ValueError(f"RandomView's sides must be multiples of 32, not {size_wh}")
@@ -90,34 +93,41 @@ class RandomView(BaseTransform):
         self.max_degrees, self.on_object, self.any_side_up = max_degrees, on_object, any_side_up
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
-        random = _generator()
-        image, ids = results["img"], results["ids"]
+        random = generator()
+        degrees = 90 * random.integers(4) if random.random() < self.any_side_up else 0
+        turn = cv2.getRotationMatrix2D((0, 0), float(degrees), 1)[:, :2]
+        return self.cut_view(results, np.diag([random.choice([-1, 1]), 1]) @ turn)
+
+    def cut_view(self, results: dict[str, Any], pose: np.ndarray) -> dict[str, Any]:
+        """Cut a view that is close to the linear map `pose` (2, 2), and add its `warp` (2, 3)."""
+        random = generator()
         scale = np.exp(random.uniform(*np.log(self.scale)))
         stretch = self.stretch ** random.uniform(-0.5, 0.5)
-        degrees = random.uniform(-1, 1) * self.max_degrees + (
-            90 * random.integers(4) if self.any_side_up else 0
-        )
-        turn = cv2.getRotationMatrix2D((0, 0), float(degrees), scale)[:, :2]
-        linear = np.diag([random.choice([-1, 1]) * stretch, 1 / stretch]) @ turn
-        centre = self._centre(ids, len(results["id_labels"]), np.divide(self.size_wh, 2 * scale), random)
+        turn = cv2.getRotationMatrix2D((0, 0), random.uniform(-1, 1) * self.max_degrees, scale)[:, :2]
+        linear = np.diag([stretch, 1 / stretch]) @ turn @ pose
+        reach = np.divide(self.size_wh, 2 * np.sqrt(abs(np.linalg.det(linear))))
+        centre = self._centre(results, reach, random)
         warp = np.column_stack([linear, np.divide(self.size_wh, 2) - linear @ centre])
-        results["img"] = cv2.warpAffine(image, warp, self.size_wh, borderValue=PADDING_BGR)
-        results["ids"] = cv2.warpAffine(ids, warp, self.size_wh, flags=cv2.INTER_NEAREST)
+        results["img"] = cv2.warpAffine(results["img"], warp, self.size_wh, borderValue=PADDING_BGR)
+        results["ids"] = cv2.warpAffine(results["ids"], warp, self.size_wh, flags=cv2.INTER_NEAREST)
         if "planes" in results:
             planes = cv2.warpAffine(results["planes"], warp, self.size_wh, flags=cv2.INTER_NEAREST)
             results["planes"] = np.atleast_3d(planes)
+        if "aims_xy" in results:
+            results["aims_xy"] = results["aims_xy"] @ linear.T + warp[:, 2]
         results["id_boxes"] = _warp_boxes(results["id_boxes"], warp)
-        return results
+        return results | {"warp": warp}
 
-    def _centre(
-        self, ids: np.ndarray, id_count: int, reach: np.ndarray, random: np.random.Generator
-    ) -> np.ndarray:
+    def _centre(self, results: dict[str, Any], reach: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        ids, id_count = results["ids"], len(results["id_labels"])
         size = np.array(ids.shape[::-1])
         centre = random.uniform(0, size)
         if id_count > 1 and random.random() < self.on_object:
-            pixels = np.argwhere(ids[::2, ::2] == random.integers(1, id_count))
-            if len(pixels):
-                centre = 2 * random.choice(pixels)[::-1] + random.uniform(-0.7, 0.7, 2) * reach
+            aims_xy = results.get("aims_xy", ())
+            if not len(aims_xy):
+                aims_xy = 2 * np.argwhere(ids[::2, ::2] == random.integers(1, id_count))[:, ::-1]
+            if len(aims_xy):
+                centre = random.choice(aims_xy) + random.uniform(-0.7, 0.7, 2) * reach
         # Padding teaches nothing, so a view may only just pass the photo's edge.
         margin = np.minimum(0.9 * reach, size / 2)
         return centre.clip(margin, size - margin)
@@ -143,7 +153,7 @@ class RandomLight(BaseTransform):
         self.limits = np.array([exposure, contrast, saturation, tint, tint, tint])
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
-        exposure, contrast, saturation, *tint = self.limits ** _generator().uniform(-1, 1, 6)
+        exposure, contrast, saturation, *tint = self.limits ** generator().uniform(-1, 1, 6)
         mix = saturation * np.eye(3) + (1 - saturation) / 3
         gain = exposure * contrast * np.diag(tint) @ mix
         results["img"] = cv2.transform(results["img"], np.column_stack([gain, [110 * (1 - contrast)] * 3]))

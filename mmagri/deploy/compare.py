@@ -27,6 +27,7 @@ MIN_ROWS_MATCHED = 0.9
 """Rounding can turn a close call in NMS, among rows that are mostly far below the score threshold."""
 _BOX_TOLERANCE_PX = 1.0
 _MIN_MASK_OVERLAP = 0.95
+_ROW_OUTPUTS = {"dets", "labels", "masks"}
 _TIED = 1e-5
 
 
@@ -63,8 +64,8 @@ class OutputComparison:
             for ours, theirs in ((expected, actual), (actual, expected)):
                 matched = _matched_rows(_real_rows(ours), _real_rows(theirs), self.tolerance)
                 self.rows, self.rows_matched = self.rows + len(matched), self.rows_matched + sum(matched)
-            return
-        for name, values in expected.items():
+        for name in expected.keys() - _ROW_OUTPUTS:
+            values = expected[name]
             pair = values, actual[name]
             gap = _gap(*map(_logarithm, pair)) if name == "probabilities" else _gap(*pair)
             self.values, self.largest_gap = self.values + values.size, max(self.largest_gap, gap)
@@ -90,7 +91,7 @@ def _gap(expected: np.ndarray, actual: np.ndarray) -> float:
 
 
 def _real_rows(outputs: Arrays) -> Arrays:
-    return {name: values[0][outputs["dets"][0, :, 4] != 0] for name, values in outputs.items()}
+    return {name: outputs[name][0][outputs["dets"][0, :, 4] != 0] for name in outputs.keys() & _ROW_OUTPUTS}
 
 
 def _matched_rows(ours: Arrays, theirs: Arrays, tolerance: float) -> list[bool]:
@@ -118,7 +119,7 @@ def compare(
     """What agreed in each frame, or raises. Adds the first network's outputs to `outputs`."""
     recorders = [Recorder(models[0][1]) for models in (checkpoint, bundle)]
     original, exported = (
-        predictor_of([(_in_pixels(models[0][0]), recorder), *models[1:]])
+        predictor_of([(_giving_all_cuts(models[0][0]), recorder), *models[1:]])
         for models, recorder in zip((checkpoint, bundle), recorders, strict=True)
     )
     record = []
@@ -135,11 +136,10 @@ def compare(
     return record
 
 
-def _in_pixels(card: ModelCard) -> ModelCard:
-    """With a rule in metres, frames without depth would have no cuts to compare."""
-    return replace(
-        card, job_settings={k: v for k, v in card.job_settings.items() if k not in RULES_IN_METRES}
-    )
+def _giving_all_cuts(card: ModelCard) -> ModelCard:
+    """Rules in metres, the scene check and the cuts' threshold would leave few cuts to compare, or none."""
+    settings = {key: value for key, value in card.job_settings.items() if key not in RULES_IN_METRES}
+    return replace(card, job_settings=settings, novelty_limit=None, cut_threshold=0.0)
 
 
 class Disagreement(InputError):

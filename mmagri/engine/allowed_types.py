@@ -18,7 +18,7 @@ import mmseg.registry
 import timm
 
 from mmagri.errors import InputError
-from mmagri.models.backbones.timm import TimmBackbone
+from mmagri.models.backbones.timm import TimmNetwork
 
 # Before adding a name, read its constructor: none of these opens a file once `_DROPPED` is gone.
 _UPSTREAM_PARTS = {
@@ -116,7 +116,7 @@ def _check_section(settings: dict, section: str, where: str, free_text: bool) ->
         for key, value in settings.items()
         if key not in _DROPPED
     }
-    if any(isinstance(part, type) and issubclass(part, TimmBackbone) for part in own):
+    if any(isinstance(part, type) and issubclass(part, TimmNetwork) for part in own):
         if "name" in checked and not _is_timm_architecture(checked["name"]):
             _refuse(f"{where}.name", checked["name"], "it should be one of timm's own models, with no source")
         checked["pretrained"] = False

@@ -65,7 +65,7 @@ class _Rewriter:
         name = bare_name(step["type"])
         if name == "StackChannels" or self.blends(step):
             return []
-        if name in ("LoadIdMap", "LoadSample"):
+        if name in ("LoadIdMap", "LoadPlantMap", "LoadSample"):
             return [{**step, "preparation": self.preparation}]
         if name.startswith("Pack"):
             return [{"type": "StackChannels", "preparation": self.preparation}, step]

@@ -1,7 +1,7 @@
 """Reading a config, ours or a stock one, and what it says. `resolve.py` fits it to the data."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,9 @@ from mmengine.registry import MODELS
 
 from mmagri.card import CHANNELS, Preparation
 from mmagri.console import say
+from mmagri.data.classes import ClassMap
 from mmagri.data.layout import Layout
-from mmagri.data.load import has_only_boxes
+from mmagri.data.load import labelled_classes
 from mmagri.errors import InputError
 from mmagri.jobs import JOBS, job_class
 from mmagri.upstream.configs import config_folder
@@ -32,13 +33,25 @@ def find_config(name: str | Path) -> Path:
     return path
 
 
-def config_for_labels(name: str, data: Path | None, layout: Layout | None = None) -> str:
-    """`name`, or the box form of a job that has one, where the labels are boxes."""
-    box_config = JOBS[name].box_config if name in JOBS else None
-    if box_config is None or data is None or not has_only_boxes(data, layout):
+def config_for_labels(
+    name: str, data: Path | None, layout: Layout | None, class_map: ClassMap, roles: Sequence[str]
+) -> str:
+    """Return `name`, or for a job's name the form of its model that suits the labels."""
+    job = JOBS.get(name)
+    if job is None or data is None or not (job.box_config or job.plant_config):
         return name
-    say("The labels are boxes, so the model's box form is trained.")
-    return f"mmagri::{box_config}"
+    outlined, boxed = (
+        {new for old in names if (new := class_map.apply(old))} for names in labelled_classes(data, layout)
+    )
+    if job.box_config and boxed and not outlined:
+        say("The labels are boxes, so the model's box form is trained.")
+        return f"mmagri::{job.box_config}"
+    given = dict(pair.rpartition("=")[::2] for pair in roles)
+    played = {given.get(name) or job.role_by_name(name) for name in outlined}
+    if job.plant_config and outlined and (boxed or played.issuperset(job.plant_roles)):
+        say("The labels describe whole plants, so the model's plant form is trained.")
+        return f"mmagri::{job.plant_config}"
+    return name
 
 
 def read_config(name: str | Path, options: Mapping[str, Any] | None = None) -> Config:
@@ -83,6 +96,11 @@ def predicts_masks(config: Config) -> bool:
         or any("mask_head" in part or part.get("with_mask") for part in dicts_in(config.to_dict()))
         or (config.model.type == "FieldNet" and MODELS.get(config.model.head.type).output != "boxes")
     )
+
+
+def learns_boxes_too(config: Config) -> bool:
+    """Whether the model learns some classes from masks and others from boxes."""
+    return config.model.type == "FieldNet" and MODELS.get(config.model.head.type).output == "plant"
 
 
 def source_datasets(holder: Mapping[str, Any] | None) -> list[dict[str, Any]]:

@@ -1,6 +1,6 @@
 """Starting a training from a checkpoint, whose classes may be others."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from torch import Tensor, nn
@@ -10,6 +10,7 @@ from mmagri.engine.checkpoint import Weights
 from mmagri.engine.restore import misfit_weights
 from mmagri.errors import InputError
 from mmagri.models.detectors.fieldnet import FieldNet
+from mmagri.models.heads.two_scale import TwoScaleHead
 
 
 def keep_what_fits(model: nn.Module, classes: Sequence[str], source: Weights, path: Path) -> set[str]:
@@ -20,10 +21,9 @@ def keep_what_fits(model: nn.Module, classes: Sequence[str], source: Weights, pa
         raise InputError(f"{path} is of another model: most of its weights do not fit this config.")
     stored = source.card.classes if source.card else classes
     if source.card and isinstance(model, FieldNet) and model.head.output == source.card.output:
-        old, new = model.head.channel_keys(stored), model.head.channel_keys(classes)
-        for name, rows in model.head.state_dict(prefix="head.").items():
-            if name in source.tensors and source.tensors[name].shape == (len(old), *rows.shape[1:]):
-                kept[name] = _rows_by_key(rows, new, source.tensors[name], old)
+        for prefix, head in model.head.named_modules(prefix="head"):
+            if isinstance(head, TwoScaleHead):
+                kept |= _rows_by_class(head, prefix, classes, source.tensors, stored)
     model.load_state_dict(kept, strict=False)
 
     if dropped := [name for name in stored if name not in classes]:
@@ -37,9 +37,23 @@ def keep_what_fits(model: nn.Module, classes: Sequence[str], source: Weights, pa
     return set(kept)
 
 
-def _rows_by_key(rows: Tensor, keys: list[Hashable], stored: Tensor, stored_keys: list[Hashable]) -> Tensor:
-    rows = rows.clone()
-    for row, key in enumerate(keys):
-        if key in stored_keys:
-            rows[row] = stored[stored_keys.index(key)]
-    return rows
+def _rows_by_class(
+    head: TwoScaleHead,
+    prefix: str,
+    classes: Sequence[str],
+    stored: Mapping[str, Tensor],
+    stored_classes: Sequence[str],
+) -> dict[str, Tensor]:
+    """The head's last layers, with the stored rows of the classes that both models have."""
+    keys, stored_keys = head.channel_keys(classes), head.channel_keys(stored_classes)
+    layers = head.fine.state_dict(prefix=f"{prefix}.fine.") | head.coarse.state_dict(
+        prefix=f"{prefix}.coarse."
+    )
+    kept = {}
+    for name, rows in layers.items():
+        if name in stored and stored[name].shape == (len(stored_keys), *rows.shape[1:]):
+            kept[name] = rows.clone()
+            for row, key in enumerate(keys):
+                if key in stored_keys:
+                    kept[name][row] = stored[name][stored_keys.index(key)]
+    return kept

@@ -41,7 +41,7 @@ from mmagri.engine.state import TrainingState
 from mmagri.engine.stock import OUR_DATASET
 from mmagri.errors import InputError
 from mmagri.files import write_bytes
-from mmagri.models.backbones.timm import TimmBackbone
+from mmagri.models.backbones.timm import TimmNetwork
 from mmagri.runtime.predictor import Predictor
 from mmagri.upstream.distributed import place_model
 
@@ -161,7 +161,7 @@ class AgriRunner(Runner):
         if self._resume:
             return
         for part in self.model.modules():
-            if self._load_from and isinstance(part, TimmBackbone):
+            if self._load_from and isinstance(part, TimmNetwork):
                 part.pretrained = False  # the checkpoint has its weights, so nothing need be fetched
         super()._init_model_weights()
         self.card.config[PRETRAINED_PARTS] = pretrained_parts(self.model)

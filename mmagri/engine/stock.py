@@ -148,7 +148,7 @@ def _use_data_folder(loader: dict[str, Any], key: str, is_run: bool) -> None:
 
 def _with_our_loader(pipeline: list[Any], config: Config) -> list[Any]:
     for step in pipeline:
-        if step["type"] == "LoadIdMap":
+        if step["type"] in ("LoadIdMap", "LoadPlantMap"):
             step.update(long_side=config.preparation.long_side, short_side=config.preparation.short_side)
         elif bare_name(step["type"]) in ("LoadPanopticAnnotations", "LoadProposals"):
             _refuse_type(config, "the training pipeline", step["type"], "LoadAnnotations")

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from mmengine.dataset import DefaultSampler
@@ -11,12 +10,14 @@ from mmengine.registry import LOOPS
 from mmengine.runner import BaseLoop
 from torch.utils.data import DataLoader
 
+from mmagri.card import ModelCard
 from mmagri.data.samples import Sample
 from mmagri.datasets.labelled import LabelledDataset
 from mmagri.engine.networks import TorchNetwork
 from mmagri.engine.processes import adopt_first_buffers, from_first
 from mmagri.evaluation.data_samples import data_sample
 from mmagri.evaluation.evaluator import ConfigEvaluator
+from mmagri.jobs.variants import fit_other_jobs
 from mmagri.results import Instance
 from mmagri.runtime.predictor import Predictor
 from mmagri.upstream.data_samples import dataset_meta
@@ -72,12 +73,15 @@ class _PredictorLoop(BaseLoop):
             runner.call_hook(f"after_{self.stage}_iter", batch_idx=index, data_batch=batch, outputs=outputs)
         self.predictions = collect_results_gpu(predictions, len(self.samples)) or []
         if self.stage == "val":
-            threshold = from_first(lambda: predictor.job.choose_threshold(self.samples, self.predictions))
-            runner.card = replace(runner.card, score_threshold=threshold)
+            runner.card = from_first(lambda: self._fit_card(predictor))
         metrics = evaluator.evaluate(len(self.samples))
         runner.call_hook(f"after_{self.stage}_epoch", metrics=metrics)
         runner.call_hook(f"after_{self.stage}")
         return metrics
+
+    def _fit_card(self, predictor: Predictor) -> ModelCard:
+        card = predictor.job.fit(self.samples, self.predictions)
+        return fit_other_jobs(card, self.runner.cfg.get("other_jobs") or (), self.samples, self.predictions)
 
     def _build_evaluator(self) -> ConfigEvaluator:
         return ConfigEvaluator(self.runner, f"{self.stage}_evaluator", self.runner.card, self._image_ids)
@@ -89,7 +93,7 @@ class _PredictorLoop(BaseLoop):
 
 @LOOPS.register_module()
 class PredictorValLoop(_PredictorLoop):
-    """Also chooses the score threshold, which the next checkpoint stores."""
+    """Also chooses the thresholds and calibrates the scores, which the next checkpoint stores."""
 
     stage = "val"
 

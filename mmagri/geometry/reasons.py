@@ -9,3 +9,7 @@ TWO_BASES = "touches several main stems, and its base cannot be told from its ti
 NO_ROOM = "too short, or too close along the main stem, to cut clear of it"
 BLOCKED = "a keep-out mask or another stem is in the way"
 NO_END_NEAR_STEM = "neither end is beside a main stem's box"
+ON_OBSTACLE = "it lies on a main stem or a keep-out mask"
+AT_EDGE = "too near the frame's edge to tell what the stalk is"
+LEADS_TO_FRUIT = "it goes on as a peduncle or a rachis"
+CROSSES_STEM = "it comes out on the stem's other side, so it only crosses the stem"

@@ -19,8 +19,10 @@ from mmagri.geometry.depth_view import NO_CAMERA, NO_DEPTH, UNIT_IN_DOUBT, Depth
 from mmagri.geometry.surface import find_surface
 from mmagri.jobs.placing import Xyz, as_xyz, in_robot_frame, place_all, unplaced
 from mmagri.results import Instance, Result, Target
+from mmagri.scoring.calibration import fit_calibration
 from mmagri.scoring.cut_matches import CutMatches
 from mmagri.scoring.instances import choose_instance_threshold, choose_pixel_threshold, score_instances
+from mmagri.scoring.matching import match_instances
 from mmagri.scoring.tables import Table
 from mmagri.settings import Settings
 
@@ -56,9 +58,14 @@ class Job:
     """The recommended config, below `configs/`."""
     box_config: str | None = None
     """The recommended config where the labels are boxes."""
+    plant_config: str | None = None
+    """The recommended config where the labels mix masks and boxes, or have masks of all `plant_roles`."""
+    plant_roles: tuple[str, ...] = ()
     scenes: str = "pruning"
     """The synthetic scenes on which exports are compared and benchmarks run."""
     needs_masks: bool = False
+    sees_faint_instances: bool = False
+    """Whether `plan` gets the instances under the threshold too, down to the score floor."""
     tracks_targets: bool = True
     """Whether a target is one place on a plant, to be followed from frame to frame."""
     names_by_role: ClassVar[Mapping[str, Sequence[str]]] = {}
@@ -78,12 +85,17 @@ class Job:
     # Setting up a model
 
     @classmethod
+    def role_by_name(cls, name: str) -> str | None:
+        """Return the role that a class has by default, if its name gives one."""
+        key = re.sub("[ -]", "_", class_key(name))
+        return next((role for role, names in cls.names_by_role.items() if key in names), None)
+
+    @classmethod
     def assign_roles(cls, classes: Sequence[str], given: Mapping[str, str]) -> dict[str, str]:
         """Map each class to the role that the user has `given`, or that its name says. Others get none."""
         if given and not cls.names_by_role:
             raise InputError("This config's job has no roles. Leave out --role, or use --drop and --rename.")
-        by_name = {name: role for role, names in cls.names_by_role.items() for name in names}
-        roles = {name: by_name.get(re.sub("[ -]", "_", class_key(name))) for name in classes}
+        roles = {name: cls.role_by_name(name) for name in classes}
         for name, role in given.items():
             if role not in (*cls.names_by_role, NO_ROLE):
                 raise InputError(
@@ -177,6 +189,19 @@ class Job:
         if self.main_metric().startswith("pixel/"):
             return choose_pixel_threshold(samples, predictions, self.card.classes, masks)
         return choose_instance_threshold(samples, predictions, masks)
+
+    def fit(self, samples: Sequence[Sample], predictions: Predictions) -> ModelCard:
+        """Return the card with the thresholds and calibrations that suit these validation photos."""
+        right: list[float] = []
+        wrong: list[float] = []
+        for sample, found in zip(samples, predictions, strict=True):
+            matches = match_instances(sample, found, masks=self.card.output != "boxes")
+            for instance, partner in zip(matches.instances, matches.partners, strict=True):
+                (wrong if partner is None else right).append(instance.score)
+        threshold = self.choose_threshold(samples, predictions)
+        return replace(
+            self.card, score_threshold=threshold, instance_calibration=fit_calibration(right, wrong)
+        )
 
     def metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
         """Compute the job's own metrics, at the card's threshold. A count is an int."""

@@ -10,9 +10,9 @@ from typing_extensions import Self
 from mmagri.data.capture import Capture
 from mmagri.geometry.depth_view import DepthView
 from mmagri.geometry.tool import Tool
-from mmagri.jobs.base import Job
 from mmagri.jobs.main_stems import MainStem, by_plant, find_main_stems, rank_cuts
 from mmagri.jobs.placing import refuse
+from mmagri.jobs.scored_cuts import ScoredCutJob, ScoreSettings
 from mmagri.jobs.tool_poses import add_tool_poses, find_obstacles
 from mmagri.jobs.workspace import WorkspaceSettings, in_visiting_order, keep_in_workspace
 from mmagri.results import Result, Target
@@ -28,7 +28,7 @@ RULES_IN_METRES = (*_CUT_RULES_IN_METRES, "workspace_box_m")
 Millimetres = Annotated[float, between(0.5, 500)]
 
 
-class CutSettings(WorkspaceSettings):
+class CutSettings(WorkspaceSettings, ScoreSettings):
     max_depth_m: PositiveFloat | None = 1.0
     """Stalks are cut from 0.3 to 0.6 m, and a greenhouse's next row is 1.4 m away or more."""
     clearance_mm: Millimetres | None = None
@@ -51,7 +51,7 @@ class CutSettings(WorkspaceSettings):
         return Tool(*(size_mm / 1000 for size_mm in (*self.tool_size_mm, self.tool_tip_mm)))
 
 
-class CuttingJob(Job):
+class CuttingJob(ScoredCutJob):
     settings_class: type[Settings] = CutSettings
     settings: CutSettings
 

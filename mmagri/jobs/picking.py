@@ -4,6 +4,7 @@
 instances of both, whether the two found them or one network did.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -20,20 +21,18 @@ from mmagri.geometry.axis import Anchor
 from mmagri.geometry.depth_view import PLANT_UNSEEN, DepthView, NoDepth
 from mmagri.geometry.picking.cut_points import (
     CLEARANCE,
-    hough_cut,
-    skeleton_cut,
-    stem_region,
-    truss_top,
+    NoCut,
     truss_width,
 )
 from mmagri.geometry.picking.ripeness import red_share
-from mmagri.geometry.pruning.branch import MAIN_STEM
+from mmagri.geometry.pruning.branch import KEEP_OUT, MAIN_STEM
 from mmagri.geometry.surface import find_surface
 from mmagri.jobs.base import Predictions, instance_metrics
 from mmagri.jobs.cutting import CutSettings, CuttingJob
+from mmagri.jobs.picking_parts import TRUSS_ROLES, PickingParts
 from mmagri.jobs.placing import Xyz, as_xyz, pixels_per_mm, place_cut
 from mmagri.jobs.registry import register_job
-from mmagri.masks import Mask
+from mmagri.jobs.scored_cuts import PLANT_THRESHOLD
 from mmagri.results import Instance, Result, Skipped, Target
 from mmagri.scoring.counts import overall_and_by_condition
 from mmagri.scoring.cut_matches import (
@@ -43,18 +42,17 @@ from mmagri.scoring.cut_matches import (
     choose_matched_threshold,
     summarise_matches,
 )
-from mmagri.scoring.harm import OTHER, Hazard, find_hazards
-from mmagri.scoring.picks import link_stems, match_picks
+from mmagri.scoring.harm import OTHER, RACHIS, Hazard, find_hazards
+from mmagri.scoring.picks import followed_links, link_stems, match_picks, stated_links
 from mmagri.scoring.tables import Table, metric_table
 from mmagri.settings import between
 
-TRUSS_ROLES = ("pick", "truss", "leave")
 NOT_RIPE = "not ripe"
 _STEM_NAMES = ("stem", "peduncle", "stalk", "果梗")
 
 
 class PickingSettings(CutSettings):
-    method: Literal["skeleton", "hough"] = "skeleton"
+    method: Literal["skeleton", "plant", "hough"] = "skeleton"
     clearance: PositiveFloat = CLEARANCE
     approach_m: Annotated[float, between(0, 1)] = 0.10
     min_red_share: Annotated[float, between(0, 1)] = 0.6
@@ -80,6 +78,10 @@ class PickingPart(CuttingJob):
         "leave": ("leave", "unripe_truss", "green_truss", "unripe", "green", "half_ripe"),
         "fruit": ("fruit", "tomato", "番茄"),
         "stem": _STEM_NAMES,
+        "rachis": ("rachis",),
+        "main_stem": ("main_stem", "mainstem", "trunk", "主茎", "主干"),
+        "lateral": ("lateral", "side_stem", "side_shoot", "lateral_branch", "sucker", "侧枝"),
+        "keep_out": ("keep_out",),
     }
 
     def labels_with_roles(self, sample: Sample, wanted: Sequence[str]) -> list[Label]:
@@ -92,6 +94,7 @@ class PickingPart(CuttingJob):
 @register_job("truss")
 class Truss(PickingPart):
     config = "picking/fieldnet-box_mnv4-s_truss.py"
+    sees_faint_instances = False
 
     @classmethod
     def complete_roles(cls, roles: dict[str, str | None]) -> dict[str, str | None]:
@@ -118,9 +121,11 @@ class Truss(PickingPart):
             for x in instances
         ]
 
-    def plan(self, instances: list[Instance], size_wh: tuple[int, int]) -> Result:
+    def propose(self, instances: list[Instance], size_wh: tuple[int, int]) -> Result:
         result = Result(size_wh, instances)
         for index in self.indices_with_roles(instances, TRUSS_ROLES):
+            if self.sees_faint_instances and not self.is_sure(instances[index]):
+                continue
             x1, y1, x2, y2 = instances[index].box
             if self.is_to_pick(instances[index].label, instances[index].details.get("red_share", 0)):
                 result.targets.append(Target("approach", index, ((x1 + x2 - 1) / 2, (y1 + y2 - 1) / 2)))
@@ -147,7 +152,9 @@ class Truss(PickingPart):
 @register_job("picking")
 class Picking(Truss):
     config = "picking/fieldnet_mnv4-s_picking.py"
-    needs_masks = True
+    plant_config = "picking/fieldnet-plant_dinov2-s_picking.py"
+    plant_roles = ("main_stem", "stem")
+    needs_masks = sees_faint_instances = True
     headlines = {
         "cut/success": "Trusses cut on their own stem",
         "cut/precision": "Cut precision",
@@ -161,14 +168,14 @@ class Picking(Truss):
                 f"None of the classes {', '.join(roles)} is a stem. Name it with --role NAME=stem; or, if "
                 "trusses and stems are labelled apart, run `mmagri train truss` and `mmagri train stem`."
             )
-        return super().complete_roles(roles)
+        return {name: role or KEEP_OUT for name, role in super().complete_roles(roles).items()}
 
     @classmethod
     def unused_classes(cls, classes: Sequence[str], roles: Mapping[str, str]) -> list[str]:
         return []
 
-    def plan(self, instances: list[Instance], size_wh: tuple[int, int]) -> Result:
-        return self._plan(instances, size_wh, {})
+    def propose(self, instances: list[Instance], size_wh: tuple[int, int]) -> Result:
+        return self._propose(instances, size_wh, {})
 
     def place(self, target: Target, result: Result, view: DepthView) -> Target:
         """A stem's depth must suit that of its truss, which a sensor misses far less often."""
@@ -179,7 +186,7 @@ class Picking(Truss):
             surface = find_surface(view, truss)
         except NoDepth as error:
             raise NoDepth(PLANT_UNSEEN) from error
-        gap_px = abs(complex(*target.xy) - truss_top(truss.box))
+        gap_px = math.dist(target.xy, np.clip(target.xy, truss.box[:2], truss.box[2:]))
         slack_m = surface.width_m / 2 + view.to_metres(gap_px, surface.middle_m)
         anchor = Anchor(surface.front_m - slack_m, surface.middle_m + surface.width_m / 2 + slack_m)
         return place_cut(target, result, view, anchor)
@@ -191,43 +198,39 @@ class Picking(Truss):
             for cut in placed.targets
             if cut.kind == "cut" and cut.xyz
         }
-        return self._plan(placed.instances, placed.size, clearances_px)
+        again = self.accept(self._propose(placed.instances, placed.size, clearances_px))
+        return replace(placed, targets=again.targets, skipped=again.skipped)
 
-    def _plan(
-        self,
-        instances: list[Instance],
-        size_wh: tuple[int, int],
-        clearances_px: Mapping[int, float],
+    def _propose(
+        self, instances: list[Instance], size_wh: tuple[int, int], clearances_px: Mapping[int, float]
     ) -> Result:
         """`clearances_px` replaces the setting for some trusses."""
-        result, settings = super().plan(instances, size_wh), self.settings
-        stems = {
-            i: mask for i in self.indices_with_roles(instances, ("stem",)) if (mask := instances[i].mask)
-        }
-        trusses = self.indices_with_roles(instances, TRUSS_ROLES)
-        fruit = [instances[index].box for index in self.indices_with_roles(instances, ("fruit",))]
-        all_stems = Mask.union(list(stems.values()))
-        for truss in [target.instance for target in result.targets]:
-            box = instances[truss].box
-            region = stem_region(box, size_wh)
-            in_view = Mask.crop(all_stems.window(region), *region[:2])
-            if settings.method == "hough":
-                cut = hough_cut(in_view, box)
-            else:
-                others = [instances[index].box for index in trusses if index != truss]
-                own = clearances_px[truss] / truss_width(box) if truss in clearances_px else None
-                cut = skeleton_cut(in_view, box, others, fruit, own or settings.clearance)
-            if isinstance(cut, str):
-                result.skipped.append(Skipped("cut", truss, cut))
-            else:
-                stem = next(index for index, mask in stems.items() if mask.contains(cut.xy))
-                result.targets.append(Target("cut", stem, cut.xy, cut.direction, details={"truss": truss}))
+        result = super().propose(instances, size_wh)
+        parts = PickingParts(instances, self.roles, self.card.score_threshold)
+        to_pick = [target.instance for target in result.targets]
+        for truss in to_pick:
+            try:
+                if self.settings.method == "plant":
+                    stem, cut = parts.cut_along_plant(truss, to_pick, clearances_px.get(truss, 0.0))
+                elif self.settings.method == "hough":
+                    stem, cut = parts.cut_above(truss, size_wh, None)
+                else:
+                    usual_px = self.settings.clearance * truss_width(instances[truss].box)
+                    stem, cut = parts.cut_above(truss, size_wh, clearances_px.get(truss, usual_px))
+            except NoCut as reason:
+                result.skipped.append(Skipped("cut", truss, str(reason)))
+                continue
+            score = instances[stem].score_at(cut.xy) * math.sqrt(instances[truss].score)
+            details = {"truss": truss}
+            result.targets.append(Target("cut", stem, cut.xy, cut.direction, details=details, score=score))
         return result
 
     def main_metric(self) -> str:
         return "cut/f1"
 
     def choose_threshold(self, samples: Sequence[Sample], predictions: Predictions) -> float:
+        if self.card.output == "plant":
+            return PLANT_THRESHOLD
         return choose_matched_threshold(map(self._matcher_of, samples), predictions)
 
     def match_cuts(self, sample: Sample, result: Result) -> CutMatches:
@@ -239,8 +242,7 @@ class Picking(Truss):
         hough_settings = {**self.card.job_settings, "method": "hough", "clearance_mm": None}
         hough = Picking(replace(self.card, job_settings=hough_settings))
         for prefix, job in (("cut", self), ("hough_rule", hough)):
-            kept = zip(samples, self.above_threshold(predictions), strict=True)
-            matches = [job._matcher_of(sample)(found) for sample, found in kept]
+            matches = job.match_all(samples, predictions)
             metrics |= overall_and_by_condition(prefix, samples, matches, summarise_matches)
         return metrics
 
@@ -274,7 +276,14 @@ class Picking(Truss):
             bgr = sample.read()
             reds = [red_share(bgr, truss.box_xyxy, [one.box_xyxy for one in fruit]) for truss in trusses]
         ripe = [self.is_to_pick(truss.name, red) for truss, red in zip(trusses, reds, strict=True)]
-        linked = link_stems(trusses, ripe, self.labels_with_roles(sample, ("stem",)))
+        stems = self.labels_with_roles(sample, ("stem",))
+        if any(stem.truss_box_xyxy for stem in stems):
+            linked = stated_links(trusses, ripe, stems)
+        elif self.settings.method == "plant":
+            rachises, main_stems = (self.labels_with_roles(sample, (role,)) for role in (RACHIS, MAIN_STEM))
+            linked = followed_links(trusses, ripe, stems, rachises, main_stems)
+        else:
+            linked = link_stems(trusses, ripe, stems)
         hazards = find_hazards(sample.labels, self.roles, (MAIN_STEM, OTHER))
         hazards += [Hazard(OTHER, mask) for label in trusses + fruit if (mask := label.mask())]
         return partial(match_picks, linked, hazards)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat
 
 from mmagri.data.samples import Sample
@@ -12,16 +13,27 @@ from mmagri.errors import InputError
 from mmagri.geometry import plan_cuts
 from mmagri.geometry.axis import stem_anchor
 from mmagri.geometry.depth_view import DepthView
+from mmagri.geometry.pruning.branch import KEEP_OUT, LATERAL, MAIN_STEM
 from mmagri.geometry.pruning.skeleton import HIDDEN_WIDTHS
+from mmagri.geometry.pruning.whole_plant import reason_against_cut
+from mmagri.geometry.reasons import ON_OBSTACLE
 from mmagri.jobs.base import Predictions
 from mmagri.jobs.deleafing import DeleafingJob, DeleafingSettings
-from mmagri.jobs.placing import pixels_per_mm, place_cut
+from mmagri.jobs.placing import pixels_per_mm, place_cut, refuse
 from mmagri.jobs.registry import register_job
-from mmagri.results import Instance, Result, Skipped, Target
+from mmagri.jobs.scored_cuts import PLANT_THRESHOLD
+from mmagri.masks import Mask
+from mmagri.results import SCORE_FLOOR, Instance, Result, Skipped, Target
 from mmagri.scoring.cut_matches import CUT_ROWS, CutMatches
 from mmagri.scoring.cuts import choose_cut_threshold, judge_cuts, score_cuts
+from mmagri.scoring.harm import PEDUNCLE, RACHIS, TRUSS
+from mmagri.scoring.matching import instance_region
 from mmagri.scoring.merging import score_merging
+from mmagri.scoring.plants import BRANCH, geometry_role
 from mmagri.scoring.tables import Table, metric_table
+
+Parts = dict[int, tuple[str | None, Mask]]
+"""By the index of its instance: a part's role in `plan_cuts`, and its mask."""
 
 _MERGE_ROWS = {
     "success": "Success",
@@ -34,13 +46,14 @@ _MERGE_ROWS = {
 
 
 class PruningSettings(DeleafingSettings):
-    method: Literal["skeleton", "paper"] = "skeleton"
+    method: Literal["skeleton", "plant", "paper"] = "skeleton"
     clearance_px: PositiveFloat | None = None
     hidden_widths: NonNegativeFloat = HIDDEN_WIDTHS
 
-    def cut_rule(self) -> dict[str, Any]:
-        """The arguments of `plan_cuts`, which knows no depth."""
-        return self.model_dump(include={"method", "clearance_px", "hidden_widths"})
+    @property
+    def rule(self) -> str:
+        """The rule that places the cuts. The plant method only refuses more of the skeleton rule's."""
+        return "paper" if self.method == "paper" else "skeleton"
 
 
 @register_job("pruning")
@@ -48,12 +61,26 @@ class Pruning(DeleafingJob):
     settings_class = PruningSettings
     settings: PruningSettings
     config = "pruning/fieldnet_mnv4-s_pruning.py"
+    plant_config = "pruning/fieldnet-plant_dinov2-s_pruning.py"
+    plant_roles = ("main_stem", "peduncle")
     needs_masks = True
     names_by_role = {
         "main_stem": ("main_stem", "mainstem", "trunk", "stem", "主茎", "主干"),
         "lateral": ("lateral", "side_stem", "side_shoot", "lateral_branch", "sucker", "侧枝"),
         "branch": ("branch",),
-        "keep_out": ("keep_out", "wire", "pole", "fruit", "tomato", "truss"),
+        "peduncle": ("peduncle", "果梗"),
+        "rachis": ("rachis",),
+        "truss": (
+            "truss",
+            "ripe_truss",
+            "unripe_truss",
+            "red_truss",
+            "green_truss",
+            "cluster",
+            "bunch",
+            "果串",
+        ),
+        "keep_out": ("keep_out",),
     }
     headlines = {
         "cut/success": "Cut success",
@@ -72,11 +99,60 @@ class Pruning(DeleafingJob):
                 "which is which, with --role NAME=main_stem --role NAME=lateral, or with --role NAME=branch "
                 "for one class that holds both."
             )
-        return roles
+        return {name: role or KEEP_OUT for name, role in roles.items()}
 
-    def plan(self, instances: list[Instance], size_wh: tuple[int, int]) -> Result:
-        targets, skipped = find_targets(instances, self.roles, size_wh, **self.settings.cut_rule())
-        return Result(size_wh, instances, targets, skipped)
+    def propose(self, instances: list[Instance], size_wh: tuple[int, int]) -> Result:
+        return self._propose(instances, size_wh, {})
+
+    def _propose(
+        self, instances: list[Instance], size_wh: tuple[int, int], own_clearances_px: Mapping[int, float]
+    ) -> Result:
+        settings, parts = self.settings, self._parts(instances)
+        rule = {"method": settings.rule, **settings.model_dump(include={"clearance_px", "hidden_widths"})}
+        cuts, skipped = find_targets(parts, size_wh, own_clearances_px, **rule)
+        scored = [replace(cut, score=self._raw_score(cut, instances)) for cut in cuts]
+        result = Result(size_wh, instances, scored, skipped)
+        if settings.method == "paper":  # which does not look at what lies under its point
+            obstacles = [mask for role, mask in parts.values() if role in (MAIN_STEM, KEEP_OUT)]
+            return refuse(
+                result, lambda cut: ON_OBSTACLE if any(x.contains(cut.xy) for x in obstacles) else None
+            )
+        if settings.method == "plant":
+            fruit_stalks = [
+                x.mask for x in instances if x.mask and self.roles.get(x.label) in (PEDUNCLE, RACHIS)
+            ]
+            return refuse(
+                result,
+                lambda cut: reason_against_cut(cut, parts[cut.instance][1], scored, fruit_stalks, size_wh),
+            )
+        return result
+
+    def _parts(self, instances: Sequence[Instance]) -> Parts:
+        """What the rule sees: the stalks that the model is sure of, and every obstacle, however faint."""
+        parts = stalks_of(instances, self.roles, self.card.score_threshold)
+        to_cut = [mask for role, mask in parts.values() if role != MAIN_STEM]
+        for index, instance in enumerate(instances):
+            role = self.roles.get(instance.label)
+            if index in parts or role in (None, LATERAL) or instance.score < SCORE_FLOOR:
+                continue
+            if role == TRUSS and instance.mask is None:  # its box holds as much leaf and stalk as fruit
+                continue
+            mask = instance_region(instance)
+            # A detector gives one stalk under each class. The fainter guess is then no object of its own.
+            if role in (MAIN_STEM, BRANCH) and any(mask.overlap(x) > mask.area / 2 for x in to_cut):
+                continue
+            parts[index] = KEEP_OUT, mask
+        return parts
+
+    def _raw_score(self, cut: Target, instances: Sequence[Instance]) -> float:
+        """How sure the model is of the lateral at the cut and, if it says, of the stem at the junction."""
+        lateral = instances[cut.instance]
+        stems = [x.soft_mask for x in instances if x.soft_mask and self.roles.get(x.label) == MAIN_STEM]
+        if not stems or cut.junction is None:
+            return lateral.score_at(cut.xy)
+        inward = np.subtract(cut.junction, cut.xy)
+        in_stem = [cut.junction + share * inward for share in (0.2, 0.4, 0.6)]
+        return lateral.score_at(cut.xy) * max(stem.at(xy) for stem in stems for xy in in_stem)
 
     def place(self, target: Target, result: Result, view: DepthView) -> Target:
         """A lateral's depth must suit that of its main stem, which a sensor misses far less often."""
@@ -96,14 +172,15 @@ class Pruning(DeleafingJob):
         for cut in (cut for cut in placed.targets if cut.xyz):
             clearance_px = self.settings.clearance_mm * pixels_per_mm(cut, view)
             own_px[cut.instance] = max(clearance_px, own_px.get(cut.instance, 0))
-        settings = self.settings.cut_rule()
-        targets, skipped = find_targets(placed.instances, self.roles, placed.size, own_px, **settings)
-        return replace(placed, targets=targets, skipped=skipped)
+        again = self.accept(self._propose(placed.instances, placed.size, own_px))
+        return replace(placed, targets=again.targets, skipped=again.skipped)
 
     def main_metric(self) -> str:
         return "cut/f1"
 
     def choose_threshold(self, samples: Sequence[Sample], predictions: Predictions) -> float:
+        if self.card.output == "plant":
+            return PLANT_THRESHOLD
         return choose_cut_threshold(
             samples, predictions, self.roles, lambda found, size: self.plan(found, size).targets
         )
@@ -114,20 +191,18 @@ class Pruning(DeleafingJob):
     def merge_metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
         """Merging by the model's own rule (`merge/`), and by the published one (`paper_merge/`)."""
         kept = self.above_threshold(predictions)
-        own = score_merging(samples, kept, self.roles, self.settings.method, prefix="merge")
+        own = score_merging(samples, kept, self.roles, self.settings.rule, prefix="merge")
         return own | score_merging(samples, kept, self.roles, "paper", prefix="paper_merge")
 
     def cut_metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
         """Cut points by the model's own rule (`cut/`), and by the published one (`paper_rule/`)."""
-        kept = self.above_threshold(predictions)
-        metrics: dict[str, float] = {}
-        for prefix, rule in (("cut", self.settings.cut_rule()), ("paper_rule", {"method": "paper"})):
-            targets = [
-                find_targets(found, self.roles, sample.size_wh, **rule)[0]
-                for sample, found in zip(samples, kept, strict=True)
-            ]
-            metrics |= score_cuts(samples, targets, self.roles, prefix=prefix)
-        return metrics
+        own = [result.targets for result in self.results(samples, predictions)]
+        published = []
+        for sample, found in zip(samples, predictions, strict=True):
+            stalks = stalks_of(found, self.roles, self.card.score_threshold)
+            published.append(find_targets(stalks, sample.size_wh, method="paper")[0])
+        metrics = score_cuts(samples, own, self.roles, prefix="cut")
+        return metrics | score_cuts(samples, published, self.roles, prefix="paper_rule")
 
     def tables(self, metrics: Mapping[str, float]) -> list[Table]:
         own, published = "This model's rule", "Published rule"
@@ -141,25 +216,27 @@ class Pruning(DeleafingJob):
         return judge_cuts(sample, result.targets, self.roles)
 
 
+def stalks_of(instances: Sequence[Instance], roles: Mapping[str, str], threshold: float = 0.0) -> Parts:
+    """Return the main stems, laterals and branches that reach the threshold."""
+    parts: Parts = {}
+    for index, instance in enumerate(instances):
+        role = roles.get(instance.label)
+        if instance.mask and instance.score >= threshold and role in (MAIN_STEM, LATERAL, BRANCH):
+            parts[index] = geometry_role(role), instance.mask
+    return parts
+
+
 def find_targets(
-    instances: Sequence[Instance],
-    roles: Mapping[str, str],
+    parts: Parts,
     size_wh: tuple[int, int],
     own_clearances_px: Mapping[int, float] | None = None,
     **settings: Any,
 ) -> tuple[list[Target], list[Skipped]]:
-    """`plan_cuts` on the instances whose class has a role. Indices count all `instances`."""
-    masks = {index: x.mask for index, x in enumerate(instances) if x.label in roles and x.mask is not None}
-    indices = list(masks)
-    played = [roles[instances[index].label] for index in indices]
+    """Run `plan_cuts` on the parts. Its results and `own_clearances_px` go by the parts' own indices."""
+    indices = sorted(parts)
+    roles, masks = [parts[index][0] for index in indices], [parts[index][1] for index in indices]
     own_px = {indices.index(index): px for index, px in (own_clearances_px or {}).items()}
-    targets, skipped = plan_cuts(
-        list(masks.values()),
-        [None if role == "branch" else role for role in played],
-        size_wh,
-        own_clearances_px=own_px,
-        **settings,
-    )
+    targets, skipped = plan_cuts(masks, roles, size_wh, own_clearances_px=own_px, **settings)
     return (
         [replace(target, instance=indices[target.instance]) for target in targets],
         [replace(refusal, instance=indices[refusal.instance]) for refusal in skipped],

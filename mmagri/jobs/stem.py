@@ -13,7 +13,7 @@ from mmagri.data.samples import Sample
 from mmagri.errors import InputError
 from mmagri.geometry.depth_view import DepthView
 from mmagri.geometry.outline import Outline
-from mmagri.geometry.picking.cut_points import Cut, close_up_cut, hough_cut
+from mmagri.geometry.picking.cut_points import Cut, NoCut, close_up_cut, hough_cut
 from mmagri.jobs.base import Predictions
 from mmagri.jobs.picking import PickingPart, PickingSettings
 from mmagri.jobs.placing import place_cut
@@ -75,26 +75,33 @@ class Stem(PickingPart):
         ]
         return {"stem_width_px": round(float(np.median(widths)), 2)} if widths else {}
 
-    def plan(self, instances: list[Instance], size_wh: tuple[int, int]) -> Result:
+    def propose(self, instances: list[Instance], size_wh: tuple[int, int]) -> Result:
         """The robot stands before one truss, so only the stem nearest to the middle of the view is cut."""
         result = Result(size_wh, instances)
-        masks = {index: mask for index, instance in enumerate(instances) if (mask := instance.mask)}
+        masks = {
+            index: mask
+            for index, instance in enumerate(instances)
+            if (mask := instance.mask) and self.is_sure(instance)
+        }
         speck_area, is_settled = _SPECK_SHARE * max((mask.area for mask in masks.values()), default=0), False
         for index in sorted(masks, key=lambda index: _distance_from_middle(masks[index], size_wh)):
-            if is_settled:
-                cut: Cut | str = NOT_IN_FRONT
-            elif self.settings.method == "hough":
-                x1, _, x2, y2 = masks[index].box_xyxy
-                cut = hough_cut(masks[index], (x1, y2, x2, size_wh[1] + y2))
-            else:
-                cut = close_up_cut(masks[index])
-            if isinstance(cut, str):
-                result.skipped.append(Skipped("cut", index, cut))
-            else:
-                result.targets.append(Target("cut", index, cut.xy, cut.direction))
+            try:
+                if is_settled:
+                    raise NoCut(NOT_IN_FRONT)
+                cut = self._cut(masks[index], size_wh)
+                score = instances[index].score_at(cut.xy)
+                result.targets.append(Target("cut", index, cut.xy, cut.direction, score=score))
+            except NoCut as reason:
+                result.skipped.append(Skipped("cut", index, str(reason)))
             # A stem that cannot be cut does not pass its turn to another truss's.
             is_settled |= bool(result.targets) or masks[index].area >= speck_area
         return result
+
+    def _cut(self, stem: Mask, size_wh: tuple[int, int]) -> Cut:
+        if self.settings.method != "hough":
+            return close_up_cut(stem)
+        x1, _, x2, y2 = stem.box_xyxy
+        return hough_cut(stem, (x1, y2, x2, size_wh[1] + y2))
 
     def place(self, target: Target, result: Result, view: DepthView) -> Target:
         return place_cut(target, result, view)

@@ -1,13 +1,18 @@
 """What a model says about one frame, in the pixels of the upright source image."""
 
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from mmagri.errors import InputError
-from mmagri.masks import Mask
+from mmagri.masks import Mask, SoftMask
+
+SCORE_FLOOR = 0.05
+"""The faintest instances that count: as obstacles, for AP, and in the choice of a threshold."""
+_INSTANCE_DETAILS = ("truss", "main_stem")
+"""The keys of a target's `details` that index the result's instances."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,14 @@ class Instance:
     """None from a model that gives boxes only."""
     details: dict[str, Any] = field(default_factory=dict)
     """What the job saw of it in the frame, as plain data."""
+    soft_mask: SoftMask | None = field(default=None, compare=False, repr=False)
+    """The probability of its class around it, from a model that gives one."""
+    novelty: float = field(default=0.0, compare=False, repr=False)
+    """How unlike the training photos its whole frame is, from a model that measures that."""
+
+    def score_at(self, xy: Sequence[float]) -> float:
+        """Return how sure the model is of this instance at a point on it or just beside it."""
+        return self.score if self.soft_mask is None else self.soft_mask.at(xy)
 
 
 @dataclass(frozen=True)
@@ -86,6 +99,24 @@ class Result:
     """All that the model knows, so that a class has the same colour and id in every frame."""
     draw_job: Callable[[np.ndarray, "Result"], None] | None = field(default=None, compare=False, repr=False)
     """Adds the marks of the model's job, such as a spray plan, to the picture of `plot`."""
+
+    def without_faint(self, threshold: float) -> "Result":
+        """Return this result without the instances under `threshold`, but for those that a cut names."""
+        kept = {index for index, instance in enumerate(self.instances) if instance.score >= threshold}
+        for cut in self.targets:
+            if cut.kind == "cut":
+                kept.add(cut.instance)
+                kept.update(cut.details[key] for key in _INSTANCE_DETAILS if key in cut.details)
+        new_index = {old: new for new, old in enumerate(sorted(kept))}
+        targets = []
+        for target in self.targets:
+            if target.instance in kept:
+                named = {x: new_index[target.details[x]] for x in _INSTANCE_DETAILS if x in target.details}
+                details = target.details | named
+                targets.append(replace(target, instance=new_index[target.instance], details=details))
+        skipped = [replace(x, instance=new_index[x.instance]) for x in self.skipped if x.instance in kept]
+        instances = [self.instances[index] for index in new_index]
+        return replace(self, instances=instances, targets=targets, skipped=skipped)
 
     def plot(self, bgr: np.ndarray) -> np.ndarray:
         """Return a copy of the frame, uint8 BGR (height, width, 3), with this result drawn on it."""

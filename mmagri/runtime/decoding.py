@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -10,15 +11,29 @@ from scipy import ndimage
 from scipy.special import expit
 
 from mmagri.card import ModelCard, Output
-from mmagri.masks import Mask
+from mmagri.masks import Mask, SoftMask
 from mmagri.results import Instance
 from mmagri.runtime.fieldnet.grouping import CELL_PX, group_cells
 
 MAX_INSTANCES = 300
 
+PLANT_BACKGROUND_WEIGHT = 0.4
+"""A stalk need not be the likeliest class: thin ones seldom are, and a cut's score weighs the doubt."""
+_SOFT_MARGIN_CELLS = 4
+_SPECK_CELLS = 6
+
 Arrays = Mapping[str, np.ndarray]
-Found = Iterator[tuple[int, float, Mask | np.ndarray]]
-"""Class index, score, and a mask or else a box."""
+
+
+class Detection(NamedTuple):
+    label: int
+    score: float
+    extent: Mask | np.ndarray
+    """A mask, or else a box."""
+    soft_mask: SoftMask | None = None
+
+
+Found = Iterator[Detection]
 
 
 @dataclass(frozen=True)
@@ -55,15 +70,16 @@ class Frame:
 
 def decode(outputs: Arrays, card: ModelCard, frame: Frame, threshold: float) -> list[Instance]:
     """The instances that score `threshold` or more, best first. `outputs` hold a batch of one."""
+    arrays = {name: batch[0] for name, batch in outputs.items()}
+    novelty = float(arrays.get("novelty", 0))
     instances = []
-    for label, score, extent in DECODERS[card.output](
-        {k: v[0] for k, v in outputs.items()}, frame, threshold
-    ):
+    for label, score, extent, soft_mask in DECODERS[card.output](arrays, frame, threshold):
         mask = extent if isinstance(extent, Mask) else None
         box = extent.box_xyxy if isinstance(extent, Mask) else extent.clip(0, frame.size_wh * 2)
         x1, y1, x2, y2 = (round(float(side), 2) for side in box)
         if x1 < x2 and y1 < y2:
-            instances.append(Instance(card.classes[label], float(score), (x1, y1, x2, y2), mask))
+            name, box_xyxy = card.classes[label], (x1, y1, x2, y2)
+            instances.append(Instance(name, float(score), box_xyxy, mask, {}, soft_mask, novelty))
     return instances
 
 
@@ -83,13 +99,15 @@ def _dense(outputs: Arrays, frame: Frame, threshold: float) -> Found:
         logits = shape[0][window]
         # Background cells keep their probability, which places the edge between two cells.
         own = (groups.owner[window] == index + 1) | (logits <= 0)
-        yield groups.labels[index], groups.scores[index], frame.paste(expit(logits) * own, box * CELL_PX)
+        mask = frame.paste(expit(logits) * own, box * CELL_PX)
+        yield Detection(groups.labels[index], groups.scores[index], mask)
 
 
 def _detections(extent: Callable[[Arrays, int, Frame], Mask | np.ndarray]) -> Callable[..., Found]:
     def decoder(outputs: Arrays, frame: Frame, threshold: float) -> Found:
         for index in _best(outputs["dets"][:, 4], threshold):
-            yield int(outputs["labels"][index]), outputs["dets"][index, 4], extent(outputs, index, frame)
+            label, score = int(outputs["labels"][index]), outputs["dets"][index, 4]
+            yield Detection(label, score, extent(outputs, index, frame))
 
     return decoder
 
@@ -107,32 +125,62 @@ def _roi_mask(outputs: Arrays, index: int, frame: Frame) -> Mask:
 
 def _full_mask(outputs: Arrays, index: int, frame: Frame) -> Mask:
     mask = Mask.crop(outputs["masks"][index] > 0.5)
-    box = _with_margin(mask, frame)
+    box = _with_margin(mask, 1, frame.input_wh)
     return frame.paste(mask.window(box), box)
 
 
 def _semantic(outputs: Arrays, frame: Frame, threshold: float) -> Found:
-    """One instance per connected piece of each class."""
-    probabilities = outputs["probabilities"][:, : frame.input_wh[1], : frame.input_wh[0]]
-    winners = probabilities.argmax(axis=0)
+    return _class_pieces(outputs["probabilities"], frame, threshold)
+
+
+def _plant(outputs: Arrays, frame: Frame, threshold: float) -> Found:
+    """The pieces of the classes that have masks, and the boxes of the others."""
+    found = [
+        *_class_pieces(
+            outputs["probabilities"], frame, threshold, CELL_PX, PLANT_BACKGROUND_WEIGHT, _SPECK_CELLS
+        ),
+        *_detections(_box)(outputs, frame, threshold),
+    ]
+    return iter(sorted(found, key=lambda detection: -detection.score))
+
+
+def _class_pieces(
+    probabilities: np.ndarray,
+    frame: Frame,
+    threshold: float,
+    cell_px: int = 1,
+    background_weight: float = 1.0,
+    least_cells: int = 1,
+) -> Found:
+    """One instance per connected piece of each class, from a map (1 + C, h, w) with the background first."""
+    width, height = (-(-side // cell_px) for side in frame.input_wh)
+    probabilities = weighted = probabilities[:, :height, :width]
+    if background_weight != 1:
+        weighted = np.concatenate([background_weight * probabilities[:1], probabilities[1:]])
+    winners = weighted.argmax(axis=0)
     pieces = []
     for label in range(1, len(probabilities)):
         components, _ = ndimage.label(winners == label, np.ones((3, 3)))
         for number, window in enumerate(ndimage.find_objects(components), 1):
-            pixels = components[window] == number
-            mask = Mask(window[1].start, window[0].start, pixels)
-            pieces.append((label - 1, probabilities[label][window][pixels].mean(), mask))
+            piece = Mask(window[1].start, window[0].start, components[window] == number)
+            if piece.area >= least_cells:
+                pieces.append((label, probabilities[label][window][piece.pixels].mean(), piece))
     for index in _best(np.array([score for _, score, _ in pieces]), threshold):
-        label, score, mask = pieces[index]
-        x1, y1, x2, y2 = box = _with_margin(mask, frame)
-        near = probabilities[:, y1:y2, x1:x2]
+        label, score, piece = pieces[index]
+        x1, y1, x2, y2 = box = _with_margin(piece, 1, (width, height))
+        near = weighted[:, y1:y2, x1:x2]
         # The lead over the next class places the edge between two pixels. Other pieces are left out.
-        lead = near[label + 1] - np.delete(near, label + 1, axis=0).max(axis=0)
-        yield label, score, frame.paste((1 + lead) / 2 * (mask.window(box) | (lead <= 0)), box)
+        lead = near[label] - np.delete(near, label, axis=0).max(axis=0)
+        mask = frame.paste((1 + lead) / 2 * (piece.window(box) | (lead <= 0)), np.multiply(box, cell_px))
+        x1, y1, x2, y2 = box = _with_margin(piece, _SOFT_MARGIN_CELLS, (width, height))
+        soft_mask = SoftMask(
+            probabilities[label, y1:y2, x1:x2].copy(), frame.to_source(np.multiply(box, cell_px))
+        )
+        yield Detection(label - 1, score, mask, soft_mask)
 
 
-def _with_margin(mask: Mask, frame: Frame) -> list[int]:
-    return np.add(mask.box_xyxy, (-1, -1, 1, 1)).clip(0, frame.input_wh * 2).tolist()
+def _with_margin(mask: Mask, margin: int, size_wh: tuple[int, int]) -> list[int]:
+    return np.add(mask.box_xyxy, (-margin, -margin, margin, margin)).clip(0, size_wh * 2).tolist()
 
 
 DECODERS: dict[Output, Callable[[Arrays, Frame, float], Found]] = {
@@ -141,4 +189,5 @@ DECODERS: dict[Output, Callable[[Arrays, Frame, float], Found]] = {
     "roi_masks": _detections(_roi_mask),
     "full_masks": _detections(_full_mask),
     "semantic": _semantic,
+    "plant": _plant,
 }

@@ -12,16 +12,14 @@ from mmagri.data.capture import Capture
 from mmagri.data.samples import Sample
 from mmagri.errors import InputError
 from mmagri.jobs import build_job
-from mmagri.results import Instance, Result
+from mmagri.results import SCORE_FLOOR, Instance, Result, Target
 from mmagri.runtime.arguments import Photo, capture_photo, zip_frames
 from mmagri.runtime.decoding import Frame, decode
 from mmagri.runtime.preparation import prepare, require_channels
+from mmagri.scoring.calibration import calibrated
 
 Network = Callable[[np.ndarray], dict[str, np.ndarray]]
 Opened = tuple[ModelCard, Network]
-
-SCORE_FLOOR = 0.05
-"""Scoring sees instances down to this, for AP and for the choice of a threshold."""
 
 
 class Predictor:
@@ -31,7 +29,9 @@ class Predictor:
         """Differs from `card` where a second network follows this one."""
         self.on_stage: Callable[[str], object] = lambda stage: None
         """Called with each stage's name as it ends."""
-        self.job = build_job(card)
+        self.job = build_job(
+            card if score_threshold is None else replace(card, cut_threshold=score_threshold)
+        )
         self.score_threshold = card.score_threshold if score_threshold is None else score_threshold
         if not 0 <= self.score_threshold <= 1:
             raise InputError(f"The score threshold must be between 0 and 1, not {self.score_threshold}.")
@@ -61,10 +61,20 @@ class Predictor:
         return result if isinstance(photo, np.ndarray) else replace(result, source=Path(photo).name)
 
     def predict(self, capture: Capture) -> Result:
-        instances = self.find_instances(capture, self.score_threshold)
-        result = self.job.locate(self.job.plan(instances, capture.size_wh), capture)
+        threshold = self.score_threshold
+        faintest = min(threshold, SCORE_FLOOR) if self.job.sees_faint_instances else threshold
+        instances = self.find_instances(capture, faintest)
+        result = self.job.locate(self.job.plan(instances, capture.size_wh), capture).without_faint(threshold)
+        targets = [self._with_score(target, result) for target in result.targets]
         self.on_stage("geometry")
-        return replace(result, classes=self.card.classes, draw_job=self.job.draw)
+        return replace(result, targets=targets, classes=self.card.classes, draw_job=self.job.draw)
+
+    def _with_score(self, target: Target, result: Result) -> Target:
+        """A target that the job did not score is as likely to be right as its instance."""
+        if target.score is not None:
+            return target
+        raw_score = result.instances[target.instance].score
+        return replace(target, score=calibrated(raw_score, self.card.instance_calibration))
 
     def find_in_sample(self, sample: Sample) -> list[Instance]:
         """Down to the score floor, for scoring."""

@@ -11,8 +11,8 @@ from mmagri.errors import InputError
 from mmagri.geometry.picking.cut_points import stem_region, truss_width
 from mmagri.jobs.picking import Picking
 from mmagri.masks import Mask
-from mmagri.results import Instance
-from mmagri.runtime.predictor import SCORE_FLOOR, Network, Opened, Predictor
+from mmagri.results import SCORE_FLOOR, Instance
+from mmagri.runtime.predictor import Network, Opened, Predictor
 
 MIN_REGION_SIDE_PX = 64
 
@@ -70,7 +70,7 @@ class TrussAndStem(Predictor):
         stems = [
             stem
             for truss in found
-            if truss.score >= self.score_threshold
+            if truss.score >= self.card.score_threshold
             and self.job.is_to_pick(truss.label, truss.details.get("red_share", 0))
             for stem in self._stems_near(truss, capture)
         ]

@@ -5,14 +5,19 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from mmagri.geometry.pruning.branch import MAIN_STEM
 from mmagri.results import Instance, Target
 from mmagri.scoring.counts import precision_recall_f1, prefixed, ratio, share_with_interval
 from mmagri.scoring.harm import PARTS
-from mmagri.scoring.thresholds import sweep_thresholds
+from mmagri.scoring.thresholds import DEFAULT_THRESHOLD, best_threshold, sweep_thresholds
 
 THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+CUT_THRESHOLDS = tuple(step / 100 for step in range(100))
 HARMFUL_CUT_WEIGHT = 10
+MAX_HARMFUL_SHARE = 0.005
+"""So a few dozen cuts may hold no harmful one, and one wrong label in a large set does not stop all cuts."""
 THICK_PX = 12
 CUT_ROWS = {
     "success": "Success",
@@ -56,6 +61,10 @@ class CutMatches:
     @property
     def right(self) -> list[Target]:
         return [place.cut for place in self.places if place.cut]
+
+    @property
+    def wrong(self) -> list[Target]:
+        return [*self.false, *(cut for cut, _ in self.harmful)]
 
     @property
     def missed(self) -> list[tuple[float, float]]:
@@ -122,5 +131,31 @@ def choose_matched_threshold(
 def _weighted_f1(matches: Sequence[CutMatches]) -> float:
     right = sum(len(image.right) for image in matches)
     harmful = sum(len(image.harmful) for image in matches)
-    total = sum(image.points + image.actual for image in matches)
-    return ratio(2 * right, total + (HARMFUL_CUT_WEIGHT - 1) * harmful)
+    points, actual = sum(image.points for image in matches), sum(image.actual for image in matches)
+    return _f1_with_harm(right, points, harmful, actual)
+
+
+def choose_operating_point(matches: Sequence[CutMatches], min_precision: float) -> float:
+    """Return the threshold on the cuts' calibrated scores that puts harm first, precision second and F1 last.
+
+    Precision goes by the mean score of the cuts that pass, which is steadier than a count of a few dozen.
+    If no threshold lets a right cut pass on these terms, it is one that none of these cuts reaches.
+    """
+    right = np.array([cut.score for photo in matches for cut in photo.right])
+    wrong = np.array([cut.score for photo in matches for cut in photo.wrong])
+    harmful = np.array([cut.score for photo in matches for cut, _ in photo.harmful])
+    scores, actual = np.concatenate([right, wrong]), sum(photo.actual for photo in matches)
+    merits = []
+    for threshold in CUT_THRESHOLDS:
+        kept = scores[scores >= threshold]
+        kept_right, kept_harmful = (right >= threshold).sum(), (harmful >= threshold).sum()
+        is_allowed = kept_harmful <= MAX_HARMFUL_SHARE * len(kept) and kept.sum() >= min_precision * len(kept)
+        merits.append(is_allowed * _f1_with_harm(kept_right, len(kept), kept_harmful, actual))
+    if any(merits):
+        return best_threshold(CUT_THRESHOLDS, merits)
+    above_all = math.ceil(100 * scores.max(initial=0) + 1e-6) / 100
+    return min(max(above_all, min_precision, DEFAULT_THRESHOLD), 1.0)
+
+
+def _f1_with_harm(right: int, points: int, harmful: int, actual: int) -> float:
+    return ratio(2 * right, points + actual + (HARMFUL_CUT_WEIGHT - 1) * harmful)

@@ -19,7 +19,7 @@ from mmagri.scoring.cut_matches import (
     summarise_matches,
 )
 from mmagri.scoring.harm import part_at
-from mmagri.scoring.plants import ActualPoint, LabelledPlant, read_plant
+from mmagri.scoring.plants import ActualPoint, LabelledPlant, distance_to, read_plant
 
 STEM_REACH_PX = 95
 
@@ -79,16 +79,12 @@ def _claimed_point(plant: LabelledPlant, xy: tuple[float, float]) -> int | None:
     under = [index for index, point in enumerate(plant.points) if point.lateral.contains(xy)]
     nearest = min(under, key=lambda index: math.dist(plant.points[index].xy, xy), default=None)
     reach_px = STEM_REACH_PX * image_scale(plant.size_wh)
-    return None if nearest is None or _sideways_distance(plant.points[nearest], xy) > reach_px else nearest
+    return None if nearest is None or _distance_from_stem(plant.points[nearest], xy) > reach_px else nearest
 
 
-def _sideways_distance(point: ActualPoint, xy: tuple[float, float]) -> float:
-    """From `xy` to the point's stem along x, in that row or else in the nearest row that the stem has."""
-    if point.stem is None:
-        return abs(xy[0] - point.xy[0])
-    rows = np.flatnonzero(point.stem.pixels.any(axis=1))
-    row = rows[np.abs(rows + point.stem.y - xy[1]).argmin()]
-    return float(np.abs(np.flatnonzero(point.stem.pixels[row]) + point.stem.x - xy[0]).min())
+def _distance_from_stem(point: ActualPoint, xy: tuple[float, float]) -> float:
+    """The paper measures along x. The shortest way is the same beside an upright stem, and suits all."""
+    return math.dist(xy, point.xy) if point.stem is None else distance_to(point.stem, xy)
 
 
 def _summarise(matches: Sequence[CutMatches]) -> dict[str, float]:

@@ -9,7 +9,7 @@ from mmagri.data.samples import Label
 from mmagri.geometry.pruning.branch import KEEP_OUT, MAIN_STEM
 from mmagri.masks import Mask
 
-PEDUNCLE, RACHIS, OTHER = "peduncle", "rachis", "other"
+PEDUNCLE, RACHIS, TRUSS, OTHER = "peduncle", "rachis", "truss", "other"
 PARTS = (MAIN_STEM, PEDUNCLE, RACHIS, OTHER)
 """What harmful cuts are counted by. Where labels overlap, the first of these counts."""
 
@@ -47,4 +47,4 @@ def _part_of(name: str, role: str | None) -> str | None:
     by_name = re.sub("[ -]", "_", class_key(name))
     if role in (None, KEEP_OUT) and by_name in (MAIN_STEM, PEDUNCLE, RACHIS):
         return by_name
-    return OTHER if role == KEEP_OUT else None
+    return OTHER if role in (KEEP_OUT, TRUSS) else None

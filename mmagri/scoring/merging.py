@@ -31,7 +31,7 @@ def _count(
     sample: Sample, instances: Sequence[Instance], roles: Mapping[str, str], method: str
 ) -> Counter[str]:
     parts = [part for part in labelled_parts(sample, roles) if part.role in (MAIN_STEM, LATERAL)]
-    pieces = [instance for instance in instances if roles.get(instance.label, KEEP_OUT) != KEEP_OUT]
+    pieces = [x for x in instances if geometry_role(roles.get(x.label, KEEP_OUT)) != KEEP_OUT]
     masks = [instance_region(piece) for piece in pieces]
     owners = [_owner(mask, parts) for mask in masks]
     pieces_of: dict[int, set[int]] = defaultdict(set)

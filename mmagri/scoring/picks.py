@@ -8,7 +8,10 @@ import numpy as np
 
 from mmagri.data.samples import Label
 from mmagri.geometry.boxes import box_iou
+from mmagri.geometry.outline import as_xy
 from mmagri.geometry.picking.cut_points import REACH, Box, truss_top, truss_width
+from mmagri.geometry.picking.peduncles import link_trusses
+from mmagri.geometry.pieces import central_pixel
 from mmagri.masks import Mask
 from mmagri.results import Result
 from mmagri.scoring.cut_matches import CutMatches, Place
@@ -25,14 +28,47 @@ class LabelledTruss:
     is_ripe: bool
     stem: Mask
     """Empty where no labelled stem is this truss's."""
+    is_peduncle: bool = False
+    """Whether the stem is labelled only where it may be cut, so that all of it counts, inside the box too."""
+
+    @property
+    def place_xy(self) -> tuple[float, float]:
+        """Where to mark it, if it is missed."""
+        return central_pixel(self.stem) if self.is_peduncle else as_xy(truss_top(self.box))
 
     @property
     def has_visible_stem(self) -> bool:
+        if self.is_peduncle:
+            return bool(self.stem.area)
         rows, columns = np.nonzero(self.stem.pixels)
         x, y = columns + self.stem.x, rows + self.stem.y
         outside = (x < self.box[0]) | (y < self.box[1]) | (x >= self.box[2]) | (y >= self.box[3])
         span = math.hypot(np.ptp(x[outside]), np.ptp(y[outside])) if outside.any() else 0
         return span >= MIN_VISIBLE_SPAN * truss_width(self.box)
+
+
+def stated_links(
+    trusses: Sequence[Label], ripe: Sequence[bool], stems: Sequence[Label]
+) -> list[LabelledTruss]:
+    """Each truss gets the peduncles whose labels name it."""
+    linked = []
+    for truss, is_ripe in zip(trusses, ripe, strict=True):
+        own = [label_region(stem) for stem in stems if stem.truss_box_xyxy == truss.box_xyxy]
+        linked.append(LabelledTruss(truss.box_xyxy, is_ripe, Mask.union(own), is_peduncle=True))
+    return linked
+
+
+def followed_links(
+    trusses: Sequence[Label], ripe: Sequence[bool], *stalks: Sequence[Label]
+) -> list[LabelledTruss]:
+    """Each truss gets the peduncle that leads to it. `stalks` are the peduncles, rachises and main stems."""
+    peduncles, rachises, main_stems = ([x for x in map(label_region, labels) if x.area] for labels in stalks)
+    links = link_trusses(peduncles, rachises, main_stems, [truss.box_xyxy for truss in trusses])
+    linked = []
+    for index, (truss, is_ripe) in enumerate(zip(trusses, ripe, strict=True)):
+        own = [peduncles[links[index].peduncle]] if index in links else []
+        linked.append(LabelledTruss(truss.box_xyxy, is_ripe, Mask.union(own), is_peduncle=True))
+    return linked
 
 
 def link_stems(trusses: Sequence[Label], ripe: Sequence[bool], stems: Sequence[Label]) -> list[LabelledTruss]:
@@ -80,8 +116,7 @@ def match_picks(trusses: Sequence[LabelledTruss], hazards: Sequence[Hazard], res
                 matches.places.append(Place(cut.xy, cut))
         else:
             matches.false.append(cut)
-    tops = (truss_top(truss.box) for truss in waiting if truss.has_visible_stem)
-    matches.places.extend(Place((top.real, top.imag)) for top in tops)
+    matches.places.extend(Place(truss.place_xy) for truss in waiting if truss.has_visible_stem)
     return matches
 
 

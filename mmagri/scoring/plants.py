@@ -8,7 +8,7 @@ import numpy as np
 
 from mmagri.data.samples import Sample
 from mmagri.geometry import merge_branches
-from mmagri.geometry.pruning.branch import LATERAL, MAIN_STEM, image_scale
+from mmagri.geometry.pruning.branch import KEEP_OUT, LATERAL, MAIN_STEM, image_scale
 from mmagri.masks import Mask
 from mmagri.scoring.harm import Hazard, find_hazards
 from mmagri.scoring.matching import label_region
@@ -44,8 +44,10 @@ class LabelledPlant:
 
 
 def geometry_role(class_role: str) -> str | None:
-    """The geometry takes None for a role that is to be inferred."""
-    return None if class_role == BRANCH else class_role
+    """The geometry takes None for a role that is to be inferred, and keeps out of every other part."""
+    if class_role == BRANCH:
+        return None
+    return class_role if class_role in (MAIN_STEM, LATERAL) else KEEP_OUT
 
 
 def labelled_parts(sample: Sample, roles: Mapping[str, str]) -> list[LabelledPart]:
@@ -116,9 +118,11 @@ def find_contacts(lateral: Mask, stems: Sequence[Mask], gap_px: float) -> list[t
     return contacts
 
 
-def _nearest(stems: Sequence[Mask], xy: tuple[float, float]) -> Mask | None:
-    def distance(stem: Mask) -> float:
-        pixels_xy = cv2.findNonZero(stem.pixels.view(np.uint8)).reshape(-1, 2)
-        return float(np.hypot(*(pixels_xy + np.subtract((stem.x, stem.y), xy)).T).min())
+def distance_to(mask: Mask, xy: tuple[float, float]) -> float:
+    """Return the distance from a point to the nearest pixel of a non-empty mask."""
+    pixels_xy = cv2.findNonZero(mask.pixels.view(np.uint8)).reshape(-1, 2)
+    return float(np.hypot(*(pixels_xy + np.subtract((mask.x, mask.y), xy)).T).min())
 
-    return stems[0] if len(stems) == 1 else min(stems, key=distance, default=None)
+
+def _nearest(stems: Sequence[Mask], xy: tuple[float, float]) -> Mask | None:
+    return stems[0] if len(stems) == 1 else min(stems, key=lambda stem: distance_to(stem, xy), default=None)

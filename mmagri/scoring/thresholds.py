@@ -24,8 +24,7 @@ def sweep_thresholds(
     """Return the one of the rising `thresholds` with the greatest merit, or 0.5 if none has any.
 
     `counters` has a function for each photo, which counts what is right and wrong about the instances that a
-    threshold keeps. `merit` turns all photos' counts into one number, 0 or more. Of the longest run of
-    near-ties the middle is chosen, since it is the least likely to be luck.
+    threshold keeps. `merit` turns all photos' counts into one number, 0 or more.
     """
     counts_by_threshold: list[list[Counts]] = [[] for _ in thresholds]
     for count, instances in zip(counters, predictions, strict=True):
@@ -35,10 +34,13 @@ def sweep_thresholds(
             if len(kept) not in counts_by_length:
                 counts_by_length[len(kept)] = count(kept)
             counts.append(counts_by_length[len(kept)])
-    merits = np.array([merit(counts) for counts in counts_by_threshold])
-    if not merits.any():
-        return DEFAULT_THRESHOLD
-    tied = np.flatnonzero(merits >= (1 - NEAR_TIE) * merits.max())
+    merits = [merit(counts) for counts in counts_by_threshold]
+    return best_threshold(thresholds, merits) if any(merits) else DEFAULT_THRESHOLD
+
+
+def best_threshold(thresholds: Sequence[float], merits: Sequence[float]) -> float:
+    """Return the middle of the longest run of near-ties for the best merit: it is least likely luck."""
+    tied = np.flatnonzero(np.array(merits) >= (1 - NEAR_TIE) * max(merits))
     runs = np.split(tied, np.flatnonzero(np.diff(tied) > 1) + 1)
     longest = max(runs, key=len)
     return thresholds[longest[len(longest) // 2]]

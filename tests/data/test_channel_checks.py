@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from mmagri.data.capture import read_capture
-from mmagri.data.load import has_only_boxes
+from mmagri.data.load import labelled_classes
 
 ALL = ("rgb", "depth", "ir")
 
@@ -95,6 +95,6 @@ def test_convert_carries_the_channels_upright(root, command, tmp_path):
 
 
 def test_one_outline_makes_a_set_more_than_boxes(root):
-    assert has_only_boxes(root)
+    assert not labelled_classes(root)[0]
     (root / "labels/train/2.txt").write_text("0 0.2 0.2 0.8 0.3 0.5 0.9\n")
-    assert not has_only_boxes(root)
+    assert labelled_classes(root)[0]

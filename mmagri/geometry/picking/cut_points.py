@@ -30,6 +30,10 @@ NO_ROOM = "too little of the stem stands clear of fruit and of other stems"
 NO_LINE = "the stem has no straight stretch"
 
 
+class NoCut(Exception):
+    """There is no safe place to cut. The message is the reason."""
+
+
 @dataclass(frozen=True)
 class Cut:
     xy: tuple[float, float]
@@ -57,16 +61,16 @@ def stem_region(box: Box, size_wh: Sequence[int]) -> tuple[int, int, int, int]:
     return x1, y1, x2, y2
 
 
-def hough_cut(stems: Mask, truss: Box) -> Cut | str:
-    """The middle of the mask's dominant line, moved onto the mask; or the reason for no cut."""
+def hough_cut(stems: Mask, truss: Box) -> Cut:
+    """The middle of the mask's dominant line, moved onto the mask. Raises `NoCut`."""
     if not stems.area:
-        return NO_STEM
+        raise NoCut(NO_STEM)
     shortest = max(int(0.15 * truss_width(truss)), 5)
     lines = cv2.HoughLinesP(
         stems.pixels.view(np.uint8), 1, np.pi / 180, shortest, minLineLength=shortest, maxLineGap=2
     )
     if lines is None or not lines.size:
-        return NO_LINE
+        raise NoCut(NO_LINE)
     ends = lines.reshape(-1, 2, 2) @ (1, 1j) + complex(stems.x, stems.y)
     start, stop = ends[np.abs(ends[:, 1] - ends[:, 0]).argmax()]
     rows, columns = np.nonzero(stems.pixels)
@@ -77,13 +81,13 @@ def hough_cut(stems: Mask, truss: Box) -> Cut | str:
 
 def skeleton_cut(
     stems: Mask, truss: Box, other_trusses: Sequence[Box], fruit: Sequence[Box], clearance: float = CLEARANCE
-) -> Cut | str:
-    """A point on the centre line of the stem that ends at `truss`, or the reason for no cut.
+) -> Cut:
+    """A point on the centre line of the stem that ends at `truss`. Raises `NoCut`.
 
     It lies `clearance` along the stem from the box, and off every box of `other_trusses` and `fruit`.
     """
     if not stems.area:
-        return NO_STEM
+        raise NoCut(NO_STEM)
     width, top = truss_width(truss), truss_top(truss)
     stalks = [follow(line, top) for line in centre_lines(stems, outside=truss)]
     own = sorted(
@@ -91,12 +95,12 @@ def skeleton_cut(
         key=lambda stalk: abs(stalk.points[0] - top),
     )
     if not own:
-        return NOT_ITS_STEM
+        raise NoCut(NOT_ITS_STEM)
     stalk, *rivals = own
     for rival in rivals:
         is_as_near = abs(rival.points[0] - top) < abs(stalk.points[0] - top) + _CLEARLY_NEARER * width
         if is_as_near and not _continues(rival, stalk):
-            return TWO_STEMS
+            raise NoCut(TWO_STEMS)
     # A leaf can part a stem: its next piece serves if the first is too short.
     for piece in [stalk, *(later for later in stalks if later is not stalk and _continues(later, stalk))]:
         from_truss = piece.along + abs(piece.points[0] - stalk.points[0])
@@ -105,10 +109,10 @@ def skeleton_cut(
         if usable.any():
             index = np.flatnonzero(usable)[np.abs(from_truss[usable] - clearance * width).argmin()]
             return Cut(as_xy(piece.points[index]), as_xy(-piece.heading(index)))
-    return NO_ROOM
+    raise NoCut(NO_ROOM)
 
 
-def close_up_cut(stem: Mask) -> Cut | str:
+def close_up_cut(stem: Mask) -> Cut:
     """The middle of a stem's centre line below its first fork, for a view in which no truss was sought."""
     x1, _, x2, y2 = stem.box_xyxy
     # From far below, the nearest point is the lowest.
@@ -116,7 +120,7 @@ def close_up_cut(stem: Mask) -> Cut | str:
     stalks = [follow(line, below, from_end=True) for line in centre_lines(stem)]
     stalk = max(stalks, key=lambda stalk: stalk.along[-1], default=None)
     if stalk is None or not stalk.is_inner.any():
-        return NO_ROOM
+        raise NoCut(NO_ROOM)
     inner = np.flatnonzero(stalk.is_inner)
     index = inner[len(inner) // 2]
     return Cut(as_xy(stalk.points[index]), as_xy(-stalk.heading(index)))

@@ -32,13 +32,59 @@ def _flat(name: str) -> str:
     return name.removeprefix("model.").replace(".", "_")
 
 
+class TimmNetwork(BaseModule):
+    """Holds the `network` that `timm.create_model(name, **form)` builds.
+
+    Building one reads nothing: `init_weights` fetches the pretrained weights, from Hugging Face or from
+    `weights_file`.
+    """
+
+    def __init__(self, name: str, pretrained: bool, weights_file: str | None, **form: Any) -> None:
+        super().__init__()
+        self.name, self.pretrained, self.weights_file, self._form = name, pretrained, weights_file, form
+        self.network = cast(Any, timm.create_model(name, **form))
+
+    def init_weights(self) -> None:
+        if not self.pretrained:
+            return
+        if self.weights_file:
+            self._check_weights_file(self.weights_file)
+        overlay = {"file": self.weights_file} if self.weights_file else None
+        try:
+            source = timm.create_model(
+                self.name, pretrained=True, pretrained_cfg_overlay=overlay, **self._form
+            )
+        except Exception as error:  # the hub's client raises errors of several unrelated libraries
+            raise InputError(
+                f"Cannot get the weights of {self.name} ({str(error).splitlines()[0]}). Connect to "
+                "huggingface.co, or pass --cfg-options model.backbone.weights_file=model.safetensors "
+                "(in an ICNet, model.backbone.backbone_cfg; for a transformer, model.guide.encoder)."
+            ) from error
+        weights = source.state_dict()
+        self.network.load_state_dict({name: weights[name] for name in self.network.state_dict()})
+
+    def _check_weights_file(self, path: str) -> None:
+        """timm leaves a feature network's weights random, without a word, where the file has other names."""
+        if not Path(path).is_file():
+            raise InputError(f"{path}: no such weights file for the backbone.")
+        try:
+            stored = {_flat(name) for name in timm.models.load_state_dict(path)}
+        except Exception as error:  # a damaged file can fail in any way inside torch's reader
+            raise InputError(f"{path} is damaged, or is not a file of tensors. Copy it again.") from error
+        if missing := [name for name, _ in self.network.named_parameters() if _flat(name) not in stored]:
+            raise InputError(
+                f"{path} is not timm's file for {self.name}: it lacks {len(missing)} weights, {missing[0]} "
+                "first. For the weights of a whole model, use load_from."
+            )
+
+
 @MODELS.register_module()
-class TimmBackbone(BaseModule):
+class TimmBackbone(TimmNetwork):
     """Feature maps at `out_strides`.
 
-    Building one reads nothing: ImageNet weights are fetched by `init_weights`, from Hugging Face or
-    from `weights_file`. Layers whose output has stride `frozen_stride` or less keep those weights.
+    Layers whose output has stride `frozen_stride` or less keep their pretrained weights.
     Beyond the stride `dilate_beyond`, layers dilate in place of striding; they keep their strides as names.
+    `drop_later_stages` leaves out the stages of a MobileNet or EfficientNet that follow the last map.
     """
 
     def __init__(
@@ -50,11 +96,10 @@ class TimmBackbone(BaseModule):
         norm_eval: bool = False,
         frozen_stride: int = 0,
         dilate_beyond: int | None = None,
+        drop_later_stages: bool = False,
     ) -> None:
-        super().__init__()
-        self.name, self.pretrained, self.weights_file = name, pretrained, weights_file
         dilation: dict[str, Any] = {"output_stride": dilate_beyond} if dilate_beyond else {}
-        self.network = cast(Any, timm.create_model(name, features_only=True, **dilation))
+        super().__init__(name, pretrained, weights_file, features_only=True, **dilation)
         strides = self.network.feature_info.reduction()
         if dilate_beyond:
             strides = list(accumulate(strides, lambda before, stride: max(stride, 2 * before)))
@@ -63,6 +108,8 @@ class TimmBackbone(BaseModule):
             raise InputError(f"The backbone {name!r} has strides {strides}, and not {sorted(missing)}.")
         self.out_indices = [strides.index(stride) for stride in out_strides]
         self.out_channels = [self.network.feature_info.channels()[index] for index in self.out_indices]
+        if drop_later_stages and hasattr(self.network, "blocks"):
+            del self.network.blocks[self.network.feature_info.get("stage", max(self.out_indices)) :]
         # Random weights are never frozen, and have no statistics worth keeping.
         self.norm_eval = norm_eval and pretrained
         frozen = self._layers_up_to(frozen_stride) if pretrained else []
@@ -82,38 +129,6 @@ class TimmBackbone(BaseModule):
         end = leaves[inside[-1]][1]
         layers = list(self.network.modules())
         return [layer for layer in layers[: layers.index(end) + 1] if list(layer.parameters(recurse=False))]
-
-    def init_weights(self) -> None:
-        if not self.pretrained:
-            return
-        if self.weights_file:
-            self._check_weights_file(self.weights_file)
-        overlay = {"file": self.weights_file} if self.weights_file else None
-        try:
-            source = timm.create_model(
-                self.name, features_only=True, pretrained=True, pretrained_cfg_overlay=overlay
-            )
-        except Exception as error:  # the hub's client raises errors of several unrelated libraries
-            raise InputError(
-                f"Cannot get the ImageNet weights of {self.name} ({str(error).splitlines()[0]}). Connect to "
-                "huggingface.co, or pass --cfg-options model.backbone.weights_file=model.safetensors "
-                "(in an ICNet, model.backbone.backbone_cfg.weights_file)."
-            ) from error
-        self.network.load_state_dict(source.state_dict())
-
-    def _check_weights_file(self, path: str) -> None:
-        """timm leaves a feature network's weights random, without a word, where the file has other names."""
-        if not Path(path).is_file():
-            raise InputError(f"{path}: no such weights file for the backbone.")
-        try:
-            stored = {_flat(name) for name in timm.models.load_state_dict(path)}
-        except Exception as error:  # a damaged file can fail in any way inside torch's reader
-            raise InputError(f"{path} is damaged, or is not a file of tensors. Copy it again.") from error
-        if missing := [name for name, _ in self.network.named_parameters() if _flat(name) not in stored]:
-            raise InputError(
-                f"{path} is not timm's file for {self.name}: it lacks {len(missing)} weights, {missing[0]} "
-                "first. For the weights of a whole model, use load_from."
-            )
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)

@@ -6,14 +6,19 @@ import torch
 from mmengine.model import BaseModel
 from mmengine.registry import MODELS
 
+from mmagri.models.layers.novelty import Novelty
+from mmagri.results import SCORE_FLOOR
 from mmagri.runtime.decoding import Frame, decode
-from mmagri.runtime.predictor import SCORE_FLOOR
 from mmagri.upstream.data_samples import card_of, instance_data
 
 
 @MODELS.register_module()
 class FieldNet(BaseModel):
-    """Backbone, neck and dense head. Each part takes its input widths from the one before."""
+    """Backbone, neck and dense head. Each part takes its input widths from the one before.
+
+    A `guide` adds coarse maps to the backbone's. With `novelty`, the outputs also say how unlike the training
+    photos a frame is.
+    """
 
     def __init__(
         self,
@@ -21,10 +26,16 @@ class FieldNet(BaseModel):
         neck: dict[str, Any],
         head: dict[str, Any],
         data_preprocessor: dict[str, Any] | None = None,
+        guide: dict[str, Any] | None = None,
+        novelty: bool = False,
     ) -> None:
         super().__init__(data_preprocessor=data_preprocessor)
         self.backbone = MODELS.build(backbone)
-        self.neck = MODELS.build({**neck, "in_channels": self.backbone.out_channels})
+        self.guide = MODELS.build(guide) if guide else None
+        channels = self.backbone.out_channels + (self.guide.out_channels if self.guide else [])
+        scene_channels = self.guide.encoder.out_channels if self.guide else channels[-1]
+        self.novelty = Novelty(scene_channels) if novelty else None
+        self.neck = MODELS.build({**neck, "in_channels": channels})
         self.head = MODELS.build({**head, "in_channels": self.neck.out_channels})
         # oneDNN and cuDNN otherwise reorder every map on its way into and out of each convolution.
         self.to(memory_format=torch.channels_last)
@@ -38,10 +49,20 @@ class FieldNet(BaseModel):
             return [self._detect(image, sample) for image, sample in zip(inputs, data_samples, strict=True)]
         if not torch.jit.is_tracing():
             inputs = inputs.contiguous(memory_format=torch.channels_last)
-        maps = self.head(self.neck(self.backbone(inputs)))
+        features = self.backbone(inputs)
+        scene = features[-1]
+        if self.guide:
+            has_tokens = mode == "loss" and "tokens" in data_samples
+            scene = data_samples["tokens"] if has_tokens else self.guide.encoder(inputs[:, :3])
+            features = (*features, *self.guide(scene))
+        maps = self.head(self.neck(features))
         if mode == "loss":
+            if self.novelty:
+                self.novelty.observe(scene)
             return self.head.loss(maps, data_samples)
-        return self.head.predict(maps) if mode == "predict" else maps
+        if mode != "predict":
+            return maps
+        return self.head.predict(maps) | ({"novelty": self.novelty(scene)} if self.novelty else {})
 
     def _detect(self, image: torch.Tensor, data_sample: Any) -> Any:
         """For upstream's inference tools, which give the model its checkpoint's `dataset_meta`."""

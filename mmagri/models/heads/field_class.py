@@ -1,12 +1,14 @@
 """FieldNet's semantic form."""
 
 from collections.abc import Hashable, Sequence
+from typing import ClassVar
 
 import torch
 from mmengine.registry import MODELS
 from torch import Tensor
 from torch.nn import functional
 
+from mmagri.card import Output
 from mmagri.models.heads.two_scale import TwoScaleHead
 from mmagri.models.losses.dense import region_loss
 
@@ -15,7 +17,7 @@ from mmagri.models.losses.dense import region_loss
 class FieldClassHead(TwoScaleHead):
     """Reads the maps of strides 4 and 8, and gives `logits` (B, 1 + C, H/2, W/2), background first."""
 
-    output = "semantic"
+    output: ClassVar[Output] = "semantic"
 
     def __init__(self, in_channels: Sequence[int], num_classes: int) -> None:
         super().__init__(in_channels, priors=[0] * 4 + [-2.5] * 4 * num_classes)

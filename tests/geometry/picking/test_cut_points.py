@@ -10,6 +10,7 @@ from mmagri.geometry.picking.cut_points import (
     NO_STEM,
     NOT_ITS_STEM,
     TWO_STEMS,
+    NoCut,
     close_up_cut,
     hough_cut,
     skeleton_cut,
@@ -60,7 +61,8 @@ def test_other_stems_are_left_alone(distractor):
     ],
 )
 def test_no_sure_stem_no_cut(lines, others, reason):
-    assert skeleton_cut(stems(*lines), TRUSS, others, []) == reason
+    with pytest.raises(NoCut, match=f"^{reason}$"):
+        skeleton_cut(stems(*lines), TRUSS, others, [])
 
 
 def test_the_cut_slides_past_a_fruit_and_across_a_leaf():
@@ -85,13 +87,15 @@ def test_any_hanging_stem_is_cut_on_itself_and_off_the_fruit(seed):
 def test_the_hough_rule_takes_the_middle_of_the_longest_line_whoever_it_belongs_to():
     cut = hough_cut(stems([(200, 200), (200, 160)], [(100, 120), (300, 120)], width=3), TRUSS)
     assert cut.xy == pytest.approx((200, 120), abs=3)
-    assert hough_cut(stems([(200, 200), (200, 199)], width=3), TRUSS) == NO_LINE
+    with pytest.raises(NoCut, match=NO_LINE):
+        hough_cut(stems([(200, 200), (200, 199)], width=3), TRUSS)
 
 
 def test_a_close_up_is_cut_midway_below_the_first_fork():
     cut = close_up_cut(stems([(200, 300), (200, 100)], [(200, 180), (260, 130)]))
     assert cut.xy == pytest.approx((200, 246), abs=5) and cut.direction == pytest.approx((0, 1), abs=0.05)
-    assert close_up_cut(Mask(3, 3, np.ones((2, 2), bool))) == NO_ROOM
+    with pytest.raises(NoCut, match=NO_ROOM):
+        close_up_cut(Mask(3, 3, np.ones((2, 2), bool)))
 
 
 def test_red_share_counts_fruit_or_else_pixels():

@@ -1,0 +1,81 @@
+"""One frame's instances by the part that each plays in picking, and the cut that frees one truss."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from mmagri.geometry.picking import peduncles
+from mmagri.geometry.picking.cut_points import Cut, NoCut, hough_cut, skeleton_cut, stem_region, truss_width
+from mmagri.geometry.pruning.branch import KEEP_OUT, MAIN_STEM
+from mmagri.geometry.reasons import ON_OBSTACLE
+from mmagri.masks import Mask
+from mmagri.results import SCORE_FLOOR, Instance
+from mmagri.scoring.harm import RACHIS
+from mmagri.scoring.matching import instance_region
+
+TRUSS_ROLES = ("pick", "truss", "leave")
+
+
+class PickingParts:
+    """Cuts are planned from the instances that reach `threshold`, and keep off fainter obstacles too.
+
+    Each method returns the index of the stem's instance with the cut, or raises `NoCut`.
+    """
+
+    def __init__(self, instances: Sequence[Instance], roles: Mapping[str, str], threshold: float) -> None:
+        self.instances, self.roles = instances, roles
+        self.trusses = self._with_roles(TRUSS_ROLES, threshold)
+        self.stems = self._masks(("stem",), threshold)
+        self.fruit = self._with_roles(("fruit",), SCORE_FLOOR)
+        self.obstacles = list(self._masks((MAIN_STEM, KEEP_OUT), SCORE_FLOOR).values())
+
+    def cut_above(self, truss: int, size_wh: tuple[int, int], clearance_px: float | None) -> tuple[int, Cut]:
+        """Cut the stem that ends at the top of the truss's box: by the Hough rule, with no `clearance_px`."""
+        box = self.instances[truss].box
+        region = stem_region(box, size_wh)
+        in_view = Mask.crop(self._all_stems.window(region), *region[:2])
+        if clearance_px is None:
+            cut = hough_cut(in_view, box)
+        else:
+            others = [self.instances[index].box for index in self.trusses if index != truss]
+            fruit = [self.instances[index].box for index in self.fruit]
+            cut = skeleton_cut(in_view, box, others, fruit, clearance_px / truss_width(box))
+        if any(mask.contains(cut.xy) for mask in self.obstacles):
+            raise NoCut(ON_OBSTACLE)
+        return next(index for index, mask in self.stems.items() if mask.contains(cut.xy)), cut
+
+    def cut_along_plant(self, truss: int, to_pick: Sequence[int], clearance_px: float) -> tuple[int, Cut]:
+        """Cut the peduncle that leads to the truss, from whichever side."""
+        link = self._links.get(self.trusses.index(truss))
+        if link is None:
+            raise NoCut(peduncles.NO_PEDUNCLE)
+        if any(self.trusses[rival] not in to_pick for rival in link.rivals):
+            raise NoCut(peduncles.TWO_TRUSSES)
+        stem = list(self.stems)[link.peduncle]
+        obstacles = [*self.obstacles, *(instance_region(self.instances[index]) for index in self.fruit)]
+        sureness = self.instances[stem].score_at
+        return stem, peduncles.peduncle_cut(self.stems[stem], link.fork_xy, obstacles, sureness, clearance_px)
+
+    @cached_property
+    def _all_stems(self) -> Mask:
+        return Mask.union(list(self.stems.values()))
+
+    @cached_property
+    def _links(self) -> dict[int, peduncles.Link]:
+        rachises, main_stems = (
+            list(self._masks((role,), SCORE_FLOOR).values()) for role in (RACHIS, MAIN_STEM)
+        )
+        boxes = [self.instances[index].box for index in self.trusses]
+        return peduncles.link_trusses(list(self.stems.values()), rachises, main_stems, boxes)
+
+    def _with_roles(self, roles: Sequence[str], threshold: float) -> list[int]:
+        return [
+            i
+            for i, x in enumerate(self.instances)
+            if self.roles.get(x.label) in roles and x.score >= threshold
+        ]
+
+    def _masks(self, roles: Sequence[str], threshold: float) -> dict[int, Mask]:
+        masks = {
+            index: instance_region(self.instances[index]) for index in self._with_roles(roles, threshold)
+        }
+        return {index: mask for index, mask in masks.items() if mask.area}

@@ -1,0 +1,79 @@
+"""A frozen vision transformer that gives FieldNet its coarse maps.
+
+A leaf stalk and a peduncle look alike until one follows them to their ends. A self-supervised transformer
+has learnt such context already, which a hundred labelled photos cannot teach a small network.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import timm
+import torch
+from mmengine.model import BaseModule
+from mmengine.registry import MODELS
+from torch import Tensor, nn
+from torch.nn import functional
+
+from mmagri.errors import InputError
+from mmagri.models.backbones.timm import TimmNetwork
+
+TOKEN_PX = 16
+
+
+@MODELS.register_module()
+class FrozenTransformer(TimmNetwork):
+    """One of timm's plain vision transformers. Gives the tokens of its `blocks` as one map of stride 16."""
+
+    def __init__(
+        self, name: str, blocks: Sequence[int], pretrained: bool = True, weights_file: str | None = None
+    ) -> None:
+        super().__init__(name, pretrained, weights_file, num_classes=0)
+        network = self.network
+        if type(network) is not timm.models.VisionTransformer or network.no_embed_class:
+            raise InputError(
+                f"{name!r} is no plain vision transformer. Use one like vit_small_patch14_dinov2."
+            )
+        self.blocks = sorted(blocks)
+        self.out_channels = network.embed_dim * len(blocks)
+        self.requires_grad_(False)
+
+    @torch.no_grad()
+    def forward(self, images: Tensor) -> Tensor:
+        """As timm's own `forward_intermediates`, but a traced graph of this takes images of any size."""
+        network = self.network
+        scale = network.patch_embed.patch_size[0] / TOKEN_PX
+        patches = network.patch_embed.proj(
+            functional.interpolate(images, scale_factor=scale, mode="bilinear")
+        )
+        batch, _, height, width = patches.shape
+        places = network.pos_embed[:, 1:].transpose(1, 2).unflatten(2, network.patch_embed.grid_size)
+        patches = patches + functional.interpolate(places, (height, width), mode="bicubic")
+        class_token = (network.cls_token + network.pos_embed[:, :1]).expand(batch, -1, -1)
+        tokens = network.norm_pre(torch.cat([class_token, patches.flatten(2).transpose(1, 2)], dim=1))
+        kept = []
+        for index, block in enumerate(network.blocks[: self.blocks[-1] + 1]):
+            tokens = block(tokens)
+            if index in self.blocks:
+                kept.append(network.norm(tokens[:, 1:]))
+        return torch.cat(kept, dim=2).reshape(batch, height, width, self.out_channels).permute(0, 3, 1, 2)
+
+
+@MODELS.register_module()
+class TokenGuide(BaseModule):
+    """Turns the tokens of a frozen `encoder` into maps of strides 16 and 32, each `channels` deep."""
+
+    def __init__(self, encoder: dict[str, Any], channels: int = 256, dropout: float = 0.2) -> None:
+        super().__init__()
+        self.encoder = MODELS.build(encoder)
+        self.out_channels = [channels, channels]
+        self.project = nn.Sequential(
+            nn.BatchNorm2d(self.encoder.out_channels, affine=False),
+            nn.Dropout2d(dropout),
+            nn.Conv2d(self.encoder.out_channels, channels, 1, bias=False),
+            nn.BatchNorm2d(channels),
+            nn.ReLU(),
+        )
+
+    def forward(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        projected = self.project(tokens)
+        return projected, functional.avg_pool2d(projected, 2)

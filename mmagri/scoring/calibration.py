@@ -1,0 +1,51 @@
+"""Turning a model's raw scores into chances of being right, by Platt scaling."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, log_expit, logit
+
+Calibration = tuple[float, float]
+"""The slope and the intercept of a line between the logits of a raw score and of the chance."""
+
+UNCALIBRATED: Calibration = (1.0, 0.0)
+_LEAST_SLOPE = 0.1
+"""So that a better raw score is always a better chance."""
+_PRIOR_WEIGHTS = np.array([0.5, 0.1])
+"""How strongly a fit is held to `UNCALIBRATED`, which matters only with a handful of examples."""
+_EPSILON = 1e-4
+
+
+def calibrated(raw_score: float, calibration: Calibration) -> float:
+    """Return the chance, from 0 to 1, that something with this raw score is right.
+
+    >>> round(calibrated(0.75, (2.0, 0.0)), 3)  # odds of 3 become odds of 9
+    0.9
+    """
+    if calibration == UNCALIBRATED:
+        return raw_score
+    slope, intercept = calibration
+    return float(expit(slope * _logit(raw_score) + intercept))
+
+
+def fit_calibration(right_scores: Sequence[float], wrong_scores: Sequence[float]) -> Calibration:
+    """Fit a calibration to the raw scores of what was right and wrong on photos that were not trained on."""
+    rights, wrongs = len(right_scores), len(wrong_scores)
+    if not rights + wrongs:
+        return UNCALIBRATED
+    logits = _logit(np.array([*right_scores, *wrong_scores]))
+    # Platt's softened outcomes: a few right cuts in a row do not prove that none is ever wrong.
+    outcomes = np.repeat([(rights + 1) / (rights + 2), 1 / (wrongs + 2)], [rights, wrongs])
+
+    def cost(line: np.ndarray) -> float:
+        fitted = line[0] * logits + line[1]
+        likelihood = outcomes @ log_expit(fitted) + (1 - outcomes) @ log_expit(-fitted)
+        return _PRIOR_WEIGHTS @ (line - UNCALIBRATED) ** 2 - likelihood
+
+    slope, intercept = minimize(cost, UNCALIBRATED, bounds=[(_LEAST_SLOPE, None), (None, None)]).x
+    return round(float(slope), 4), round(float(intercept), 4)
+
+
+def _logit(scores: float | np.ndarray) -> np.ndarray:
+    return logit(np.clip(scores, _EPSILON, 1 - _EPSILON))
