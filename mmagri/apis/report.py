@@ -83,7 +83,7 @@ def build_report(
         facts={
             "model": str(subject.model),
             "data": str(subject.data),
-            "score threshold": f"{threshold:g}",
+            "score threshold of cuts" if cuts else "score threshold": f"{threshold:g}",
             "metric that chooses the checkpoint": job.main_metric(),
         },
     )

@@ -25,7 +25,7 @@ BOXES = {"stem": (100, 0, 120, 300), SHOOT: (120, 50, 400, 61)}
 LABELS = [make.label(name, box) for name, box in BOXES.items()]
 ON_SHOOT, ON_STEM, ON_NOTHING = (135, 55), (110, 55), (600, 200)
 PREPARATION = Preparation(1, 1, (0, 0, 0), (1, 1, 1), rgb=False)
-CARD = ModelCard(tuple(BOXES), "dense", PREPARATION, {}, "pruning", tuple(ROLES.items()), score_threshold=0.5)
+CARD = ModelCard(tuple(BOXES), "dense", PREPARATION, {}, "pruning", tuple(ROLES.items()), cut_threshold=0.5)
 
 
 class Page(HTMLParser):
@@ -56,7 +56,7 @@ class CutsAtCorners(Pruning):
 
     def results(self, samples, predictions):
         for found in predictions:
-            result = Result(make.size_wh, [x for x in found if x.score >= self.card.score_threshold])
+            result = Result(make.size_wh, [x for x in found if x.score >= self.card.cut_threshold])
             for index, instance in enumerate(result.instances):
                 if instance.mask.area == 1:
                     result.targets.append(Target("cut", index, instance.box[:2]))
