@@ -29,8 +29,6 @@ from mmagri.labelling.clustering import DEFAULT, MAX_K, PAPER
 from mmagri.labelling.session import Session
 from mmagri.masks import Mask
 
-AIM_PX = 2.0
-"""The standard deviation, in x and in y, with which the user misses the point that it aims at."""
 WIDTH_ERROR = 0.1
 WHEEL_STEP = 1.12
 FRUIT_CLICKS, STALK_CLICKS = (1, 2, 3, 5), (2, 4, 6, 8)
@@ -53,7 +51,8 @@ def clustering_request(k, weights):
 class User:
     """Labels one object at a time on a copy of a photo, which is otherwise unlabelled."""
 
-    def __init__(self, sample, folder, sam=None):
+    def __init__(self, sample, folder, aim_px, sam=None):
+        self.aim_px = aim_px
         shutil.copyfile(sample.path, folder / sample.path.name)
         self.session, self.size_wh = Session(Album(folder), sam=sam), sample.size_wh
         [(key, self.photo)] = self.session.album.photos.items()
@@ -82,7 +81,7 @@ class User:
             action = max(errors, key=lambda action: errors[action].area)
             if errors[action].area:
                 point, revision = editing.middle(errors[action]), self.state["revision"]
-                edited = self.do(action, step, points=aimed_at([point]), join=True)
+                edited = self.do(action, step, points=self.aimed_at([point]), join=True)
                 if edited.iou(truth) > mask.iou(truth):
                     mask = edited
                 else:
@@ -94,31 +93,36 @@ class User:
 
     def drag_box(self, action, box_xyxy, step):
         self.start_object()
-        return self.do(action, step, points=aimed_at(np.reshape(box_xyxy, (2, 2))))
+        return self.do(action, step, points=self.aimed_at(np.reshape(box_xyxy, (2, 2))))
+
+    def aimed_at(self, points):
+        return random.normal(points, self.aim_px).tolist()
+
+    def clicked_line(self, line):
+        vertices = np.array(line)
+        notches = np.log(vertices[:, 2] * random.lognormal(0, WIDTH_ERROR, len(line))) / np.log(WHEEL_STEP)
+        return np.c_[self.aimed_at(vertices[:, :2]), WHEEL_STEP ** notches.round()].tolist()
 
 
-def aimed_at(points):
-    return random.normal(points, AIM_PX).tolist()
-
-
-def users(data, split, count, sam=None):
+def users(given, sam=None):
     """Yield photos spread evenly over the split, each with its user."""
-    samples = load_data(data, splits=[split]).splits[split]
-    chosen = np.linspace(0, len(samples) - 1, min(count or len(samples), len(samples))).round().astype(int)
-    print(f"{len(chosen)} of the {len(samples)} photos of {split}\n")
+    samples = load_data(given.data, splits=[given.split]).splits[given.split]
+    count = min(given.photos or len(samples), len(samples))
+    chosen = np.linspace(0, len(samples) - 1, count).round().astype(int)
+    print(f"{len(chosen)} of the {len(samples)} photos of {given.split}\n")
     for index in chosen:
         with tempfile.TemporaryDirectory() as folder:
-            yield samples[index], User(samples[index], Path(folder), sam)
+            yield samples[index], User(samples[index], Path(folder), given.aim, sam)
 
 
-def fruit(data, split, count, with_sam):
+def fruit(given):
     sam = None
-    if with_sam:
+    if given.sam:
         from mmagri.labelling.sam import Sam
 
         sam = Sam(SAM_MODEL)
     ious = defaultdict(list)
-    for sample, user in users(data, split, count, sam):
+    for sample, user in users(given, sam):
         masks = [label.mask() for label in sample.labels if not label.ignore]
         if sam:
             with timed("Fruit: encode a photo, and one click"):
@@ -157,21 +161,15 @@ def simplified(stretches, clicks):
     return lines
 
 
-def as_clicked(line):
-    vertices = np.array(line)
-    notches = np.log(vertices[:, 2] * random.lognormal(0, WIDTH_ERROR, len(line))) / np.log(WHEEL_STEP)
-    return np.c_[aimed_at(vertices[:, :2]), WHEEL_STEP ** notches.round()].tolist()
-
-
-def stalks(data, split, count):
+def stalks(given):
     ious = defaultdict(list)
-    for sample, user in users(data, split, count):
+    for sample, user in users(given):
         for label in sample.labels:
             if label.centre_lines and not label.ignore:
                 row, truth = [], label.mask()
                 for clicks in STALK_CLICKS:
                     user.start_object()
-                    lines = [as_clicked(line) for line in simplified(label.centre_lines, clicks)]
+                    lines = [user.clicked_line(line) for line in simplified(label.centre_lines, clicks)]
                     row.append(user.do("add_line", "Stalk: click and save", lines=lines).iou(truth))
                 ious[f"Stalk, `{label.name}`"].append(row)
                 ious["Stalk, all"].append(row)
@@ -181,21 +179,21 @@ def stalks(data, split, count):
     print_ious("tool and class", STALK_CLICKS, dict(sorted(ious.items(), reverse=True)))
 
 
-def speed(data, repeats):
+def speed(given):
     """For clustering, the time includes the picture of the borders."""
     with tempfile.TemporaryDirectory() as out:
-        session = Session(Album(data, Path(out)))
+        session = Session(Album(given.data, Path(out)))
         for photo in session.album.photos:
             request = {"photo": photo, **clustering_request(DEFAULT.k, DEFAULT.weights)}
             with timed("open a photo and cluster it"):
                 session.regions(request)
-            for _ in range(repeats):
+            for _ in range(given.repeats):
                 labels = session.labels(request)
                 click = {"action": "add_regions", "label": "fruit", "revision": labels["revision"]}
                 with suppress(InputError), timed("click a region and save"):
                     session.edit(request | click | {"points": [random.uniform(0, labels["size"]).tolist()]})
             for k in (DEFAULT.k, MAX_K):
-                for weights in random.uniform(0.2, 3, (repeats, len(DEFAULT.weights))):
+                for weights in random.uniform(0.2, 3, (given.repeats, len(DEFAULT.weights))):
                     with timed(f"re-cluster, k = {k}"):
                         session.regions(request | clustering_request(k, weights))
 
@@ -227,14 +225,10 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("--split", default="val")
     parser.add_argument("--photos", type=int, help="Use only so many, spread evenly over the split.")
+    parser.add_argument("--aim", type=float, default=2, help="Standard deviation of each click, in px.")
     parser.add_argument("--sam", action="store_true", help="Also measure the Fruit tool.")
     parser.add_argument("--repeats", type=int, default=5)
     given = parser.parse_args()
     cv2.setNumThreads(1)
-    if given.measure == "fruit":
-        fruit(given.data, given.split, given.photos, given.sam)
-    elif given.measure == "stalks":
-        stalks(given.data, given.split, given.photos)
-    else:
-        speed(given.data, given.repeats)
+    {"fruit": fruit, "stalks": stalks, "speed": speed}[given.measure](given)
     print_times()

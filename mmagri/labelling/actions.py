@@ -9,7 +9,7 @@ from mmagri.data.formats.labelme_writer import IGNORE, box_shape, mask_shape
 from mmagri.errors import InputError
 from mmagri.labelling import editing, review, stalks
 from mmagri.labelling.document import LabelledObject, reshaped, without
-from mmagri.labelling.edit import Edit, Outcome, needed
+from mmagri.labelling.edit import Edit, Outcome, large_enough, needed
 from mmagri.masks import Mask
 
 _MIN_BOX_SIDE_PX = 4
@@ -70,7 +70,7 @@ def remove_loop(edit: Edit) -> Outcome:
 
 def add_line(edit: Edit) -> Outcome:
     size_wh = edit.document.size_wh
-    mask = stalks.ribbon(edit.stretches, size_wh)
+    mask = large_enough(stalks.ribbon(edit.stretches, size_wh))
     return edit.put(mask_shape(edit.name, mask) | stalks.line_fields(edit.stretches, size_wh), mask)
 
 
@@ -81,7 +81,7 @@ def change_line(edit: Edit) -> Outcome:
     shape = old.shapes[0] | stalks.line_fields(edit.stretches, size_wh)
     if not np.allclose(old.get("centre_lines")[0][0][:2], edit.stretches[0][0, :2], atol=0.5):
         shape = without(shape, "junction")  # it is found again from the new start
-    return edit.put(shape, stalks.ribbon(edit.stretches, size_wh), old)
+    return edit.put(shape, large_enough(stalks.ribbon(edit.stretches, size_wh)), old)
 
 
 def add_box(edit: Edit) -> Outcome:
@@ -89,7 +89,8 @@ def add_box(edit: Edit) -> Outcome:
     box = _box(edit)
     document, box_id = edit.put(box_shape(edit.name, box), editing.filled_box(box))
     if edit.join and edit.selected in edit.outlined and box_id is not None:
-        [peduncle] = [one for one in document.objects.values() if one.shapes[0] is edit.selected.shapes[0]]
+        # The peduncle's id may have moved.
+        peduncle = max(document.objects.values(), key=lambda one: one.mask.iou(needed(edit.selected).mask))
         return link(replace(edit, document=document, selected=document.objects[box_id], clicked=peduncle))
     return document, box_id
 
@@ -118,7 +119,7 @@ def link(edit: Edit) -> Outcome:
     document, truss_id = edit.document, truss.get("id")
     # Copying a shape in labelme copies its id too.
     if truss_id is None or sum(one.get("id") == truss_id for one in document.objects.values()) > 1:
-        truss_id = document.unused_number("id")
+        truss_id = document.unused_number("id", "truss_id")
     return document.updated(truss, id=truss_id).updated(peduncle, truss_id=truss_id), selected.id
 
 

@@ -40,7 +40,7 @@ class ClassList:
     def save(self) -> None:
         if self.names != self._stored:
             # Only the folders below it may be writable, and the labels matter more than their order.
-            with suppress(PermissionError):
+            with suppress(OSError):
                 write_json(self._path, self.names)
             self._stored = list(self.names)
 

@@ -135,8 +135,8 @@ class Document:
             return self.updated(old, label=name, group_id=self.unused_number("group_id"))
         return self.updated(old, label=name)
 
-    def unused_number(self, key: str) -> int:
-        used = [shape.get(key) for shape in self.shapes]
+    def unused_number(self, *keys: str) -> int:
+        used = [shape.get(key) for shape in self.shapes for key in keys]
         return next(candidate for candidate in range(1, len(used) + 2) if candidate not in used)
 
 

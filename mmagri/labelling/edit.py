@@ -13,7 +13,7 @@ from mmagri.labelling.document import Document, LabelledObject, reshaped
 from mmagri.masks import Mask
 from mmagri.results import Instance
 
-MIN_AREA_PX = 20
+_MIN_AREA_PX = 20
 _SAME_MASK_IOU = 0.6
 _SAME_BOX_IOU = 0.75  # the boxes of two trusses can overlap a good deal
 
@@ -85,9 +85,7 @@ class Edit:
         return self.reshape(old, [editing.subtract(old.mask, mask)])
 
     def add_mask(self, mask: Mask) -> Outcome:
-        if mask.area < MIN_AREA_PX:
-            raise InputError("That is too small for an object, so nothing was added.")
-        return self.put(mask_shape(self.name, mask), mask)
+        return self.put(mask_shape(self.name, large_enough(mask)), mask)
 
     def put(self, shape: LabelmeShape, mask: Mask, old: LabelledObject | None = None) -> Outcome:
         """Put a shape in the place of `old`, if given, and of any earlier drawing of the same object."""
@@ -123,6 +121,12 @@ def likeness(mask: Mask, is_box: bool, other: LabelledObject) -> float:
     if is_box or other.is_box:
         return editing.filled_box(mask.box_xyxy).iou(editing.filled_box(other.mask.box_xyxy))
     return mask.iou(other.mask)
+
+
+def large_enough(mask: Mask) -> Mask:
+    if mask.area < _MIN_AREA_PX:
+        raise InputError("That is too small for an object, so nothing was saved.")
+    return mask
 
 
 def needed(one: LabelledObject | None) -> LabelledObject:

@@ -25,7 +25,7 @@ class Sam:
             import transformers
             from transformers import Sam2Model
         except ImportError as error:
-            raise InputError(f'--sam needs the extra: pip install "mmagri[sam]" ({error}).') from error
+            raise InputError(f"--sam needs the sam extra ({error}). Install it: pip install '.[sam]'") from error
         # It warns that the published checkpoints also hold the video model's weights.
         transformers.logging.set_verbosity_error()
         try:
@@ -58,8 +58,8 @@ class Sam:
     def segment(
         self,
         embedding: Embedding,
-        inside: Sequence[np.ndarray] = (),
-        outside: Sequence[np.ndarray] = (),
+        inside: Sequence[Sequence[float]] = (),
+        outside: Sequence[Sequence[float]] = (),
         box: Sequence[float] | None = None,
     ) -> Mask:
         """Return the object that holds the points `inside` and not those `outside`, or that fills the box.

@@ -72,6 +72,9 @@ class Session:
         self._cluster = lru_cache(2)(lambda key, settings: self._features(key).cluster(settings))
         self._histories = lru_cache(_PHOTOS_WITH_UNDO)(lambda key: History())
         self._embeddings = Prefetcher(lambda key: self._needed_sam().encode(read(key)[0].bgr))
+        self._segment_once = lru_cache(1)(
+            lambda key, *prompt: self._needed_sam().segment(self._embeddings.get(key), *prompt)
+        )
 
     def close(self) -> None:
         self._embeddings.close()
@@ -249,8 +252,9 @@ class Session:
             raise InputError("This tool needs SAM. Start mmagri label with --sam.")
         return self.sam
 
-    def _segment(self, key: str, *points: Any, **prompt: Any) -> Mask:
-        return self._needed_sam().segment(self._embeddings.get(key), *points, **prompt)
+    def _segment(self, key: str, inside: Any = (), outside: Any = (), box: Any = None) -> Mask:
+        """A click at the place that was just previewed costs nothing more."""
+        return self._segment_once(key, tuple(map(tuple, inside)), tuple(map(tuple, outside)), box and tuple(box))
 
 
 def _progress(photo: Photo) -> dict[str, Any]:

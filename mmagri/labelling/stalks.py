@@ -18,7 +18,7 @@ from mmagri.labelling import editing
 from mmagri.labelling.document import Document
 from mmagri.masks import Mask
 
-MIN_WIDTH_PX, MAX_WIDTH_PX = 2, 1000
+_MIN_WIDTH_PX, _MAX_WIDTH_PX = 2, 1000
 _MAX_VERTICES = 1000
 _REACH_PX = 3
 """A line starts on a stem if it starts within half its own width of it, and this much more."""
@@ -30,7 +30,7 @@ def as_stretches(lines: Any, size_wh: Sequence[int]) -> list[np.ndarray]:
     stretches = [np.array(line, float).reshape(-1, 3) for line in lines if len(line) > 1]
     if sum(map(len, stretches)) > _MAX_VERTICES or not all(np.isfinite(one).all() for one in stretches):
         raise InputError(f"A centre line needs finite coordinates, and at most {_MAX_VERTICES} vertices.")
-    lowest, highest = (-0.5, -0.5, MIN_WIDTH_PX), (size_wh[0] - 0.5, size_wh[1] - 0.5, MAX_WIDTH_PX)
+    lowest, highest = (0, 0, _MIN_WIDTH_PX), (size_wh[0] - 1, size_wh[1] - 1, _MAX_WIDTH_PX)
     return [stretch.clip(lowest, highest).round(1) for stretch in stretches]
 
 

@@ -51,6 +51,12 @@ def test_a_junction_goes_when_the_start_leaves_the_stem_or_the_class_changes(sce
     assert page.do("rename", label="peduncle").shown("junction") == [None, None]
 
 
+def test_two_clicks_beside_the_photo_make_no_stalk(scene, photo):
+    with pytest.raises(InputError, match="too small"):
+        photo(scene.root).do("add_line", lines=[[[400, 300, 9], [500, 300, 9]]])
+    assert not (scene.root / "a.json").exists()
+
+
 def test_roles_name_the_stems_where_class_names_do_not(scene, photo):
     page = photo(scene.root, roles={"Vine": "main_stem", "shoot": "lateral"})
     page.do("add_line", **STEM | {"label": "vine"}).do("add_line", **LATERAL | {"label": "shoot"})

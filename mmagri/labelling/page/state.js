@@ -7,7 +7,7 @@ export const NO_LABELS = { objects: [], missing: [], notes: [] };
 export const folder = await (await fetch("api/folder")).json();
 
 // No greens and no reds, which vanish among leaves and fruit.
-const COLOURS = ["#3ce6eb", "#faeb3c", "#e15ae6", "#5c9cff", "#ffa528", "#b49bff", "#ffbed2", "#f2f2f2"];
+const COLOURS = ["#3ce6eb", "#faeb3c", "#e15ae6", "#5c9cff", "#ffa528", "#b49bff", "#ffbed2", "#c9a879"];
 const storageKey = `mmagri label ${folder.folder}`;
 export const stored = JSON.parse(localStorage.getItem(storageKey)) ?? {};
 
