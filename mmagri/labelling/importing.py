@@ -35,7 +35,7 @@ def _shapes_of(label: Label, group_id: int) -> list[LabelmeShape]:
     if mask is None:
         shapes = [box_shape(name, label.box_xyxy)]
     elif label.polygons and not label.centre_lines:
-        common = {"label": name, "group_id": group_id if len(label.polygons) > 1 else None, "flags": {}}
+        common = {"label": name, "group_id": group_id if len(label.polygons) > 1 else None}
         shapes = [common | {"shape_type": "polygon", "points": part.tolist()} for part in label.polygons]
     else:
         shapes = [mask_shape(name, mask)]

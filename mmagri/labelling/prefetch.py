@@ -21,7 +21,9 @@ class Prefetcher(Generic[Value]):
             if future.cancel() or (future.done() and future.exception()):
                 del self._futures[key]
         for key in keys[: self._kept]:
-            self._futures[key] = self._futures.pop(key, None) or self._pool.submit(self._work, key)
+            # The latest keys go to the end, which is the part that is kept.
+            is_known = key in self._futures
+            self._futures[key] = self._futures.pop(key) if is_known else self._pool.submit(self._work, key)
         self._futures = dict(list(self._futures.items())[-self._kept :])
 
     def is_ready(self, key: str) -> bool:

@@ -25,7 +25,9 @@ class Sam:
             import transformers
             from transformers import Sam2Model
         except ImportError as error:
-            raise InputError(f"--sam needs the sam extra ({error}). Install it: pip install '.[sam]'") from error
+            raise InputError(
+                f"--sam needs the sam extra ({error}). Install it: pip install '.[sam]'"
+            ) from error
         # It warns that the published checkpoints also hold the video model's weights.
         transformers.logging.set_verbosity_error()
         try:

@@ -254,7 +254,9 @@ class Session:
 
     def _segment(self, key: str, inside: Any = (), outside: Any = (), box: Any = None) -> Mask:
         """A click at the place that was just previewed costs nothing more."""
-        return self._segment_once(key, tuple(map(tuple, inside)), tuple(map(tuple, outside)), box and tuple(box))
+        return self._segment_once(
+            key, tuple(map(tuple, inside)), tuple(map(tuple, outside)), box and tuple(box)
+        )
 
 
 def _progress(photo: Photo) -> dict[str, Any]:
