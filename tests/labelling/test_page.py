@@ -13,6 +13,14 @@ import pytest
 from mmagri.data import load_data
 from mmagri.masks import Mask
 
+PLANT_CONFIG = """
+_base_ = ["mmagri::pruning/fieldnet-plant_mnv4-s_pruning.py"]
+model = dict(backbone=dict(name="mobilenetv4_conv_small_050", pretrained=False))
+preparation = dict(long_side=160, short_side=160)
+train_dataloader = dict(batch_size=2)
+train_cfg = dict(max_iters=1)
+"""
+
 
 def test_fruit_are_labelled_by_clicking(scene, serve, user):
     (scene.root / "a.json").write_text('{"shapes": []}')  # finished, so that training reads each step
@@ -55,7 +63,7 @@ def test_fruit_are_labelled_by_clicking(scene, serve, user):
     np.testing.assert_equal(scene.saved(), saved)
 
 
-def test_a_plant_reaches_training_as_it_was_drawn(toy, serve, user, tmp_path, monkeypatch):
+def test_a_plant_reaches_training_as_it_was_drawn(toy, serve, user, command, tmp_path, monkeypatch):
     from mmagri.datasets.labelled import LabelledDataset
 
     data = toy.write_photos(tmp_path / "data" / "val", [101]).parent
@@ -74,7 +82,9 @@ def test_a_plant_reaches_training_as_it_was_drawn(toy, serve, user, tmp_path, mo
     user.drag((160, 130), key="Shift")
     user.drag((160, 230))
     user.drag((100, 100), button="right")
-    stalk("2", 9, (160, 60), (200, 60), (250, 60), (250, 60))
+    stalk("2", 9, (160, 60), (200, 60))
+    user.drag((220, 50), key="Shift")
+    stalk("2", 9, (250, 50), (250, 50))
     stalk("2", 9, (147, 180), (80, 170))
     user.press("q")
     user.drag((80, 170), (70, 180))
@@ -99,18 +109,19 @@ def test_a_plant_reaches_training_as_it_was_drawn(toy, serve, user, tmp_path, mo
         build(self, samples, *arguments, **options)
 
     monkeypatch.setattr(LabelledDataset, "__init__", spy)
-    assert toy.train(tmp_path / "run", "--drop", "truss", steps=1, data=data) == 0
+    (config := tmp_path / "plant.py").write_text(PLANT_CONFIG)
+    assert command("train", config, "--data", data, "--work-dir", tmp_path / "run") == 0
 
-    stem, right, left = given["train/plant.png"].labels[:3]
+    sample = given["train/plant.png"]
+    stem, right, left, peduncle, truss = sample.labels
     expected = np.zeros((3, 240, 320), bool)
     expected[0, 5:101, 150:171] = expected[0, 130:231, 150:171] = True
-    expected[1, 56:65, 171:251] = expected[2, 176:185, 70:148] = True
+    expected[1, 56:65, 171:201] = expected[1, 46:55, 220:251] = True
+    expected[2, 176:185, 70:148] = True
     for label, pixels in zip((stem, right, left), expected, strict=True):
         np.testing.assert_array_equal(label.mask().to_full((320, 240)), pixels)
     assert stem.junction_xy is None
     np.testing.assert_allclose([right.junction_xy, left.junction_xy], [(171, 60), (147, 180)], atol=0.6)
-    [sample] = load_data(data).splits["train"]
-    peduncle, truss = sample.labels[3:]
     assert (sample.truss_of(peduncle), peduncle.junction_xy) == (truss, None)
     assert (truss.box_xyxy, truss.rle) == ((231, 130, 291, 200), None)
 
