@@ -28,6 +28,12 @@ Collections:
       Title: Wang, Gong, Wang, Yang, Zhang and Liu, on multi-source image fusion with Mask R-CNN
 
 Models:
+  - Name: fieldnet-plant_dinov2-s_pruning
+    In Collection: FieldNet
+    Config: configs/pruning/fieldnet-plant_dinov2-s_pruning.py
+  - Name: fieldnet-plant_mnv4-s_pruning
+    In Collection: FieldNet
+    Config: configs/pruning/fieldnet-plant_mnv4-s_pruning.py
   - Name: fieldnet_mnv4-s_pruning
     In Collection: FieldNet
     Config: configs/pruning/fieldnet_mnv4-s_pruning.py
@@ -105,6 +111,12 @@ Models:
       - Task: Semantic Segmentation
         Dataset: grape-stems (val)
         Metrics: {mIoU: 81.2, mPA: 86.6}
+  - Name: fieldnet-plant_dinov2-s_picking
+    In Collection: FieldNet
+    Config: configs/picking/fieldnet-plant_dinov2-s_picking.py
+  - Name: fieldnet-plant_mnv4-s_picking
+    In Collection: FieldNet
+    Config: configs/picking/fieldnet-plant_mnv4-s_picking.py
   - Name: fieldnet_mnv4-s_picking
     In Collection: FieldNet
     Config: configs/picking/fieldnet_mnv4-s_picking.py

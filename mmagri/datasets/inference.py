@@ -33,7 +33,7 @@ class PrepareInput(BaseTransform):
         batch, (width, height) = prepare(capture, settings)
         image = batch[0].transpose(1, 2, 0)
         if settings.channels == ("rgb",):  # the model's data preprocessor normalises these itself
-            image = image * np.float32(settings.std) + np.float32(settings.mean)
+            image = image * np.array(settings.std, np.float32) + np.array(settings.mean, np.float32)
             image = image[..., ::-1] if settings.rgb else image
         return results | {
             "img": np.ascontiguousarray(image),

@@ -108,7 +108,7 @@ def source_datasets(holder: Mapping[str, Any] | None) -> list[dict[str, Any]]:
     if not holder:
         return []
     inner = holder["datasets"] if "datasets" in holder else [holder["dataset"]]
-    found = []
+    found: list[dict[str, Any]] = []
     for dataset in inner:
         is_wrapper = "dataset" in dataset or "datasets" in dataset
         found += source_datasets(dataset) if is_wrapper else [dataset]

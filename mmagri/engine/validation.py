@@ -32,6 +32,7 @@ class _PredictorLoop(BaseLoop):
     """
 
     stage: str
+    dataloader: DataLoader
     samples: Sequence[Sample]
     predictions: list[list[Instance]]
 

@@ -12,6 +12,7 @@ from mmengine.structures import InstanceData, PixelData
 from mmagri.card import ModelCard
 from mmagri.errors import InputError
 from mmagri.results import Instance
+from mmagri.scoring.matching import instance_region
 
 
 def dataset_meta(card: ModelCard) -> dict[str, Any]:
@@ -32,7 +33,7 @@ def card_of(model: torch.nn.Module) -> ModelCard:
 
 
 def instance_data(instances: Sequence[Instance], card: ModelCard, size_wh: Sequence[int]) -> InstanceData:
-    """Return MMDetection's `pred_instances`. Masks are of the photo's size (N, H, W)."""
+    """Return MMDetection's `pred_instances`. Masks are (N, H, W); a class without any gets its box filled."""
     data = InstanceData(
         bboxes=torch.tensor([instance.box for instance in instances]).reshape(-1, 4),
         scores=torch.tensor([instance.score for instance in instances]),
@@ -41,8 +42,7 @@ def instance_data(instances: Sequence[Instance], card: ModelCard, size_wh: Seque
     if card.output != "boxes":
         masks = np.zeros((len(instances), size_wh[1], size_wh[0]), bool)
         for full, instance in zip(masks, instances, strict=True):
-            assert instance.mask is not None
-            full[:] = instance.mask.to_full(size_wh)
+            full[:] = instance_region(instance).to_full(size_wh)
         data.masks = torch.from_numpy(masks)
     return data
 

@@ -21,7 +21,8 @@ from mmagri.engine.checkpoint import Checkpoint, read_checkpoint, read_weights, 
 from mmagri.errors import InputError
 from mmagri.masks import Mask
 
-RELEASED = Path(os.environ.get("MMAGRI_DATA", "data")).parent / "released" / "1"
+SHARED = Path(os.environ.get("MMAGRI_DATA", Path(__file__).parents[3] / "shared" / "data"))
+RELEASED = SHARED.parent / "released" / "1"
 
 
 class LeavesAMark:
