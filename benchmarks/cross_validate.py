@@ -18,12 +18,15 @@ import cv2
 import numpy as np
 
 from mmagri.apis.load import ModelChoice
+from mmagri.apis.train import TrainingRequest, train_model
 from mmagri.card import ModelCard
 from mmagri.cli.options import parse_options
 from mmagri.data import load_data
 from mmagri.data.capture import Capture
+from mmagri.data.classes import ClassMap
 from mmagri.data.convert import write_coco
 from mmagri.data.samples import Label, LabelledSet, Sample
+from mmagri.engine.config import config_for_labels, read_config
 from mmagri.jobs import build_job
 from mmagri.jobs.variants import for_job, with_roles
 from mmagri.masks import Mask
@@ -39,8 +42,6 @@ Scored = list[tuple[Sample, list[Instance]]]
 
 
 def train(data: LabelledSet, samples: list[Sample], folder: Path, arguments: argparse.Namespace) -> None:
-    from mmagri.apis.train import TrainingRequest, train_model
-
     if not (folder / "data").exists():
         write_coco(replace(data, splits={"train": samples, "val": samples[:SPARE_PHOTOS]}), folder / "data")
     options = {"train_cfg.max_iters": arguments.steps, "train_cfg.validations": 1}
@@ -97,7 +98,7 @@ def report(title: str, matches: Sequence[CutMatches]) -> None:
         share, low, high = (100 * metrics[name + ending] for ending in ("", "_low", "_high"))
         shares.append(f"{name} {share:.0f} ({low:.0f}-{high:.0f})")
     counts = [f"{name} {metrics[name]}" for name in ("right", "points", "actual", "harmful", "on_main_stem")]
-    print(f"{title:<28}{', '.join(shares + counts)}", flush=True)
+    print(f"{title:<30}{', '.join(shares + counts)}", flush=True)
 
 
 def draw_mistakes(scored: Scored, card: ModelCard, folder: Path) -> None:
@@ -151,9 +152,13 @@ def main() -> None:
         upright.append(scored[0])
         on_side.append(scored[1])
 
+    config = read_config(config_for_labels(arguments.config, arguments.data, None, ClassMap(), ()))
+    entries = [dict(entry) for entry in (config.job, *config.get("other_jobs", ()))]
+    stated = {entry.pop("name"): entry for entry in entries}
     pictures = arguments.out / "mistakes" if arguments.pictures else None
     for job in (card.job, *(other.job for other in card.other_jobs)):
         own = for_job(card, job)
+        own = replace(own, job_settings=own.job_settings | stated.get(job, {}))
         score(job, own, upright, on_side, pictures)
         if to_leave := [f"{name}=pick" for name, role in own.roles if role == "leave"]:
             score(f"{job}, every truss", with_roles(own, to_leave), upright, on_side, pictures)

@@ -220,7 +220,7 @@ class Picking(Truss):
             except NoCut as reason:
                 result.skipped.append(Skipped("cut", truss, str(reason)))
                 continue
-            score = instances[stem].score_at(cut.xy) * math.sqrt(instances[truss].score)
+            score = instances[stem].score_at(cut.xy) * instances[truss].score
             details = {"truss": truss}
             result.targets.append(Target("cut", stem, cut.xy, cut.direction, details=details, score=score))
         return result

@@ -13,9 +13,9 @@ from mmagri.errors import InputError
 from mmagri.geometry import plan_cuts
 from mmagri.geometry.axis import stem_anchor
 from mmagri.geometry.depth_view import DepthView
-from mmagri.geometry.pruning.branch import KEEP_OUT, LATERAL, MAIN_STEM
+from mmagri.geometry.pruning.branch import KEEP_OUT, LATERAL, MAIN_STEM, image_scale
 from mmagri.geometry.pruning.skeleton import HIDDEN_WIDTHS
-from mmagri.geometry.pruning.whole_plant import reason_against_cut
+from mmagri.geometry.pruning.whole_plant import PLANT_CLEARANCE_PX, reason_against_cut
 from mmagri.geometry.reasons import ON_OBSTACLE
 from mmagri.jobs.base import Predictions
 from mmagri.jobs.deleafing import DeleafingJob, DeleafingSettings
@@ -109,6 +109,8 @@ class Pruning(DeleafingJob):
     ) -> Result:
         settings, parts = self.settings, self._parts(instances)
         rule = {"method": settings.rule, **settings.model_dump(include={"clearance_px", "hidden_widths"})}
+        if settings.method == "plant" and settings.clearance_px is None:
+            rule["clearance_px"] = PLANT_CLEARANCE_PX * image_scale(size_wh)
         cuts, skipped = find_targets(parts, size_wh, own_clearances_px, **rule)
         scored = [replace(cut, score=self._raw_score(cut, instances)) for cut in cuts]
         result = Result(size_wh, instances, scored, skipped)
@@ -145,14 +147,17 @@ class Pruning(DeleafingJob):
         return parts
 
     def _raw_score(self, cut: Target, instances: Sequence[Instance]) -> float:
-        """How sure the model is of the lateral at the cut and, if it says, of the stem at the junction."""
+        """How sure the model is of the lateral round the cut and, if it says, of the stem at the junction."""
         lateral = instances[cut.instance]
         stems = [x.soft_mask for x in instances if x.soft_mask and self.roles.get(x.label) == MAIN_STEM]
-        if not stems or cut.junction is None:
-            return lateral.score_at(cut.xy)
-        inward = np.subtract(cut.junction, cut.xy)
-        in_stem = [cut.junction + share * inward for share in (0.2, 0.4, 0.6)]
-        return lateral.score_at(cut.xy) * max(stem.at(xy) for stem in stems for xy in in_stem)
+        if not (stems and cut.junction and cut.direction):
+            return lateral.score
+        stub = np.subtract(cut.xy, cut.junction)
+        step = np.multiply(cut.direction, np.hypot(*stub) / 3)
+        of_lateral = np.mean([lateral.score_at(cut.xy + side * step) for side in (-1, 0, 1)])
+        of_stem = max(stem.at(cut.junction - share * stub) for stem in stems for share in (0.2, 0.4, 0.6))
+        # Doubt about the lateral weighs most: it is where the blade closes.
+        return float(of_lateral**3 * of_stem)
 
     def place(self, target: Target, result: Result, view: DepthView) -> Target:
         """A lateral's depth must suit that of its main stem, which a sensor misses far less often."""

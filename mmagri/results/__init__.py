@@ -30,7 +30,7 @@ class Instance:
     novelty: float = field(default=0.0, compare=False, repr=False)
     """How unlike the training photos its whole frame is, from a model that measures that."""
 
-    def score_at(self, xy: Sequence[float]) -> float:
+    def score_at(self, xy: Sequence[float] | np.ndarray) -> float:
         """Return how sure the model is of this instance at a point on it or just beside it."""
         return self.score if self.soft_mask is None else self.soft_mask.at(xy)
 

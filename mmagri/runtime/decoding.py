@@ -17,8 +17,6 @@ from mmagri.runtime.fieldnet.grouping import CELL_PX, group_cells
 
 MAX_INSTANCES = 300
 
-PLANT_BACKGROUND_WEIGHT = 0.4
-"""A stalk need not be the likeliest class: thin ones seldom are, and a cut's score weighs the doubt."""
 _SOFT_MARGIN_CELLS = 4
 _SPECK_CELLS = 6
 
@@ -135,12 +133,8 @@ def _semantic(outputs: Arrays, frame: Frame, threshold: float) -> Found:
 
 def _plant(outputs: Arrays, frame: Frame, threshold: float) -> Found:
     """The pieces of the classes that have masks, and the boxes of the others."""
-    found = [
-        *_class_pieces(
-            outputs["probabilities"], frame, threshold, CELL_PX, PLANT_BACKGROUND_WEIGHT, _SPECK_CELLS
-        ),
-        *_detections(_box)(outputs, frame, threshold),
-    ]
+    stalks = _class_pieces(outputs["probabilities"], frame, threshold, CELL_PX, _SPECK_CELLS)
+    found = [*stalks, *_detections(_box)(outputs, frame, threshold)]
     return iter(sorted(found, key=lambda detection: -detection.score))
 
 
@@ -149,15 +143,12 @@ def _class_pieces(
     frame: Frame,
     threshold: float,
     cell_px: int = 1,
-    background_weight: float = 1.0,
     least_cells: int = 1,
 ) -> Found:
     """One instance per connected piece of each class, from a map (1 + C, h, w) with the background first."""
     width, height = (-(-side // cell_px) for side in frame.input_wh)
-    probabilities = weighted = probabilities[:, :height, :width]
-    if background_weight != 1:
-        weighted = np.concatenate([background_weight * probabilities[:1], probabilities[1:]])
-    winners = weighted.argmax(axis=0)
+    probabilities = probabilities[:, :height, :width]
+    winners = probabilities.argmax(axis=0)
     pieces = []
     for label in range(1, len(probabilities)):
         components, _ = ndimage.label(winners == label, np.ones((3, 3)))
@@ -168,7 +159,7 @@ def _class_pieces(
     for index in _best(np.array([score for _, score, _ in pieces]), threshold):
         label, score, piece = pieces[index]
         x1, y1, x2, y2 = box = _with_margin(piece, 1, (width, height))
-        near = weighted[:, y1:y2, x1:x2]
+        near = probabilities[:, y1:y2, x1:x2]
         # The lead over the next class places the edge between two pixels. Other pieces are left out.
         lead = near[label] - np.delete(near, label, axis=0).max(axis=0)
         mask = frame.paste((1 + lead) / 2 * (piece.window(box) | (lead <= 0)), np.multiply(box, cell_px))

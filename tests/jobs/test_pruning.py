@@ -89,7 +89,7 @@ def test_a_cut_scores_by_the_lateral_at_the_cut_and_the_stem_at_the_junction():
     stem = replace(STEM, soft_mask=SoftMask(np.array([[0.5]]), STEM.box))
     along = np.array([[0.8] * 5 + [0.1] * 5])
     (cut,) = plan([stem, replace(LATERAL, soft_mask=SoftMask(along, LATERAL.box))]).targets
-    assert cut.score == pytest.approx(0.4)
+    assert cut.score == pytest.approx(0.8**3 * 0.5)
 
 
 @pytest.mark.parametrize("turns", range(4))

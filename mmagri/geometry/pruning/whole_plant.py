@@ -9,6 +9,8 @@ from mmagri.geometry.pruning.branch import image_scale
 from mmagri.masks import Mask
 from mmagri.results import Target
 
+PLANT_CLEARANCE_PX = 22
+"""Longer than the skeleton rule's own, since a real stalk flares into its stem."""
 EDGE_PX = 20
 _CROSSING_PX, _CROSSING_WIDTHS = 60, 6
 """Together: how far apart the cuts on the two sides of a crossed stem can be."""
