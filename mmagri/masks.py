@@ -120,8 +120,8 @@ class Mask:
 class SoftMask:
     """A map of probabilities (h, w), often coarser than the image, that is stretched over `box_xyxy`.
 
-    >>> SoftMask(np.array([[0.25, 0.75]]), (10, 0, 18, 4)).at((15, 1))
-    0.75
+    >>> SoftMask(np.array([[0.25, 0.75]]), (10, 0, 18, 4)).at((13.5, 1))
+    0.5
     """
 
     probabilities: np.ndarray

@@ -27,7 +27,7 @@ def test_every_config_gives_a_model_that_its_checkpoint_may_name(path, capsys):
         model = MODELS.build(config.model)
     sizes = {part.num_classes for part in model.modules() if hasattr(part, "num_classes")}
     assert 3 + is_semantic(config) in sizes
-    assert sizes <= {1, 3 + is_semantic(config)}  # an RPN has one class
+    assert sizes <= {0, 1, 3 + is_semantic(config)}  # an RPN has one class, and a frozen encoder none
     assert len(preparation_of(config).mean) == 3
     job_of(config)
 

@@ -12,10 +12,11 @@ from mmagri.files import OutputFolder, atomic_folder, sole_writer, write_bytes
 
 # Each child is stopped at one line of the writing, by a trace function, so that no run depends on timing.
 STOPPED_WRITERS = """
-import os, sys
+import os, signal, sys
 from pathlib import Path
 import filelock
 from mmagri import files
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background inherits "ignore"
 
 def write(root):
     with files.atomic_folder(root / "new/set") as folder:

@@ -132,7 +132,9 @@ def for_card(config: Config) -> dict[str, Any]:
             return {key: public(item) for key, item in value.items() if key not in _PRIVATE_KEYS}
         return type(value)(map(public, value)) if isinstance(value, list | tuple) else value
 
-    return public(config.to_dict())
+    stored = public(config.to_dict())
+    (stored.get("visualizer") or {}).pop("name", None)  # the runner writes its own random name there
+    return stored
 
 
 def fit_model_to_classes(config: Config, class_count: int) -> None:

@@ -72,8 +72,11 @@ class ScoredCutJob(Job):
             novelty_limit=_novelty_limit(predictions),
         )
         card = Job.fit(type(self)(lenient), samples, predictions)
+        uncalibrated = type(self)(card).match_all(samples, predictions)
+        if not uncalibrated:  # a truss model, whose cuts come with a stem model that it has not met yet
+            return card
         right, wrong = [], []
-        for photo in type(self)(card).match_all(samples, predictions):
+        for photo in uncalibrated:
             right += [cut.score or 0.0 for cut in photo.right]
             wrong += [cut.score or 0.0 for cut in photo.wrong]
         card = replace(card, cut_calibration=fit_calibration(right, wrong))

@@ -70,7 +70,9 @@ def test_a_config_s_settings_rule_in_test_and_in_predict(command, toy, trained, 
         command("test", trained / "best.pth", "--data", toy.data, "--config", config, "--out", tmp_path) == 0
     )
     metrics = report(tmp_path)["metrics"]
-    assert metrics["cut/success"] == metrics["paper_rule/success"]
+    assert metrics["merge/success"] == metrics["paper_merge/success"]
+    # The robot gets the published rule's cuts, less those that score low or lie on a stem.
+    assert metrics["cut/points"] <= metrics["paper_rule/points"]
 
 
 @pytest.mark.parametrize("kind", [pytest.param("trained", marks=pytest.mark.slow), "bundle"])

@@ -43,7 +43,7 @@ def dataset_of(samples, pipeline, outer=()):
     )
     carry_channels(config, SETTINGS)
     loader = config.train_dataloader
-    dataset = LabelledDataset(samples, ["fruit"], loader.dataset.pipeline)
+    dataset = LabelledDataset(samples, metainfo={"classes": ["fruit"]}, pipeline=loader.dataset.pipeline)
     return DATASETS.build(dict(type="MultiImageMixDataset", dataset=dataset, pipeline=loader.pipeline))
 
 

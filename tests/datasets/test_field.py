@@ -23,7 +23,7 @@ def sample(tmp_path):
 
 
 def load(sample, *pipeline):
-    return LabelledDataset([sample], ("a", "b"), pipeline)[0]
+    return LabelledDataset([sample], metainfo={"classes": ("a", "b")}, pipeline=pipeline)[0]
 
 
 def test_targets_match_a_hand_calculation(sample):
