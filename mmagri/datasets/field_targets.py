@@ -14,10 +14,10 @@ from mmagri.geometry.boxes import box_area
 from mmagri.models.heads.field_box import BOX_CELL_PX
 
 FAR_LARGER = 3
-BELL_SPREAD = 0.15
-"""A bell's standard deviation, as a share of its box's side."""
-BELL_FOOT = 0.1
-TYPICAL_BELL_CELLS = 8
+GAUSSIAN_SPREAD = 0.15
+"""A Gaussian's standard deviation, as a share of its box's side."""
+GAUSSIAN_FOOT = 0.1
+TYPICAL_GAUSSIAN_CELLS = 8
 MIN_VISIBLE_SHARE = 0.3
 
 
@@ -93,7 +93,7 @@ class PackClassTargets(BaseTransform):
 
 @TRANSFORMS.register_module()
 class PackBoxTargets(BaseTransform):
-    """What `FieldBoxHead` learns, for each class and cell: `heat`, a bell that is 1 at an object's centre;
+    """What `FieldBoxHead` learns, for each class and cell: `heatmap`, a Gaussian that is 1 at an object's centre;
     `distances` (.., 4) to that object's box; and `box_weight`. Also `cell_weight`, 0 on ignore regions.
     """
 
@@ -102,26 +102,31 @@ class PackBoxTargets(BaseTransform):
         in_cells = np.s_[BOX_CELL_PX // 2 :: BOX_CELL_PX, BOX_CELL_PX // 2 :: BOX_CELL_PX]
         cell_weight = (ids[in_cells] != IGNORED_ID).astype(np.float32)
         centres = BOX_CELL_PX * (np.indices(cell_weight.shape, np.float32)[::-1].transpose(1, 2, 0) + 0.5)
-        heat, box_weight = np.zeros((2, results["class_count"], *cell_weight.shape), np.float32)
-        distances = np.ones((*heat.shape, 4), np.float32)
+        heatmap, box_weight = np.zeros((2, results["class_count"], *cell_weight.shape), np.float32)
+        distances = np.ones((*heatmap.shape, 4), np.float32)
         boxes = whole.clip(0, ids.shape[::-1] * 2)
         areas = box_area(boxes)
         for number in np.argsort(-areas)[: np.count_nonzero(areas)]:
             box, label = boxes[number], results["id_labels"][number]
-            spread = np.maximum((box[2:] - box[:2]) * BELL_SPREAD, BOX_CELL_PX / 2)
-            bell = np.exp(-0.5 * (((centres - (box[:2] + box[2:]) / 2) / spread) ** 2).sum(axis=-1))
-            bell /= bell.max()
+            spread = np.maximum((box[2:] - box[:2]) * GAUSSIAN_SPREAD, BOX_CELL_PX / 2)
+            gaussian = np.exp(-0.5 * (((centres - (box[:2] + box[2:]) / 2) / spread) ** 2).sum(axis=-1))
+            gaussian /= gaussian.max()
             if areas[number] < MIN_VISIBLE_SHARE * box_area(whole[number]):
                 # A sliver may or may not be told for what it is.
-                cell_weight[bell > np.maximum(heat.max(axis=0), BELL_FOOT)] = 0
+                cell_weight[gaussian > np.maximum(heatmap.max(axis=0), GAUSSIAN_FOOT)] = 0
                 continue
-            own = bell > np.maximum(heat[label], BELL_FOOT)
-            heat[label] = np.maximum(heat[label], bell)
+            own = gaussian > np.maximum(heatmap[label], GAUSSIAN_FOOT)
+            heatmap[label] = np.maximum(heatmap[label], gaussian)
             distances[label, own] = np.hstack([centres[own] - box[:2], box[2:] - centres[own]]).clip(min=0.5)
-            box_weight[label, own] = bell[own] / bell.sum() ** 0.75
+            box_weight[label, own] = gaussian[own] / gaussian.sum() ** 0.75
             # Or the many cells of large objects would drown the few of small ones.
-            cell_weight[own] = np.clip((TYPICAL_BELL_CELLS / bell.sum()) ** 0.5, 0.7, 2.5)
-        targets = {"heat": heat, "distances": distances, "box_weight": box_weight, "cell_weight": cell_weight}
+            cell_weight[own] = np.clip((TYPICAL_GAUSSIAN_CELLS / gaussian.sum()) ** 0.5, 0.7, 2.5)
+        targets = {
+            "heatmap": heatmap,
+            "distances": distances,
+            "box_weight": box_weight,
+            "cell_weight": cell_weight,
+        }
         return _packed(results["img"], targets)
 
 

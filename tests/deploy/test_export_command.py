@@ -50,7 +50,9 @@ def test_the_bundle_holds_its_comparison(bundle):
     stored = comparison(bundle)
     assert [frame["size"] for frame in stored["frames"]] == [[640, 480], [405, 719], [320, 240]]
     # Inputs of 160x128, 96x160 and 160x128; 2 maps at stride 2, and 2 + 5 at stride 4.
-    assert stored["outputs"]["values"] == 160 * (128 + 96 + 128) * (2 / 4 + 7 / 16) + 3  # and each frame's novelty
+    assert (
+        stored["outputs"]["values"] == 160 * (128 + 96 + 128) * (2 / 4 + 7 / 16) + 3
+    )  # and each frame's novelty
     assert 0 < stored["outputs"]["largest_gap"] < 1e-4
     assert stored["backend"].endswith("CPUExecutionProvider") and stored["int8"] is None
 

@@ -25,7 +25,7 @@ def model_of(head, classes):
     ("head", "by_class", "first"),
     [
         ("FieldHead", ["classes"], 0),
-        ("FieldBoxHead", ["heat", "distances"], 0),
+        ("FieldBoxHead", ["heatmap", "distances"], 0),
         ("FieldClassHead", ["logits"], 1),
     ],
 )

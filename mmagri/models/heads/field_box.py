@@ -20,7 +20,7 @@ NMS_ROUNDS = 15
 
 @MODELS.register_module()
 class FieldBoxHead(TwoScaleHead):
-    """Reads the maps of strides 8 and 16, and gives the heatmap's logits `heat` (B, C, H/8, W/8) and the log
+    """Reads the maps of strides 8 and 16, and gives the heatmap's logits `heatmap` (B, C, H/8, W/8) and the log
     `distances` (B, C, H/8, W/8, 4) to the left, top, right and bottom.
 
     Each class has its own boxes, since a truss and a fruit in it can share a centre. Boxes that overlap by
@@ -46,11 +46,11 @@ class FieldBoxHead(TwoScaleHead):
 
     def forward(self, features: Sequence[Tensor]) -> dict[str, Tensor]:
         heatmap, *sides = self.fuse(features).float().split(self.num_classes, dim=1)
-        return {"heat": heatmap, "distances": torch.stack(sides, dim=-1)}
+        return {"heatmap": heatmap, "distances": torch.stack(sides, dim=-1)}
 
     def predict(self, maps: dict[str, Tensor]) -> dict[str, Tensor]:
         """For a batch of one. Always `MAX_INSTANCES` rows, of which the spare ones score 0."""
-        heatmap, distances = maps["heat"].sigmoid(), _in_pixels(maps["distances"][0])
+        heatmap, distances = maps["heatmap"].sigmoid(), _in_pixels(maps["distances"][0])
         peaks = (heatmap * (heatmap == functional.max_pool2d(heatmap, 3, 1, 1))).flatten()
         ones = torch.ones_like(heatmap[0])
         centres = BOX_CELL_PX * (torch.stack([ones.cumsum(2), ones.cumsum(1)], dim=-1) - 0.5)
@@ -83,7 +83,7 @@ class FieldBoxHead(TwoScaleHead):
 
     def loss(self, maps: dict[str, Tensor], targets: dict[str, Tensor]) -> dict[str, Tensor]:
         """`targets` is a batch from `PackBoxTargets`."""
-        heatmap, wanted = maps["heat"], targets["heat"]
+        heatmap, wanted = maps["heatmap"], targets["heatmap"]
         # Quality focal loss: the cells that are nearly right count for little.
         errors = functional.binary_cross_entropy_with_logits(heatmap, wanted, reduction="none")
         errors = errors * (heatmap.sigmoid() - wanted) ** 2 * targets["cell_weight"][:, None]
@@ -91,7 +91,7 @@ class FieldBoxHead(TwoScaleHead):
         weight = functional.normalize(targets["box_weight"][cells], p=1, dim=0)
         _, giou = distance_overlaps(_in_pixels(maps["distances"][cells]), targets["distances"][cells])
         return {
-            "loss_heat": 4 * errors.sum() / wanted.sum().clamp(min=20),
+            "loss_heatmap": 4 * errors.sum() / wanted.sum().clamp(min=20),
             "loss_box": self.box_weight * (weight * (1 - giou)).sum(),
         }
 

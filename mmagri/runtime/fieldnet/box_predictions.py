@@ -1,4 +1,4 @@
-"""Splitting and joining pieces by the boxes that their cells vote for. Boxes are x1 y1 x2 y2, in cells."""
+"""Splitting and joining pieces by the boxes that their cells predict. Boxes are x1 y1 x2 y2, in cells."""
 
 from dataclasses import dataclass
 
@@ -11,14 +11,14 @@ SURE_QUALITY = 0.3
 DISTINCT_IOU = 0.3
 SUPPORT_IOU = 0.6
 MIN_SUPPORT = 0.15
-"""The share of a box that the cells voting for it must fill, before it counts as an object."""
+"""The share of a box that the cells predicting it must fill, before it counts as an object."""
 SAME_OBJECT_IOU = 0.6
 LONG_ASPECT = 2.5
 IN_LINE_IOU = 0.2
 
 
 @dataclass(frozen=True)
-class Votes:
+class CellBoxes:
     """One entry for each foreground cell."""
 
     boxes: np.ndarray
@@ -27,17 +27,20 @@ class Votes:
     """The IoU that the network expects of the box."""
     weight: np.ndarray
     in_core: np.ndarray
-    """False on a seam, where a vote blends two objects."""
+    """False on a seam, where a prediction blends two objects."""
 
     def mean_boxes(self, group: np.ndarray) -> np.ndarray:
         return means(group, self.boxes, self.weight)
 
 
-def split_fused(piece: np.ndarray, rows: np.ndarray, columns: np.ndarray, votes: Votes) -> np.ndarray:
+def split_fused(piece: np.ndarray, rows: np.ndarray, columns: np.ndarray, predicted: CellBoxes) -> np.ndarray:
     """Each cell's piece, once those that hold several compact objects (a seam with a hole) are split."""
     tile_keys = (piece.astype(np.int64) << 32) | (rows // TILE_CELLS << 16) | (columns // TILE_CELLS)
     keys, tile, sizes = np.unique(tile_keys, return_inverse=True, return_counts=True)
-    boxes, sureness = votes.mean_boxes(tile), np.bincount(tile, votes.quality * votes.in_core) / sizes
+    boxes, sureness = (
+        predicted.mean_boxes(tile),
+        np.bincount(tile, predicted.quality * predicted.in_core) / sizes,
+    )
     is_sure = (sureness > SURE_QUALITY) & ~_is_long(boxes)
     tile_piece = keys >> 32
     split, count = piece.copy(), tile_piece[-1] + 1
@@ -46,7 +49,7 @@ def split_fused(piece: np.ndarray, rows: np.ndarray, columns: np.ndarray, votes:
         sure = sure[np.argsort(-sureness[sure], kind="stable")]
         if len(objects := _distinct_boxes(boxes[sure], sizes[sure])) > 1:
             cells = np.flatnonzero(piece == tile_piece[tiles[0]])
-            own = votes.boxes.take(cells, axis=1).T
+            own = predicted.boxes.take(cells, axis=1).T
             split[cells] = count + np.argmax([box_iou(own, box.astype(own.dtype)) for box in objects], axis=0)
             count += len(objects)
     return (np.cumsum(np.bincount(split) > 0) - 1)[split]

@@ -1,6 +1,6 @@
 """FieldNet's dense maps to instances.
 
-The foreground is cut into pieces along predicted seams and class borders. Each cell also votes for its own
+The foreground is cut into pieces along predicted seams and class borders. Each cell also predicts its own
 object's box: a piece with several sure boxes is split, and pieces that agree on a box are joined, however far
 apart a leaf holds them. Every cell ends in at most one object, so an object has one label, nothing is
 suppressed, and no box cuts a mask.
@@ -15,7 +15,7 @@ from scipy.special import expit, softmax
 
 from mmagri.geometry.boxes import box_area, shared_area
 from mmagri.runtime.fieldnet.box_predictions import (
-    Votes,
+    CellBoxes,
     join_pieces,
     means,
     split_fused,
@@ -25,7 +25,7 @@ from mmagri.runtime.fieldnet.pieces import cut_pieces
 CELL_PX = 2
 BOX_UNIT_PX = 24.0
 MAX_LOG_DISTANCE = 5.0
-SEAM_VOTE_WEIGHT = 0.05
+SEAM_WEIGHT = 0.05
 SPECK_CELLS = 5
 
 
@@ -52,27 +52,33 @@ def group_cells(shape: np.ndarray, classes: np.ndarray, boxes: np.ndarray) -> Gr
     rows, columns, coarse, piece, in_core = (item[kept] for item in (rows, columns, coarse, piece, in_core))
     class_shares = class_shares[:, kept]
 
-    votes = _read_votes(boxes.reshape(5, -1).take(coarse, axis=1), rows, columns, in_core)
-    piece = split_fused(piece, rows, columns, votes)
+    predicted = _read_boxes(boxes.reshape(5, -1).take(coarse, axis=1), rows, columns, in_core)
+    piece = split_fused(piece, rows, columns, predicted)
     piece_class = means(piece, class_shares).argmax(axis=1)
-    member = join_pieces(votes.mean_boxes(piece), piece_class, np.bincount(piece))[piece]
+    member = join_pieces(predicted.mean_boxes(piece), piece_class, np.bincount(piece))[piece]
     owner[rows, columns] = member + 1
 
-    cell_boxes, voted, sizes = _extents(member, columns, rows), votes.mean_boxes(member), np.bincount(member)
-    shares = means(member, class_shares, votes.weight)
-    certainty, quality = means(member, np.stack([expit(shape[0][rows, columns]), votes.quality])).T
-    # A fragment fills little of the box that its cells vote for.
-    wholeness = shared_area(voted, cell_boxes) / box_area(voted)
+    cell_boxes, mean_boxes, sizes = (
+        _extents(member, columns, rows),
+        predicted.mean_boxes(member),
+        np.bincount(member),
+    )
+    shares = means(member, class_shares, predicted.weight)
+    certainty, quality = means(member, np.stack([expit(shape[0][rows, columns]), predicted.quality])).T
+    # A fragment fills little of the box that its cells predict.
+    wholeness = shared_area(mean_boxes, cell_boxes) / box_area(mean_boxes)
     scores = shares.max(axis=1) * certainty**2 * (quality * wholeness) ** 0.25 * sizes / (sizes + SPECK_CELLS)
     return Groups(owner, shares.argmax(axis=1), scores, cell_boxes)
 
 
-def _read_votes(logits: np.ndarray, rows: np.ndarray, columns: np.ndarray, in_core: np.ndarray) -> Votes:
+def _read_boxes(logits: np.ndarray, rows: np.ndarray, columns: np.ndarray, in_core: np.ndarray) -> CellBoxes:
     distances = BOX_UNIT_PX / CELL_PX * np.exp(logits[:4].clip(-MAX_LOG_DISTANCE, MAX_LOG_DISTANCE))
     centres = (np.stack([columns, rows]) | 1).astype(np.float32)  # of the coarse cell that each lies in
     quality = expit(logits[4])
-    weight = quality**2 * np.where(in_core, 1.0, SEAM_VOTE_WEIGHT) + 1e-6
-    return Votes(np.concatenate([centres - distances[:2], centres + distances[2:]]), quality, weight, in_core)
+    weight = quality**2 * np.where(in_core, 1.0, SEAM_WEIGHT) + 1e-6
+    return CellBoxes(
+        np.concatenate([centres - distances[:2], centres + distances[2:]]), quality, weight, in_core
+    )
 
 
 def _extents(group: np.ndarray, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:

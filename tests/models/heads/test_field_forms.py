@@ -22,9 +22,9 @@ def view(boxes, labels, ids=None):
 def detections(boxes, labels):
     """What the head finds in the very maps that it is taught."""
     targets = PackBoxTargets()(view(boxes, labels))["data_samples"]
-    tilt = torch.linspace(0.9, 0.8, targets["heat"].numel()).view_as(targets["heat"])
+    tilt = torch.linspace(0.9, 0.8, targets["heatmap"].numel()).view_as(targets["heatmap"])
     maps = {
-        "heat": (targets["heat"] * tilt).logit()[None],
+        "heatmap": (targets["heatmap"] * tilt).logit()[None],
         "distances": (targets["distances"] / 24).log()[None],
     }
     found = FieldBoxHead([1, 1], 2).predict(maps)
