@@ -93,8 +93,10 @@ class PackClassTargets(BaseTransform):
 
 @TRANSFORMS.register_module()
 class PackBoxTargets(BaseTransform):
-    """What `FieldBoxHead` learns, for each class and cell: `heatmap`, a Gaussian that is 1 at an object's centre;
-    `distances` (.., 4) to that object's box; and `box_weight`. Also `cell_weight`, 0 on ignore regions.
+    """What `FieldBoxHead` learns, for each class and cell.
+
+    `heatmap` is a Gaussian that is 1 at an object's centre, `distances` (.., 4) lead to that object's box,
+    and `box_weight` weighs them. `cell_weight` is 0 on ignore regions.
     """
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:

@@ -6,10 +6,13 @@ import torch
 from mmengine.model import BaseModel
 from mmengine.registry import MODELS
 
-from mmagri.models.layers.novelty import Novelty
+from mmagri.models.layers.novelty import MahalanobisNovelty, TokenNovelty
 from mmagri.results import SCORE_FLOOR
 from mmagri.runtime.decoding import Frame, decode
 from mmagri.upstream.data_samples import card_of, instance_data
+
+_SCENE_MAP = 1
+"""The map that tells scenes apart. Later ones have learnt to see only the classes."""
 
 
 @MODELS.register_module()
@@ -33,8 +36,11 @@ class FieldNet(BaseModel):
         self.backbone = MODELS.build(backbone)
         self.guide = MODELS.build(guide) if guide else None
         channels = self.backbone.out_channels + (self.guide.out_channels if self.guide else [])
-        scene_channels = self.guide.encoder.out_channels if self.guide else channels[-1]
-        self.novelty = Novelty(scene_channels) if novelty else None
+        self.novelty: TokenNovelty | MahalanobisNovelty | None = None
+        if novelty and self.guide:
+            self.novelty = TokenNovelty(self.guide.encoder.out_channels)
+        elif novelty:
+            self.novelty = MahalanobisNovelty(channels[_SCENE_MAP])
         self.neck = MODELS.build({**neck, "in_channels": channels})
         self.head = MODELS.build({**head, "in_channels": self.neck.out_channels})
         # oneDNN and cuDNN otherwise reorder every map on its way into and out of each convolution.
@@ -50,7 +56,7 @@ class FieldNet(BaseModel):
         if not torch.jit.is_tracing():
             inputs = inputs.contiguous(memory_format=torch.channels_last)
         features = self.backbone(inputs)
-        scene = features[-1]
+        scene = features[_SCENE_MAP]
         if self.guide:
             has_tokens = mode == "loss" and "tokens" in data_samples
             scene = data_samples["tokens"] if has_tokens else self.guide.encoder(inputs[:, :3])

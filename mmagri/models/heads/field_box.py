@@ -20,7 +20,7 @@ NMS_ROUNDS = 15
 
 @MODELS.register_module()
 class FieldBoxHead(TwoScaleHead):
-    """Reads the maps of strides 8 and 16, and gives the heatmap's logits `heatmap` (B, C, H/8, W/8) and the log
+    """Reads the maps of strides 8 and 16, and gives the `heatmap`'s logits (B, C, H/8, W/8) and the log
     `distances` (B, C, H/8, W/8, 4) to the left, top, right and bottom.
 
     Each class has its own boxes, since a truss and a fruit in it can share a centre. Boxes that overlap by
