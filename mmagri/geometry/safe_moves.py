@@ -76,7 +76,7 @@ def _clearances(target: Target, result: Result, points: np.ndarray) -> np.ndarra
     if target.junction:
         rows.append(np.linalg.norm(points - target.junction, axis=1))
         reach = max(reach, 1.5 * rows[0][-1])
-    for other in result.instances:
+    for other in (*result.instances, *result.faint):
         to_box = np.linalg.norm(points - points.clip(other.box[:2], other.box[2:]), axis=1)
         if other is own or to_box[-1] > reach:
             continue

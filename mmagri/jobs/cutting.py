@@ -79,7 +79,7 @@ class CuttingJob(ScoredCutJob):
         return replace(result, targets=in_visiting_order(by_plant(result.targets)))
 
     def main_stems(self, result: Result, capture: Capture) -> list[MainStem]:
-        return find_main_stems(result, self.roles, None, capture.camera)
+        return find_main_stems(result, self.roles, None, capture.camera, self.card.score_threshold)
 
     def choose_cuts(self, result: Result, stems: Sequence[MainStem]) -> Result:
         """Of the cuts that the tool can make, keep those that the grower wants."""

@@ -63,7 +63,9 @@ class DeleafingJob(CuttingJob):
             )
 
     def main_stems(self, result: Result, capture: Capture) -> list[MainStem]:
-        return find_main_stems(result, self.roles, self.settings.up, capture.camera)
+        return find_main_stems(
+            result, self.roles, self.settings.up, capture.camera, self.card.score_threshold
+        )
 
     def choose_cuts(self, result: Result, stems: Sequence[MainStem]) -> Result:
         settings = self.settings
@@ -86,8 +88,12 @@ class DeleafingJob(CuttingJob):
         return NOT_LOWEST if cut.details["rank"] > self.settings.lowest_laterals else None
 
     def _lowest_trusses(self, result: Result, stems: Sequence[MainStem]) -> dict[int, float]:
-        """For each stem that has a truss: how far along it the lowest one hangs, in pixels."""
+        """For each stem that has a truss: how far along it the lowest one hangs, in pixels.
+
+        A faint truss can lower that limit, but it takes a sure one to allow any cut.
+        """
         lowest_px: dict[int, float] = {}
+        with_sure_truss = set()
         for truss in result.instances:
             if not stems or truss.label not in self.truss_classes:
                 continue
@@ -95,7 +101,9 @@ class DeleafingJob(CuttingJob):
             stem, along_px, gap_px = nearest_stem(stems, (first + last) / 2)
             if gap_px < _TRUSS_REACH * (last - first).max():
                 lowest_px[stem.instance] = min(along_px, lowest_px.get(stem.instance, np.inf))
-        return lowest_px
+                if self.is_sure(truss):
+                    with_sure_truss.add(stem.instance)
+        return {stem: lowest_px[stem] for stem in with_sure_truss}
 
 
 def _reason_by_truss(cut: Target, stems: Sequence[MainStem], lowest_px: dict[int, float]) -> str | None:

@@ -36,12 +36,19 @@ class MainStem:
 
 
 def find_main_stems(
-    result: Result, roles: Mapping[str, str], up: Up | None, camera: Camera | None
+    result: Result, roles: Mapping[str, str], up: Up | None, camera: Camera | None, threshold: float
 ) -> list[MainStem]:
-    """Join the result's pieces of main stem. `up` is a side of the picture; None takes the robot's z axis."""
+    """Join the pieces of main stem that score `threshold` or more.
+
+    `up` is a side of the picture. None takes the robot's z axis.
+    """
     masks = {}
     for index, instance in enumerate(result.instances):
-        if instance.mask and roles.get(instance.label) in (MAIN_STEM, "branch"):
+        if (
+            instance.mask
+            and instance.score >= threshold
+            and roles.get(instance.label) in (MAIN_STEM, "branch")
+        ):
             masks[index] = instance.mask
     indices = list(masks)
     given = [MAIN_STEM if roles[result.instances[index].label] == MAIN_STEM else None for index in indices]

@@ -24,7 +24,7 @@ class PickingParts:
     def __init__(self, instances: Sequence[Instance], roles: Mapping[str, str], threshold: float) -> None:
         self.instances, self.roles = instances, roles
         self.trusses = self._with_roles(TRUSS_ROLES, threshold)
-        self.stems = self._masks(("stem",), threshold)
+        self.stems = {i: mask for i in self._with_roles(("stem",), threshold) if (mask := instances[i].mask)}
         self.fruit = self._with_roles(("fruit",), SCORE_FLOOR)
         self.obstacles = list(self._masks((MAIN_STEM, KEEP_OUT), SCORE_FLOOR).values())
 
@@ -48,7 +48,9 @@ class PickingParts:
         link = self._links.get(self.trusses.index(truss))
         if link is None:
             raise NoCut(peduncles.NO_PEDUNCLE)
-        if any(self.trusses[rival] not in to_pick for rival in link.rivals):
+        if link.peduncle in self._of_faint_trusses or any(
+            self.trusses[x] not in to_pick for x in link.rivals
+        ):
             raise NoCut(peduncles.TWO_TRUSSES)
         stem = list(self.stems)[link.peduncle]
         obstacles = [*self.obstacles, *(instance_region(self.instances[index]) for index in self.fruit)]
@@ -61,10 +63,19 @@ class PickingParts:
 
     @cached_property
     def _links(self) -> dict[int, peduncles.Link]:
-        rachises, main_stems = (
-            list(self._masks((role,), SCORE_FLOOR).values()) for role in (RACHIS, MAIN_STEM)
-        )
-        boxes = [self.instances[index].box for index in self.trusses]
+        return self._link(self.trusses)
+
+    @cached_property
+    def _of_faint_trusses(self) -> set[int]:
+        """The peduncles that suit a truss better which is too faint to plan from, and may be unripe."""
+        faint = [x for x in self._with_roles(("leave", "truss"), SCORE_FLOOR) if x not in self.trusses]
+        links = self._link([*self.trusses, *faint]) if faint else {}
+        return {link.peduncle for truss, link in links.items() if truss >= len(self.trusses)}
+
+    def _link(self, trusses: Sequence[int]) -> dict[int, peduncles.Link]:
+        rachises = list(self._masks((RACHIS,), SCORE_FLOOR).values())
+        main_stems = list(self._masks((MAIN_STEM,), SCORE_FLOOR).values())
+        boxes = [self.instances[index].box for index in trusses]
         return peduncles.link_trusses(list(self.stems.values()), rachises, main_stems, boxes)
 
     def _with_roles(self, roles: Sequence[str], threshold: float) -> list[int]:

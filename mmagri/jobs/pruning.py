@@ -25,7 +25,7 @@ from mmagri.jobs.scored_cuts import PLANT_THRESHOLD
 from mmagri.masks import Mask
 from mmagri.results import SCORE_FLOOR, Instance, Result, Skipped, Target
 from mmagri.scoring.cut_matches import CUT_ROWS, CutMatches
-from mmagri.scoring.cuts import choose_cut_threshold, judge_cuts, score_cuts
+from mmagri.scoring.cuts import choose_planning_threshold, judge_cuts, score_cuts
 from mmagri.scoring.harm import PEDUNCLE, RACHIS, TRUSS
 from mmagri.scoring.matching import instance_region
 from mmagri.scoring.merging import score_merging
@@ -186,7 +186,7 @@ class Pruning(DeleafingJob):
     def choose_threshold(self, samples: Sequence[Sample], predictions: Predictions) -> float:
         if self.card.output == "plant":
             return PLANT_THRESHOLD
-        return choose_cut_threshold(
+        return choose_planning_threshold(
             samples, predictions, self.roles, lambda found, size: self.plan(found, size).targets
         )
 

@@ -34,6 +34,7 @@ class ScoredCutJob(Job):
     """A job whose plan does not depend on the user's threshold, so that a higher one only removes cuts.
 
     It plans cuts from the instances that reach the card's own threshold, and keeps off fainter obstacles too.
+    Here and in the cutting jobs, those instances are "sure", and the rest "faint".
     """
 
     settings: ScoreSettings

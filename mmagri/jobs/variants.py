@@ -5,11 +5,18 @@ from dataclasses import replace
 from typing import Any
 
 from mmagri.card import JobCard, ModelCard
+from mmagri.data.capture import Capture
 from mmagri.data.classes import class_key
 from mmagri.data.samples import Sample
 from mmagri.errors import InputError
 from mmagri.jobs.base import NO_ROLE, Predictions
 from mmagri.jobs.registry import build_job, job_class
+
+_SAME_PARTS = {
+    "picking": {"peduncle": "stem", "branch": "keep_out"},
+    "pruning": {"stem": "peduncle", "pick": "truss", "leave": "truss", "fruit": "keep_out"},
+}
+"""For each job, its own word for a role of the other's."""
 
 
 def parse_roles(pairs: Sequence[str], classes: Sequence[str]) -> dict[str, str]:
@@ -50,15 +57,30 @@ def for_job(card: ModelCard, name: str | None) -> ModelCard:
 def fit_other_jobs(
     card: ModelCard, jobs: Sequence[Mapping[str, Any]], samples: Sequence[Sample], predictions: Predictions
 ) -> ModelCard:
-    """Calibrate the model for those of a config's `other_jobs` whose classes it knows by name."""
+    """Calibrate the model for those of a config's `other_jobs` that its classes can do."""
     fitted = []
     for entry in jobs:
         settings = dict(entry)
         name = settings.pop("name")
         try:
-            roles = job_class(name).assign_roles(card.classes, {})
+            roles = job_class(name).assign_roles(card.classes, _carried_roles(card, name))
         except InputError:
             continue
         job = build_job(replace(card, job=name, roles=tuple(roles.items()), job_settings=settings))
-        fitted.append(JobCard.of(job.fit(samples, predictions)))
+        inspected = [
+            job.inspect(list(found), Capture(sample.read()))
+            for sample, found in zip(samples, predictions, strict=True)
+        ]
+        fitted.append(JobCard.of(job.fit(samples, inspected)))
     return replace(card, other_jobs=tuple(fitted))
+
+
+def _carried_roles(card: ModelCard, job: str) -> dict[str, str]:
+    """Names alone would not do: `stem` is a main stem to pruning, and the stalk to cut to picking."""
+    roles = dict.fromkeys(card.classes, NO_ROLE)
+    for name, role in card.roles:
+        roles[name] = _SAME_PARTS.get(job, {}).get(role, role)
+        if roles[name] == "truss":  # only its name tells whether it is ripe
+            by_name = job_class(job).role_by_name(name)
+            roles[name] = by_name if by_name in ("pick", "leave") else "truss"
+    return roles

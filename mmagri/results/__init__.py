@@ -95,6 +95,8 @@ class Result:
     """The camera's optical frame, or the robot's where the camera has a pose. None without depth."""
     no_measurement: str | None = None
     """Why the frame says nothing new about the crop: it is blank, or it repeats the last one."""
+    faint: list[Instance] = field(default_factory=list, compare=False, repr=False)
+    """The instances that `without_faint` took out. A tracked cut still keeps off them."""
     classes: tuple[str, ...] = field(default=(), compare=False, repr=False)
     """All that the model knows, so that a class has the same colour and id in every frame."""
     draw_job: Callable[[np.ndarray, "Result"], None] | None = field(default=None, compare=False, repr=False)
@@ -116,7 +118,8 @@ class Result:
                 targets.append(replace(target, instance=new_index[target.instance], details=details))
         skipped = [replace(x, instance=new_index[x.instance]) for x in self.skipped if x.instance in kept]
         instances = [self.instances[index] for index in new_index]
-        return replace(self, instances=instances, targets=targets, skipped=skipped)
+        faint = [instance for index, instance in enumerate(self.instances) if index not in kept]
+        return replace(self, instances=instances, faint=faint, targets=targets, skipped=skipped)
 
     def plot(self, bgr: np.ndarray) -> np.ndarray:
         """Return a copy of the frame, uint8 BGR (height, width, 3), with this result drawn on it."""

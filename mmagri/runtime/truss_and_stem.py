@@ -86,7 +86,7 @@ class TrussAndStem(Predictor):
         side = min(max(round(zoom * max(x2 - x1, y2 - y1)), MIN_REGION_SIDE_PX), 2 * trained.long_side)
         card = replace(self.stem_card, preparation=replace(trained, long_side=side, short_side=side))
         return [
-            replace(stem, mask=Mask(stem.mask.x + x1, stem.mask.y + y1, stem.mask.pixels))
+            replace(stem, mask=Mask(stem.mask.x + x1, stem.mask.y + y1, stem.mask.pixels), soft_mask=None)
             for stem in self._run(
                 card, self.stem_network, capture.crop((x1, y1, x2, y2)), card.score_threshold
             )

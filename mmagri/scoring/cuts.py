@@ -42,7 +42,7 @@ def score_cuts(
     return overall_and_by_condition(prefix, samples, matches, _summarise)
 
 
-def choose_cut_threshold(
+def choose_planning_threshold(
     samples: Sequence[Sample],
     predictions: Sequence[Sequence[Instance]],
     roles: Mapping[str, str],

@@ -5,7 +5,7 @@ import pytest
 from mmagri.data.samples import Label
 from mmagri.results import Target
 from mmagri.scoring.counts import wilson_interval
-from mmagri.scoring.cuts import choose_cut_threshold, judge_cuts, score_cuts
+from mmagri.scoring.cuts import choose_planning_threshold, judge_cuts, score_cuts
 
 ROLES = {"stem": "main_stem", "shoot": "lateral", "wire": "keep_out"}
 STEM, SHOOT, LOWER_SHOOT = (100, 0, 120, 300), (120, 50, 400, 61), (120, 200, 400, 211)
@@ -110,7 +110,7 @@ def test_threshold_is_the_middle_of_the_best_plateau(make, found, threshold):
         sizes.append(len(kept))
         return cuts(*(instance.box[:2] for instance in kept))
 
-    assert choose_cut_threshold([sample], [instances], ROLES, find_targets) == threshold
+    assert choose_planning_threshold([sample], [instances], ROLES, find_targets) == threshold
     assert len(sizes) == len(set(sizes))
 
 
