@@ -14,6 +14,7 @@ from mmagri.card import ModelCard
 from mmagri.data.samples import Sample
 from mmagri.datasets.labelled import LabelledDataset
 from mmagri.engine.networks import TorchNetwork
+from mmagri.engine.novelty_fit import fit_novelty
 from mmagri.engine.processes import adopt_first_buffers, from_first
 from mmagri.evaluation.data_samples import data_sample
 from mmagri.evaluation.evaluator import ConfigEvaluator
@@ -62,6 +63,8 @@ class _PredictorLoop(BaseLoop):
         needs_data_samples = not (evaluator.is_empty and packages <= {"mmagri", "mmengine"})
         runner.call_hook(f"before_{self.stage}")
         runner.call_hook(f"before_{self.stage}_epoch")
+        if self.stage == "val":
+            fit_novelty(runner.model, runner.samples["train"], runner.card.preparation)
         adopt_first_buffers(runner.model)
         predictions = []
         for index, batch in enumerate(self.dataloader):

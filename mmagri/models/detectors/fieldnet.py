@@ -11,7 +11,7 @@ from mmagri.results import SCORE_FLOOR
 from mmagri.runtime.decoding import Frame, decode
 from mmagri.upstream.data_samples import card_of, instance_data
 
-_SCENE_MAP = 1
+SCENE_MAP = 1
 """The map that tells scenes apart. Later ones have learnt to see only the classes."""
 
 
@@ -40,7 +40,7 @@ class FieldNet(BaseModel):
         if novelty and self.guide:
             self.novelty = TokenNovelty(self.guide.encoder.out_channels)
         elif novelty:
-            self.novelty = MahalanobisNovelty(channels[_SCENE_MAP])
+            self.novelty = MahalanobisNovelty(channels[SCENE_MAP])
         self.neck = MODELS.build({**neck, "in_channels": channels})
         self.head = MODELS.build({**head, "in_channels": self.neck.out_channels})
         # oneDNN and cuDNN otherwise reorder every map on its way into and out of each convolution.
@@ -56,14 +56,14 @@ class FieldNet(BaseModel):
         if not torch.jit.is_tracing():
             inputs = inputs.contiguous(memory_format=torch.channels_last)
         features = self.backbone(inputs)
-        scene = features[_SCENE_MAP]
+        scene = features[SCENE_MAP]
         if self.guide:
             has_tokens = mode == "loss" and "tokens" in data_samples
             scene = data_samples["tokens"] if has_tokens else self.guide.encoder(inputs[:, :3])
             features = (*features, *self.guide(scene))
         maps = self.head(self.neck(features))
         if mode == "loss":
-            if self.novelty:
+            if isinstance(self.novelty, TokenNovelty):
                 self.novelty.observe(scene)
             return self.head.loss(maps, data_samples)
         if mode != "predict":
