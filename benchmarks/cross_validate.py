@@ -128,6 +128,14 @@ def score(
         report(title + name, found)
 
 
+def from_labels(title: str, card: ModelCard, samples: Sequence[Sample]) -> None:
+    """What the rule gives with a perfect model."""
+    labels = [
+        [Instance(x.name, 1.0, x.box_xyxy, x.mask()) for x in one.labels if not x.ignore] for one in samples
+    ]
+    report(f"{title}, labels", build_job(replace(card, cut_threshold=0.0)).match_all(samples, labels))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
@@ -159,8 +167,10 @@ def main() -> None:
     for job in (card.job, *(other.job for other in card.other_jobs)):
         own = for_job(card, job)
         own = replace(own, job_settings=own.job_settings | stated.get(job, {}))
+        from_labels(job, own, samples)
         score(job, own, upright, on_side, pictures)
         if to_leave := [f"{name}=pick" for name, role in own.roles if role == "leave"]:
+            from_labels(f"{job}, every truss", with_roles(own, to_leave), samples)
             score(f"{job}, every truss", with_roles(own, to_leave), upright, on_side, pictures)
 
 
