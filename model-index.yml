@@ -31,17 +31,22 @@ Models:
   - Name: fieldnet-plant_dinov2-s_pruning
     In Collection: FieldNet
     Config: configs/pruning/fieldnet-plant_dinov2-s_pruning.py
+    Metadata: {Training Resources: 1200 steps a fold on one Intel Xeon core}
+    Results:
+      - Task: Cut points
+        Dataset: tomato-plants (model-labelled, three folds)
+        Metrics: {success: 18, precision: 86}
   - Name: fieldnet-plant_mnv4-s_pruning
     In Collection: FieldNet
     Config: configs/pruning/fieldnet-plant_mnv4-s_pruning.py
   - Name: fieldnet_mnv4-s_pruning
     In Collection: FieldNet
     Config: configs/pruning/fieldnet_mnv4-s_pruning.py
-    Metadata: {Training Resources: 10 minutes on one AMD EPYC core}
+    Metadata: {Training Resources: 1322 steps on one Intel Xeon core}
     Results:
       - Task: Instance Segmentation
         Dataset: cherry-branches (val)
-        Metrics: {mask AP50: 52.2}
+        Metrics: {mask AP50: 49.0}
   - Name: fieldnet_r50_pruning
     In Collection: FieldNet
     Config: configs/pruning/fieldnet_r50_pruning.py

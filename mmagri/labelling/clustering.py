@@ -1,4 +1,7 @@
-"""Weighted K-means on every pixel's position, colour, depth and infrared."""
+"""Weighted K-means on every pixel's position, colour, depth and infrared.
+
+"The paper" is the fruit paper, which configs/fruit/README.md cites.
+"""
 
 from dataclasses import dataclass
 
