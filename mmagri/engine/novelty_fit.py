@@ -36,6 +36,7 @@ def fit_novelty(model: nn.Module, samples: Sequence[Sample], preparation: Prepar
             )
             top, left = random.integers(np.maximum(np.array(batch.shape[2:]) - VIEW_PX, 0) + 1)
             crop = torch.from_numpy(batch[:, :, top : top + VIEW_PX, left : left + VIEW_PX])
-            turned = crop.rot90(random.integers(4) * random.integers(2), (2, 3)).to(model.novelty.mean.device)
+            turns = int(random.integers(4) * random.integers(2))  # most stay upright
+            turned = crop.rot90(turns, (2, 3)).to(model.novelty.mean.device)
             means.append(model.backbone(turned)[SCENE_MAP].mean(dim=(2, 3)))
     model.novelty.fit(torch.cat(means))

@@ -99,6 +99,10 @@ def test_one_predict_runs_both_with_the_users_settings(runs, tmp_path):
             trusses = [x["instance"] for x in line["targets"] if x["kind"] == "approach"]
             for cut in (x for x in line["targets"] if x["kind"] == "cut"):
                 assert cut["details"]["truss"] in trusses
+                truss, stem = (
+                    line["instances"][index] for index in (cut["details"]["truss"], cut["instance"])
+                )
+                assert cut["score"] == pytest.approx(truss["score"] * stem["score"])
                 heights[-1][line["source"], cut["details"]["truss"]] = cut["xy"][1]
     rises = [heights[0][truss] - heights[1][truss] for truss in heights[0].keys() & heights[1].keys()]
     assert np.median(rises) == pytest.approx(0.25 * 44, abs=4)

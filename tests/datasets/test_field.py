@@ -2,11 +2,13 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from mmengine.registry import TRANSFORMS
 
 from mmagri.data.images import write_image
 from mmagri.data.samples import Label, Sample
 from mmagri.datasets.field import RandomView
 from mmagri.datasets.labelled import LabelledDataset
+from mmagri.engine.config import read_config
 from mmagri.masks import Mask
 
 
@@ -75,3 +77,17 @@ def test_a_quarter_turn_keeps_a_long_box_on_its_object():
         np.testing.assert_allclose(seen["id_boxes"][1], (x, y, x + width, y + height), atol=0.6)
         widths.add(width)
     assert widths == {10, 40}
+
+
+@pytest.mark.parametrize("name", ["pruning", "mmagri::pruning/fieldnet-plant_mnv4-s_pruning.py"])
+def test_a_pruning_model_is_shown_stems_that_lie_across_the_picture(name):
+    torch.manual_seed(0)
+    view = TRANSFORMS.build(read_config(name).train_pipeline[1])
+    ids = np.zeros((320, 320), np.uint16)
+    ids[:, 150:170] = 1
+    lies_across = []
+    for _ in range(40):
+        loaded = {"img": np.zeros((320, 320, 3), np.uint8), "id_labels": [0, 0], "id_boxes": np.zeros((2, 4))}
+        rows, columns = np.nonzero(view({"ids": ids, **loaded})["ids"])
+        lies_across.append(np.ptp(columns) > np.ptp(rows))
+    assert 4 <= sum(lies_across) <= 20
