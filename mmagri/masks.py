@@ -133,5 +133,6 @@ class SoftMask:
         if not ((corner - 0.5 <= xy) & (xy <= far_corner - 0.5)).all():
             return 0.0
         cell = (np.add(xy, 0.5) - corner) / (far_corner - corner) * self.probabilities.shape[::-1] - 0.5
+        cell = cell.clip(min=0)  # OpenCV 4.5 reads zeros above the first row
         values = self.probabilities.astype(np.float32, copy=False)
         return float(cv2.getRectSubPix(values, (1, 1), tuple(cell.tolist()))[0, 0])

@@ -218,6 +218,8 @@ def test_a_config_outside_brings_a_module_of_its_own_and_logs_for_tensorboard(to
     assert {"loss", "cut/f1"} <= set(EventAccumulator(str(events)).Reload().Tags()["scalars"])
 
 
+@pytest.mark.slow
+@pytest.mark.smoke
 def test_the_script_trains_quietly_with_spawned_workers(toy, tmp_path):
     script = Path(__file__).parents[2] / "tools" / "train.py"
     options = ["train_cfg.max_iters=2", "train_dataloader.num_workers=1"]

@@ -24,6 +24,8 @@ class Probe(Hook):
 """
 
 
+@pytest.mark.slow
+@pytest.mark.smoke
 def test_two_processes_train_one_model_and_score_it_as_one_does(command, toy, trained, tmp_path):
     data = toy.write_photos(tmp_path / "data" / "train", range(8)).parent
     toy.write_photos(data / "val", range(100, 105))  # five, so that one process gets a photo twice
