@@ -2,8 +2,8 @@
 
 import hashlib
 import io
-import shutil
 import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -79,7 +79,11 @@ class GuideHook(Hook):
     def after_train(self, runner: Any) -> None:
         barrier()
         if self.cache_dir is None and is_main_process():
-            shutil.rmtree(self._folder)
+            # Only what `cache_name` names, since the user may have a folder of this name too.
+            for path in self._folder.glob("[0-9a-f]" * 32 + ".npy"):
+                path.unlink()
+            with suppress(OSError):
+                self._folder.rmdir()
 
     def _encode(self, sample: Sample, turns: int, is_mirrored: bool, scale: float) -> Encoding:
         usual = self._preparation
