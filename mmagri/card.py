@@ -107,6 +107,8 @@ class ModelCard:
     """The jobs that `--job` can choose in place of `job`."""
     held_out: tuple[str, ...] = ()
     """Checksums of the photos kept for validation, where the data had no `val` split of its own."""
+    photo_size: tuple[int, int] | None = None
+    """The width and height of the median training photo."""
     weights_id: str | None = None
     """Names the trained weights. A checkpoint and the bundles made from it have the same."""
 

@@ -35,6 +35,7 @@ def load(
     depth_scale: float | None = None,
     job: str | None = None,
     roles: Mapping[str, str] | None = None,
+    tile: int | None = None,
 ) -> Predictor:
     """Open a checkpoint (`best.pth`) or a bundle (a folder). Nothing in either is run as code.
 
@@ -44,12 +45,13 @@ def load(
     bundle: one of `runtime.backends.NAMES`. `threads` limits the network's threads, and with them OpenCV's
     and (for a checkpoint) torch's, whose limits hold for the whole process. `depth_scale`, in metres per
     unit of depth, replaces the stored one. `job` chooses another job that a plant model was calibrated for,
-    and `roles` gives some classes other roles.
+    and `roles` gives some classes other roles. `tile` predicts larger frames in overlapping squares of that
+    side, in pixels.
     """
     stem_path, config_path = (None if name is None else Path(name) for name in (stem, config))
     choice = ModelChoice(Path(path), stem_path, settings or {}, config_path, Backend(backend, threads))
     pairs = [f"{name}={role}" for name, role in (roles or {}).items()]
-    model = replace(choice, job=job, roles=pairs).load(score_threshold)
+    model = replace(choice, job=job, roles=pairs, tile_px=tile).load(score_threshold)
     if depth_scale is not None:
         check_depth_scale(depth_scale)
         model.card = replace(model.card, preparation=replace(model.card.preparation, depth_scale=depth_scale))
@@ -70,6 +72,7 @@ class ModelChoice:
     job: str | None = None
     roles: Sequence[str] = ()
     """Each as `CLASS=ROLE`."""
+    tile_px: int | None = None
 
     def open(self) -> list[Opened]:
         """The model, and then its stem model if it has one."""
@@ -86,7 +89,10 @@ class ModelChoice:
         lowest = models[0][0].lowest_score
         if score_threshold is not None and 0 <= score_threshold < lowest:
             say(f"Note: this network gives no score below {lowest:g}, its test_cfg's score_thr.")
-        return predictor_of(models, score_threshold)
+        predictor = predictor_of(models, score_threshold)
+        if self.tile_px is not None:
+            predictor.use_tiles(self.tile_px)
+        return predictor
 
 
 def _set_up_torch(checkpoint: Path, backend: Backend) -> None:

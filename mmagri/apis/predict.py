@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
+from mmagri.console import say
 from mmagri.data.images import write_image
 from mmagri.errors import InputError
 from mmagri.files import OutputFolder
@@ -21,6 +22,7 @@ from mmagri.runtime.result_formats import CocoFiles, FormatWriter, LabelmeFiles
 from mmagri.runtime.sources import Source, SourceFrame
 from mmagri.runtime.sources.files import PICTURE_SUFFIX
 from mmagri.runtime.stream import FrameProcessor, result_line
+from mmagri.runtime.tiling import suggested_tile_px
 from mmagri.runtime.tracking import Tracker
 from mmagri.signals import handling_stop_signals
 
@@ -84,6 +86,7 @@ def predict_frames(
     writers = _format_writers(folder, source, predictor, outputs)
     counts, run = Counts(), predictor.job.start_run(predictor.card)
     processor = FrameProcessor(predictor, tracker, source.is_stream)
+    may_suggest_tiles = predictor.tile_px is None
     with ExitStack() as stack:
         stack.enter_context(_noting_signals(counts))
         guard = stack.enter_context(_guard(folder, source, run, outputs.formats)) if folder else None
@@ -106,6 +109,7 @@ def predict_frames(
                     if video:
                         video.write(picture)
                 counts.add(result)
+                may_suggest_tiles = may_suggest_tiles and not _suggest_tiles(predictor, result)
             on_frame()
             if counts.signal or counts.frames == outputs.max_frames:
                 break
@@ -114,6 +118,18 @@ def predict_frames(
             counts.files += [path for writer in writers for path in writer.finish()]
     counts.pictures = pictures.count
     return counts
+
+
+def _suggest_tiles(predictor: Predictor, result: Result) -> bool:
+    """Say so, and return True, if the frame was shrunk far more than the training photos."""
+    tile_px = suggested_tile_px(predictor.card, result.size)
+    if tile_px:
+        say(
+            f"Note: {result.source} is {result.size[0]}x{result.size[1]}, and is shrunk far more than the "
+            f"training photos were. If it shows more of the crop than they did, add --tile {tile_px}, or "
+            "small objects will be missed."
+        )
+    return tile_px is not None
 
 
 def _format_writers(

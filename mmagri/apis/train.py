@@ -131,6 +131,7 @@ def _train(config: Config, request: TrainingRequest, held: ExitStack) -> Evaluat
             drops=class_map.drops,
             unused=class_map.unused,
             held_out=() if "val" in found.splits else tuple(sample.checksum() for sample in val_samples),
+            photo_size=sorted((sample.size_wh for sample in train_samples), key=max)[len(train_samples) // 2],
         )
         runner.card = replace(card, job_settings=job(card).measure_settings(train_samples) | settings)
         _warn_if_not_loadable(runner)

@@ -21,6 +21,7 @@ from mmagri.cli.options import (
     SettingsFiles,
     StemModel,
     Threads,
+    TilePx,
     TrustedConfig,
     choose_model,
     parse_options,
@@ -116,6 +117,7 @@ def test(
     threads: Threads = None,
     job: JobName = None,
     role: Roles = None,
+    tile: TilePx = None,
 ) -> None:
     """Evaluate a model on labelled photos; write metrics.json and report.html."""
     from mmagri.apis.test import evaluate
@@ -125,7 +127,7 @@ def test(
     if cfg_options and config is None:
         raise InputError("--cfg-options changes a config. Name the model's config with --config.")
     choice = replace(
-        choose_model(model, stem, settings, config, backend, threads, job, role),
+        choose_model(model, stem, settings, config, backend, threads, job, role, tile),
         options=parse_options(cfg_options),
     )
     class_map, layout = ClassMap.parse(rename, drop), Layout.parse(images, labels)

@@ -34,6 +34,10 @@ Roles = Annotated[
 JobName = Annotated[
     str | None, typer.Option("--job", help="The other job of a plant model, such as picking.")
 ]
+TilePx = Annotated[
+    int | None,
+    typer.Option("--tile", metavar="PX", help="Predict larger frames in overlapping tiles of this side."),
+]
 BackendName = Annotated[
     str | None,
     typer.Option(
@@ -57,6 +61,7 @@ def choose_model(
     threads: int | None = None,
     job: str | None = None,
     roles: Sequence[str] | None = None,
+    tile_px: int | None = None,
 ) -> "ModelChoice":
     from mmagri.apis.load import ModelChoice
     from mmagri.jobs.settings import read_settings_file
@@ -65,9 +70,8 @@ def choose_model(
     settings = {
         key: value for file in settings_files or () for key, value in read_settings_file(file).items()
     }
-    return ModelChoice(
-        path, stem, settings, config, Backend(backend or DEFAULT, threads), job=job, roles=roles or ()
-    )
+    chosen = Backend(backend or DEFAULT, threads)
+    return ModelChoice(path, stem, settings, config, chosen, job=job, roles=roles or (), tile_px=tile_px)
 
 
 def spread_options(arguments: Sequence[str]) -> list[str]:

@@ -18,6 +18,7 @@ from mmagri.cli.options import (
     SettingsFiles,
     StemModel,
     Threads,
+    TilePx,
     TrustedConfig,
     choose_model,
 )
@@ -102,6 +103,7 @@ def predict(
     threads: Threads = None,
     job: JobName = None,
     role: Roles = None,
+    tile: TilePx = None,
 ) -> None:
     """Find the targets in photos, a video, a bag or a camera's frames; write results.jsonl and pictures."""
     from mmagri.apis.predict import Outputs, predict_frames
@@ -126,7 +128,7 @@ def predict(
     is_camera = re.fullmatch("[0-9]{1,3}", str(source)) and not source.exists()
     with redirect_stdout(sys.stderr if out == STANDARD_OUTPUT else sys.stdout), warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
-        predictor = choose_model(model, stem, settings, config, backend, threads, job, role).load(
+        predictor = choose_model(model, stem, settings, config, backend, threads, job, role, tile).load(
             score_threshold
         )
         frames = open_source(

@@ -16,6 +16,7 @@ from mmagri.results import SCORE_FLOOR, Instance, Result, Target
 from mmagri.runtime.arguments import Photo, capture_photo, zip_frames
 from mmagri.runtime.decoding import Frame, decode
 from mmagri.runtime.preparation import prepare, require_channels
+from mmagri.runtime.tiling import lay_tiles, stitch, tile_preparation
 from mmagri.scoring.calibration import calibrated
 
 Network = Callable[[np.ndarray], dict[str, np.ndarray]]
@@ -36,6 +37,12 @@ class Predictor:
         if not 0 <= self.score_threshold <= 1:
             raise InputError(f"The score threshold must be between 0 and 1, not {self.score_threshold}.")
         self.job.check_threshold(self.score_threshold)
+        self.tile_px: int | None = None
+
+    def use_tiles(self, tile_px: int) -> None:
+        """Predict larger frames in overlapping squares of this side. Raises InputError for a bad size."""
+        preparation = tile_preparation(self.network_card.preparation, tile_px)
+        self.tile_px, self._tile_card = tile_px, replace(self.network_card, preparation=preparation)
 
     @overload
     def __call__(self, bgr: Photo, depth: Any = None, ir: Any = None, camera: Any = None) -> Result: ...
@@ -86,8 +93,22 @@ class Predictor:
         if capture.is_blank:
             return []
         # The job sees all that the stored threshold keeps, or a higher one would hide a truss's green fruit.
-        found = self._run(self.network_card, self.network, capture, min(threshold, self.card.score_threshold))
+        least = min(threshold, self.card.score_threshold)
+        if self.tile_px and max(capture.size_wh) > self.tile_px:
+            found = self._run_tiles(capture, self.tile_px, least)
+        else:
+            found = self._run(self.network_card, self.network, capture, least)
         return [x for x in self.job.inspect(found, capture) if x.score >= threshold]
+
+    def _run_tiles(self, capture: Capture, tile_px: int, threshold: float) -> list[Instance]:
+        # A faint part in one tile may belong to a sure object in the next.
+        faintest = min(threshold, SCORE_FLOOR)
+        tiles = lay_tiles(capture.size_wh, tile_px)
+        crops = (capture.crop(tile.box) for tile in tiles)
+        found = [[] if x.is_blank else self._run(self._tile_card, self.network, x, faintest) for x in crops]
+        instances = [instance for instance in stitch(tiles, found) if instance.score >= threshold]
+        self.on_stage("masks")
+        return instances
 
     def _run(self, card: ModelCard, network: Network, capture: Capture, threshold: float) -> list[Instance]:
         batch, input_wh = prepare(capture, card.preparation)

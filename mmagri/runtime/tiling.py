@@ -1,0 +1,213 @@
+"""A large frame as overlapping tiles, and the tiles' instances stitched into those of the frame.
+
+The tiles' cores divide the frame along the middle of each overlap. A tile sees its core with context all
+round, so its word counts there. The overlaps serve to tell which instances of two tiles are one object.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise, product
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+
+from mmagri.card import ModelCard, Preparation, fitted_size
+from mmagri.errors import InputError
+from mmagri.geometry.boxes import box_area, shared_area
+from mmagri.masks import Mask, SoftMask
+from mmagri.results import Instance
+from mmagri.scoring.matching import instance_region
+
+MIN_OVERLAP = 0.2
+"""As a share of a tile's side."""
+MAX_ZOOM = 4
+SAME_OBJECT_SHARE = 0.5
+EDGE_PX = 4
+FAR_MORE_SHRUNK = 1.75
+
+Box = tuple[int, int, int, int]
+
+
+@dataclass(frozen=True)
+class Tile:
+    box: Box
+    core: Box
+
+
+def tile_preparation(preparation: Preparation, tile_px: int) -> Preparation:
+    """Return how a tile is prepared. Raises InputError if `tile_px` is no usable size."""
+    side = _tile_input_px(preparation)
+    least = math.ceil(side / MAX_ZOOM)
+    if not isinstance(tile_px, int | np.integer) or tile_px < least:
+        raise InputError(f"A tile's side must be a whole number of pixels, {least} or more, not {tile_px!r}.")
+    return replace(preparation, long_side=side, short_side=side)
+
+
+def _tile_input_px(preparation: Preparation) -> int:
+    """A square tile is scaled as a 4:3 photo of the same width is."""
+    return fitted_size((4, 3), preparation.long_side, preparation.short_side)[0]
+
+
+def suggested_tile_px(card: ModelCard, size_wh: tuple[int, int]) -> int | None:
+    """Return the tile that gives the training's scale, if a frame of this size is shrunk far more."""
+    if card.photo_size is None:
+        return None
+    sides = card.preparation.long_side, card.preparation.short_side
+    trained, now = (max(size) / max(fitted_size(size, *sides)) for size in (card.photo_size, size_wh))
+    if now < FAR_MORE_SHRUNK * max(trained, 1):
+        return None
+    return round(max(trained, 1 / MAX_ZOOM) * _tile_input_px(card.preparation))
+
+
+def lay_tiles(size_wh: tuple[int, int], tile_px: int) -> list[Tile]:
+    """Cover a frame with evenly spread tiles, all of one size.
+
+    >>> lay_tiles((150, 80), 100)[1]
+    Tile(box=(50, 0, 150, 80), core=(75, 0, 150, 80))
+    """
+    columns, rows = (_spans(length, tile_px) for length in size_wh)
+    return [
+        Tile((x1, y1, x2, y2), (core_x1, core_y1, core_x2, core_y2))
+        for (y1, y2, core_y1, core_y2), (x1, x2, core_x1, core_x2) in product(rows, columns)
+    ]
+
+
+def _spans(length: int, tile_px: int) -> list[tuple[int, int, int, int]]:
+    """The start and stop of each tile along one axis, and those of its core."""
+    side = min(tile_px, length)
+    count = 1 + math.ceil((length - side) / (side * (1 - MIN_OVERLAP)))
+    starts = np.linspace(0, length - side, count).round().astype(int).tolist()
+    seams = [0, *((first + side + second) // 2 for first, second in pairwise(starts)), length]
+    return [(start, start + side, *core) for start, core in zip(starts, pairwise(seams), strict=True)]
+
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """An object as one tile saw it, in the frame's pixels."""
+
+    instance: Instance
+    tile: Tile
+
+    @cached_property
+    def region(self) -> Mask:
+        return instance_region(self.instance)
+
+    @cached_property
+    def is_cut_off(self) -> bool:
+        """Whether it reaches a side of its tile that lies inside the frame."""
+        gaps = np.abs(np.subtract(self.instance.box, self.tile.box))
+        return bool(((gaps < EDGE_PX) & np.not_equal(self.tile.box, self.tile.core)).any())
+
+
+@dataclass(frozen=True, eq=False)
+class _StitchedSoftMask(SoftMask):
+    """Reads each point from the tile whose core is nearest."""
+
+    parts: Sequence[_Part]
+
+    def at(self, xy: Sequence[float] | np.ndarray) -> float:
+        cores = np.array([part.tile.core for part in self.parts])
+        distances = np.linalg.norm(np.clip(xy, cores[:, :2], cores[:, 2:] - 1) - xy, axis=1)
+        return self.parts[distances.argmin()].instance.score_at(xy)
+
+
+def stitch(tiles: Sequence[Tile], found: Sequence[Sequence[Instance]]) -> list[Instance]:
+    """Join the instances `found` in each tile, in its own pixels, into those of the frame, best first."""
+    by_tile = [[_in_frame(one, tile) for one in own] for tile, own in zip(tiles, found, strict=True)]
+    objects = DisjointSet(part for parts in by_tile for part in parts)
+    boxes = np.array([tile.box for tile in tiles])
+    for index, parts in enumerate(by_tile):
+        for earlier in np.flatnonzero(shared_area(boxes[index], boxes[:index])):
+            for first, second in _same_objects(parts, by_tile[earlier]):
+                objects.merge(first, second)
+    in_order = {part: index for index, part in enumerate(objects)}
+    joined = (_join(sorted(parts, key=in_order.__getitem__)) for parts in objects.subsets())
+    return sorted(filter(None, joined), key=lambda instance: -instance.score)
+
+
+def _in_frame(instance: Instance, tile: Tile) -> _Part:
+    x, y = tile.box[:2]
+    x1, y1, x2, y2 = (round(side + by, 2) for side, by in zip(instance.box, (x, y, x, y), strict=True))
+    mask, soft = instance.mask, instance.soft_mask
+    moved = replace(
+        instance,
+        box=(x1, y1, x2, y2),
+        mask=mask and Mask(mask.x + x, mask.y + y, mask.pixels),
+        soft_mask=soft and SoftMask(soft.probabilities, np.add(soft.box_xyxy, (x, y, x, y))),
+    )
+    return _Part(moved, tile)
+
+
+def _same_objects(firsts: Sequence[_Part], seconds: Sequence[_Part]) -> Iterator[tuple[_Part, _Part]]:
+    """Pair the parts of two tiles by what they cover of the pixels that both tiles see."""
+    if not (firsts and seconds):
+        return
+    first_areas = np.array([_area_in(part.region, seconds[0].tile.box) for part in firsts])
+    second_areas = np.array([_area_in(part.region, firsts[0].tile.box) for part in seconds])
+    first_boxes, second_boxes = (np.array([x.region.box_xyxy for x in parts]) for parts in (firsts, seconds))
+    shared = shared_area(first_boxes[:, None], second_boxes)
+    for row, column in np.argwhere(shared):
+        shared[row, column] = firsts[row].region.overlap(seconds[column].region)
+    iou = shared / np.maximum(first_areas[:, None] + second_areas - shared, 1)
+    for row, column in np.argwhere(shared):
+        first, second = firsts[row], seconds[column]
+        is_best = iou[row].argmax() == column, iou[:, column].argmax() == row
+        shares = shared[row, column] / (first_areas[row], second_areas[column])
+        # A tile's side can cut a bent or forked mask into several, which all lie on the other tile's one.
+        continues = first.instance.label == second.instance.label and any(
+            best and part.instance.mask and part.is_cut_off and share >= SAME_OBJECT_SHARE
+            for part, best, share in zip((first, second), is_best, shares, strict=True)
+        )
+        if continues or (all(is_best) and iou[row, column] >= SAME_OBJECT_SHARE):
+            yield first, second
+
+
+def _join(parts: Sequence[_Part]) -> Instance | None:
+    """One object from its parts. None if it lies mostly in the cores of tiles that did not see it."""
+    cores = {part.tile.core for part in parts}
+    region = Mask.union([_without(part.region, cores - {part.tile.core}) for part in parts])
+    if 2 * sum(_area_in(region, core) for core in cores) < max(region.area, 1):
+        return None
+    weights = [_area_in(part.region, part.tile.core) for part in parts]
+    main = parts[np.argmax(weights)]
+    novelty = max(part.instance.novelty for part in parts)
+    grown = np.add(main.region.box_xyxy, (-EDGE_PX, -EDGE_PX, EDGE_PX, EDGE_PX))
+    is_seen_whole = not main.is_cut_off and shared_area(grown, region.box_xyxy) == box_area(region.box_xyxy)
+    if len(parts) == 1 or is_seen_whole:
+        return replace(main.instance, novelty=novelty)
+
+    # A tile that gives another class counts as a score of 0, so that nothing acts on a disputed object.
+    votes: Counter[str] = Counter()
+    for part, weight in zip(parts, weights, strict=True):
+        votes[part.instance.label] += part.instance.score * weight  # type: ignore[assignment]
+    ((label, vote),) = votes.most_common(1)
+    x1, y1, x2, y2 = map(float, region.box_xyxy)
+    soft = main.instance.soft_mask
+    return Instance(
+        label,
+        vote / sum(weights),
+        (x1, y1, x2, y2),
+        main.instance.mask and region,
+        soft_mask=soft and _StitchedSoftMask(soft.probabilities, soft.box_xyxy, parts),
+        novelty=novelty,
+    )
+
+
+def _window(mask: Mask, box: Box) -> tuple[slice, slice]:
+    """The rows and columns of `mask.pixels` that lie in `box`."""
+    x1, y1, x2, y2 = np.subtract(box, (mask.x, mask.y) * 2).clip(min=0)
+    return np.s_[y1:y2, x1:x2]
+
+
+def _area_in(mask: Mask, box: Box) -> int:
+    return int(np.count_nonzero(mask.pixels[_window(mask, box)]))
+
+
+def _without(mask: Mask, boxes: set[Box]) -> Mask:
+    pixels = mask.pixels.copy()
+    for box in boxes:
+        pixels[_window(mask, box)] = False
+    return Mask.crop(pixels, mask.x, mask.y)

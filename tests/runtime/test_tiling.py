@@ -1,0 +1,178 @@
+"""Tiles, with networks that tell objects by their paint, so that the whole frame's result is known."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+from scipy import ndimage
+
+import mmagri
+from mmagri.apis import load as loading
+from mmagri.errors import InputError
+from mmagri.jobs.scored_cuts import UNFAMILIAR
+from mmagri.masks import Mask
+from mmagri.results import Instance
+from mmagri.runtime.predictor import Predictor
+from mmagri.runtime.tiling import lay_tiles, stitch, suggested_tile_px
+from tests.streams import LATERAL, STEM, painted_model, row_frame
+
+TILE_PX = 320
+TWO_TILES = lay_tiles((160, 100), 100)
+"""They share the columns from 60 to 100, and their cores meet at 80."""
+
+
+def tiled(card, network):
+    model = Predictor(card, network)
+    model.use_tiles(TILE_PX)
+    return model
+
+
+def unshrunk(card, network, bgr):
+    side = max(bgr.shape)
+    return Predictor(
+        replace(card, preparation=replace(card.preparation, long_side=side, short_side=side)), network
+    )
+
+
+def detector(output):
+    """Gives each painted piece as a detection."""
+    card, segment = painted_model()
+
+    def network(batch):
+        dets, labels, masks = [], [], []
+        for label, painted in enumerate(segment(batch)["probabilities"][0, 1:]):
+            pieces, _ = ndimage.label(painted, np.ones((3, 3)))
+            for number, (rows, columns) in enumerate(ndimage.find_objects(pieces), 1):
+                dets.append((columns.start, rows.start, columns.stop, rows.stop, 0.9))
+                labels.append(label)
+                masks.append(pieces == number)
+        return {
+            "dets": np.reshape(dets, (1, -1, 5)),
+            "labels": np.array([labels]),
+            "masks": np.array([masks]),
+        }
+
+    return replace(card, output=output, job=None, roles=()), network
+
+
+def scattered_discs(seed):
+    """Apart from each other, some of them larger than the tiles' overlap."""
+    random, bgr = np.random.default_rng(seed), np.full((500, 800, 3), 230, np.uint8)
+    discs = []
+    for x, y, radius in random.integers((0, 0, 4), (800, 500, 70), (40, 3)).tolist():
+        if all(np.hypot(x - a, y - b) > radius + other + 4 for a, b, other in discs):
+            discs.append((x, y, radius))
+            cv2.circle(bgr, (x, y), radius, (STEM, LATERAL)[len(discs) % 2], -1)
+    return bgr
+
+
+def outlines(instances):
+    return sorted((x.label, x.box, x.mask and x.mask.pixels.tobytes()) for x in instances)
+
+
+def bar(label, score, x1, x2, y1=40, y2=50):
+    return Instance(label, score, (x1, y1, x2, y2), Mask(x1, y1, np.ones((y2 - y1, x2 - x1), bool)))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_tiles_overlap_and_their_cores_divide_the_frame(seed):
+    width, height, tile_px = np.random.default_rng(seed).integers((1, 1, 50), (700, 700, 300)).tolist()
+    owners = np.zeros((height, width), int)
+    for tile in lay_tiles((width, height), tile_px):
+        x1, y1, x2, y2 = tile.core
+        owners[y1:y2, x1:x2] += 1
+        assert np.subtract(tile.box[2:], tile.box[:2]).tolist() == [min(tile_px, width), min(tile_px, height)]
+        is_inner = np.not_equal(tile.core, (0, 0, width, height))
+        assert (np.abs(np.subtract(tile.core, tile.box))[is_inner] >= tile_px // 10 - 1).all()
+    assert (owners == 1).all()
+
+
+@pytest.mark.parametrize("output", ["semantic", "full_masks", "boxes"])
+@pytest.mark.parametrize("seed", range(2))
+def test_objects_are_whole_across_the_seams(output, seed):
+    card, network = painted_model() if output == "semantic" else detector(output)
+    card, bgr = replace(card, job=None, roles=()), scattered_discs(seed)
+    expected = unshrunk(card, network, bgr)(bgr).instances
+    assert len(expected) > 12
+    assert outlines(tiled(card, network)(bgr).instances) == outlines(expected)
+
+
+def test_a_ring_round_a_whole_tile_and_a_zigzag_along_a_seam_are_one_object_each():
+    card, network = painted_model()
+    card, bgr = replace(card, job=None, roles=()), np.full((800, 800, 3), 230, np.uint8)
+    cv2.circle(bgr, (400, 400), 370, STEM, 9)
+    cv2.polylines(
+        bgr, [np.array([(200 + 170 * (i % 2), 200 + 40 * i) for i in range(10)])], False, LATERAL, 7
+    )
+    found = tiled(card, network)(bgr).instances
+    assert len(found) == 2
+    assert outlines(found) == outlines(unshrunk(card, network, bgr)(bgr).instances)
+
+
+def test_cuts_are_those_of_the_whole_frame():
+    bgr = np.hstack([row_frame(0)[0], row_frame(320)[0]])
+    model = painted_model()
+    expected, found = (
+        sorted((x.xy, x.score) for x in one(bgr).targets) for one in (unshrunk(*model, bgr), tiled(*model))
+    )
+    assert len(expected) >= 4
+    assert found == expected
+
+
+def test_one_unfamiliar_tile_refuses_every_cut():
+    card, segment = painted_model()
+    novelties = iter([1.0, 1.0, 3.0])
+    model = tiled(replace(card, novelty_limit=2.0), lambda x: segment(x) | {"novelty": [next(novelties)]})
+    result = model(np.hstack([row_frame(0)[0], row_frame(320)[0]]))
+    assert not result.targets
+    assert UNFAMILIAR in {one.reason for one in result.skipped}
+
+
+def test_a_long_object_whose_class_is_disputed_stays_whole_and_loses_score():
+    (found,) = stitch(TWO_TILES, [[bar("lateral", 0.9, 20, 100)], [bar("main_stem", 0.8, 0, 60)]])
+    assert (found.label, found.box) == ("lateral", (20, 40, 120, 50))
+    assert found.score == pytest.approx(0.9 * 60 / 100)
+
+
+def test_an_object_that_its_own_tile_sees_whole_keeps_that_tiles_class_and_score():
+    (found,) = stitch(TWO_TILES, [[bar("ripe", 0.9, 76, 96)], [bar("green", 0.6, 16, 36)]])
+    assert (found.label, found.score, found.box) == ("green", 0.6, (76, 40, 96, 50))
+
+
+def test_a_guess_at_a_tiles_side_neither_adds_an_object_nor_fuses_two():
+    guesses = [bar("ripe", 0.9, 90, 100, 10, 20), bar("ripe", 0.9, 88, 100, 40, 60)]
+    pair = [bar("ripe", 0.8, 28, 50, 40, 50), bar("ripe", 0.7, 28, 50, 50, 60)]
+    assert [x.box for x in stitch(TWO_TILES, [guesses, pair])] == [(88, 40, 110, 50), (88, 50, 110, 60)]
+
+
+@pytest.mark.parametrize(
+    ("photo_size", "frame_wh", "expected"),
+    [
+        ((480, 640), (4000, 3000), 640),
+        ((640, 480), (1000, 750), None),
+        ((4000, 3000), (4000, 3000), None),
+        ((160, 120), (320, 240), None),
+        (None, (4000, 3000), None),
+    ],
+)
+def test_tiles_are_suggested_only_for_a_frame_that_is_shrunk_far_more(photo_size, frame_wh, expected):
+    assert suggested_tile_px(replace(painted_model()[0], photo_size=photo_size), frame_wh) == expected
+
+
+def test_predict_names_the_option_once_and_takes_it(command, monkeypatch, tmp_path, capsys):
+    card, network = painted_model()
+    monkeypatch.setattr(loading, "_open", lambda *_: (replace(card, photo_size=(320, 240)), network))
+    (tmp_path / "photos").mkdir()
+    bgr = np.full((240, 1280, 3), 230, np.uint8)
+    bgr[101, 100:1200] = STEM  # too thin to outlast the shrinking
+    for name in "ab":
+        cv2.imwrite(str(tmp_path / "photos" / f"{name}.png"), bgr)
+    for options, notes, stems in (((), 1, 0), (("--tile", 320), 0, 2)):
+        assert command("predict", "model", tmp_path / "photos", "--out", tmp_path / "out", *options) == 0
+        assert "".join(capsys.readouterr()).count("--tile 320") == notes
+        assert (tmp_path / "out" / "results.jsonl").read_text().count('"label": "main_stem"') == stems
+    assert mmagri.load("model", tile=320)(bgr).instances[0].box == (100, 101, 1200, 102)
+    for bad in (0, 79, 320.5, "320"):
+        with pytest.raises(InputError, match="80 or more"):
+            mmagri.load("model", tile=bad)
