@@ -1,14 +1,15 @@
 """A stalk's axis in space, from the depth readings on its own mask."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from mmagri.geometry import depth_view
 from mmagri.geometry.depth_view import DepthView, NoDepth, noise_m, tukey
-from mmagri.geometry.outline import Outline, paint
+from mmagri.geometry.outline import outline_of, paint
+from mmagri.geometry.pixels import distance_to_edge, set_pixels
 from mmagri.masks import Mask
 
 # Lengths in the image are angles, as shares of the focal length, so that they hold at any resolution.
@@ -20,6 +21,7 @@ _CELL = 0.008
 """Readings nearer together than this share one error."""
 _MAX_STEM_GAP = 0.15
 _SLOPES = np.linspace(-2, 2, 11)
+_SIDES = np.array([[-1], [1]])
 _SLOPE_SPREAD, _MAX_SLOPE_ERROR = 1.0, 0.35
 _MAX_ERROR_IN_NOISES = 1.5
 _MIN_READINGS, _MAX_READINGS = 8, 250
@@ -52,21 +54,26 @@ def stem_anchor(
     x, y = round(junction_xy[0]) - half, round(junction_xy[1]) - half
     best = None
     for stem in stems:
-        rows, columns = np.nonzero(stem.window((x, y, x + 2 * half, y + 2 * half))[::step, ::step])
-        gaps = np.hypot(step * columns - half, step * rows - half)
-        if len(gaps) and (best is None or gaps.min() < best[0].min()):
-            best = gaps, np.column_stack([step * columns + x, step * rows + y]), stem
+        rows, columns = set_pixels(stem.window((x, y, x + 2 * half, y + 2 * half))[::step, ::step])
+        if len(rows):
+            gaps = np.sqrt((step * columns - half) ** 2 + (step * rows - half) ** 2)
+            if (least_gap := gaps.min()) < (best[0] if best else math.inf):
+                best = least_gap, gaps, rows, columns, stem
     if best is None:
         raise NoDepth(depth_view.PLANT_UNSEEN)
-    gaps, xy, stem = best
-    xy = xy[gaps < gaps.min() + _REACH * view.focal_px]
-    readings = view.read(xy)
+    least_gap, gaps, rows, columns, stem = best
+    is_close = gaps < least_gap + _REACH * view.focal_px
+    rows, columns = step * rows[is_close] + y, step * columns[is_close] + x
+    readings = view.read_pixels(rows, columns)
     seen = np.isfinite(readings)
-    if seen.sum() < max(_MIN_READINGS, 0.15 * len(seen)):
+    readings = np.sort(readings[seen])
+    if len(readings) < max(_MIN_READINGS, 0.15 * len(seen)):
         raise NoDepth(depth_view.PLANT_UNSEEN)
-    # What bleeds into a mask is mostly behind it.
-    depth_m = float(np.quantile(readings[seen], 0.35))
-    apart_m = view.to_metres(float(np.hypot(*(xy[seen] - cut_xy).T).mean()), depth_m)
+    # A low quantile, since what bleeds into a mask is mostly behind it.
+    ranks = np.arange(len(readings))
+    depth_m = float(np.interp(0.35 * ranks[-1], ranks, readings))
+    apart_px = np.sqrt((columns - cut_xy[0]) ** 2 + (rows - cut_xy[1]) ** 2) @ seen / len(readings)
+    apart_m = view.to_metres(float(apart_px), depth_m)
     slack_m = _STEEPEST_JOIN * apart_m + 2 * noise_m(depth_m)
     return Anchor(depth_m - slack_m, depth_m + slack_m, [stem])
 
@@ -81,48 +88,17 @@ def fit_axis(
     """The point of the axis that is seen at `xy`. It lies a radius behind the surface. Raises `NoDepth`."""
     anchor = anchor or Anchor(0, np.inf)
     readings = _read_stalk(view, mask, xy, direction, anchor.masks)
-    along, axis_m, weights = readings.along, readings.axis_m, readings.weights
-    if len(along) < _MIN_READINGS:
+    if len(readings.along) < _MIN_READINGS:
         raise NoDepth(depth_view.TOO_FEW_READINGS)
-    own = ~readings.is_background
-    if own.sum() < _MIN_READINGS:
+    if np.count_nonzero(readings.is_own) < _MIN_READINGS:
         raise NoDepth(depth_view.LIKE_BACKGROUND)
-
-    # Of the lines through single readings, the one that most others agree with.
-    seeds = np.flatnonzero(own)[:: own.sum() // 24 + 1]
-    slopes = np.tile(_SLOPES, len(seeds))
-    starts_m = np.repeat(axis_m[seeds], len(_SLOPES)) / (1 + slopes * np.repeat(along[seeds], len(_SLOPES)))
-    misses = (starts_m[:, None] * (1 + slopes[:, None] * along) - axis_m) / (3 * noise_m(starts_m[:, None]))
-    possible = (starts_m > anchor.nearest_m) & (starts_m < anchor.farthest_m)
-    if not possible.any():
-        raise NoDepth(depth_view.AWAY_FROM_PLANT)
-    best = np.argmax(possible * (tukey(misses) @ (weights * own)) / (1 + 0.1 * slopes**2))
-    line = np.array([starts_m[best], slopes[best]])
-    noise, design = noise_m(line[0]), np.column_stack([np.ones(len(along)), along * line[0]])
-    prior = np.diag([1e-9, (noise / _SLOPE_SPREAD) ** 2])
-    for _ in range(3):
-        agreeing = weights * tukey((design @ line - axis_m) / (3 * noise))
-        covariance = np.linalg.inv(design.T * (agreeing * own) @ design + prior)
-        line = covariance @ (design.T @ (agreeing * own * axis_m))
-    depth_m, slope = line
-
-    if agreeing @ own < 0.5 * agreeing.sum():
-        raise NoDepth(depth_view.LIKE_BACKGROUND)
-    depth_error, slope_error = np.sqrt(np.diag(covariance)) * (1, noise)
-    if depth_error > _MAX_ERROR_IN_NOISES or slope_error > _MAX_SLOPE_ERROR:
-        raise NoDepth(depth_view.TOO_FEW_READINGS)
-    if not anchor.nearest_m < depth_m < anchor.farthest_m:
-        raise NoDepth(depth_view.AWAY_FROM_PLANT)
-    # A second surface in the mask is the background if it is behind. In front, it may be the stalk itself.
-    in_front = axis_m < design @ line - 3 * noise
-    if agreeing @ own < max(0.3 * (weights @ own), 3 * (weights @ (own & in_front))):
-        raise NoDepth(depth_view.SCATTERED)
+    depth_m, slope = _refine_line(readings, *_best_line(readings, anchor), anchor)
 
     radius_m = view.to_metres(readings.radius_px, depth_m)
-    depth_m += radius_m * (np.hypot(1, slope) - 1)  # the line of sight crosses a slanting stalk more slowly
-    xyz = view.point(xy, depth_m)
-    ahead = view.point((xy[0] + direction[0], xy[1] + direction[1]), depth_m * (1 + slope / view.focal_px))
-    return Axis(xyz, (ahead - xyz) / np.linalg.norm(ahead - xyz), float(radius_m))
+    depth_m += radius_m * (math.hypot(1, slope) - 1)  # the line of sight crosses a slanting stalk more slowly
+    ray, ray_ahead = view.camera.pixels_to_rays(np.array([xy, (xy[0] + direction[0], xy[1] + direction[1])]))
+    step = ray_ahead * (1 + slope / view.focal_px) - ray
+    return Axis(ray * depth_m, step / math.hypot(*step.tolist()), radius_m)
 
 
 @dataclass(frozen=True)
@@ -133,8 +109,55 @@ class _Readings:
     """The depth of the axis, if the reading is of the stalk's surface."""
     weights: np.ndarray
     """They add up to 1 in each `_CELL` at the cut, and to less further off."""
-    is_background: np.ndarray
+    is_own: np.ndarray
+    """False where the reading may be the background's."""
     radius_px: float
+
+
+def _best_line(readings: _Readings, anchor: Anchor) -> tuple[float, float]:
+    """Of the lines through single readings, the depth and slope of the one that most others agree with."""
+    own = readings.is_own
+    along, axis_m = readings.along[own], readings.axis_m[own]
+    seeds = slice(None, None, len(along) // 24 + 1)
+    starts_m = axis_m[seeds, None] / (1 + _SLOPES * along[seeds, None])
+    is_possible = (starts_m > anchor.nearest_m) & (starts_m < anchor.farthest_m)
+    starts_m, slopes = starts_m[is_possible], _SLOPES[is_possible.nonzero()[1]]
+    if not len(slopes):
+        raise NoDepth(depth_view.AWAY_FROM_PLANT)
+    # All the residuals are one matrix product. Depths count from a reading's, so float32 holds them well.
+    ones = np.ones_like
+    lines = np.array([starts_m - axis_m[0], starts_m * slopes, ones(slopes)]) / (3 * noise_m(starts_m))
+    terms = np.array([ones(along), along, axis_m[0] - axis_m], np.float32)
+    support = tukey(lines.T.astype(np.float32) @ terms) @ readings.weights[own].astype(np.float32)
+    best = (support / (1 + 0.1 * slopes**2)).argmax()
+    return float(starts_m[best]), float(slopes[best])
+
+
+def _refine_line(readings: _Readings, depth_m: float, slope: float, anchor: Anchor) -> tuple[float, float]:
+    """Improve a line by least squares with Tukey's weights, and raise `NoDepth` if it stays in doubt."""
+    axis_m, weights, own = readings.axis_m, readings.weights, readings.is_own
+    noise, along_m = noise_m(depth_m), readings.along * depth_m
+    moments = np.array([own, along_m, along_m**2, axis_m, along_m * axis_m]) * own
+    for _ in range(3):
+        agreeing = weights * tukey((depth_m + slope * along_m - axis_m) / (3 * noise))
+        support, sum_a, sum_aa, sum_z, sum_az = (moments @ agreeing).tolist()
+        count, sum_aa = support + 1e-9, sum_aa + (noise / _SLOPE_SPREAD) ** 2
+        determinant = count * sum_aa - sum_a**2
+        depth_m = (sum_aa * sum_z - sum_a * sum_az) / determinant
+        slope = (count * sum_az - sum_a * sum_z) / determinant
+
+    if support < 0.5 * agreeing.sum():
+        raise NoDepth(depth_view.LIKE_BACKGROUND)
+    depth_error, slope_error = math.sqrt(sum_aa / determinant), noise * math.sqrt(count / determinant)
+    if depth_error > _MAX_ERROR_IN_NOISES or slope_error > _MAX_SLOPE_ERROR:
+        raise NoDepth(depth_view.TOO_FEW_READINGS)
+    if not anchor.nearest_m < depth_m < anchor.farthest_m:
+        raise NoDepth(depth_view.AWAY_FROM_PLANT)
+    # A second surface in the mask is the background if it is behind. In front, it may be the stalk itself.
+    in_front = axis_m < depth_m - 3 * noise + slope * along_m
+    if support < max(0.3 * (weights @ own), 3 * (weights @ (own & in_front))):
+        raise NoDepth(depth_view.SCATTERED)
+    return depth_m, slope
 
 
 def _read_stalk(
@@ -145,41 +168,51 @@ def _read_stalk(
     plant: Sequence[Mask],
 ) -> _Readings:
     """The valid readings along the middle of the mask, since its edges hold the background's."""
-    width_px, flank_px = Outline(mask).width, _FLANK * view.focal_px
+    width_px, flank_px = outline_of(mask).width, _FLANK * view.focal_px
     reach_px = max(_REACH * view.focal_px, 2 * width_px)
     half = int(reach_px + 2 * width_px + flank_px)
-    corner = np.rint(xy).astype(int) - half
-    box = (*corner, *(corner + 2 * half + 1))
-    inward = cv2.distanceTransform(np.pad(mask.window(box), 1).view(np.uint8), cv2.DIST_L2, 5)[1:-1, 1:-1]
-    rows, columns = np.nonzero(inward)
-    pixels, inward = np.column_stack([columns, rows]) + corner, inward[rows, columns] - 0.5
-    normal = np.array([-direction[1], direction[0]])
-    along, across = (pixels - xy) @ direction, (pixels - xy) @ normal
-    radius_px = float(inward[np.hypot(along, across) < max(width_px / 2, 2)].max(initial=0.5))
+    (x, y), (along_x, along_y) = xy, direction
+    left, top, side = round(x) - half, round(y) - half, 2 * half + 1
+    box = left, top, left + side, top + side
+    pixels = mask.window(box)
+    rows, columns = set_pixels(pixels)
+    inward = distance_to_edge(pixels)[rows, columns] - 0.5
+    rights, downs = columns + (left - x), rows + (top - y)
+    along, across = rights * along_x + downs * along_y, downs * along_x - rights * along_y
+    radius_px = float(inward[along**2 + across**2 < max(width_px / 2, 2) ** 2].max(initial=0.5))
     # A widening wedge follows a bend, and leaves out most of a fork.
-    kept = (np.abs(along) < reach_px) & (np.abs(across) < radius_px + 1 + 0.3 * np.abs(along))
-    pixels, along, inward = pixels[kept], along[kept], inward[kept]
-
-    cells = ((along + reach_px) / (_CELL * view.focal_px)).astype(int)
-    radii = np.zeros(cells.max(initial=0) + 1)
-    np.maximum.at(radii, cells, inward)
-    radii, surface_m = radii[cells], view.read(pixels)
-    chosen = np.flatnonzero((inward >= 0.3 * radii) & np.isfinite(surface_m))
-    chosen = chosen[:: len(chosen) // _MAX_READINGS + 1]
-    pixels, along, inward, cells, radii, surface_m = (
-        values[chosen] for values in (pixels, along, inward, cells, radii, surface_m)
+    spans = np.abs(along)
+    kept = (spans < reach_px) & (np.abs(across) < radius_px + 1 + 0.3 * spans)
+    rows, columns, along, inward = (
+        rows[kept] + top,
+        columns[kept] + left,
+        along[kept],
+        inward[kept].astype(float),
     )
 
-    on_plant = np.pad(paint([mask, *plant], box), 1)
-    steps = []
-    for side in (-1, 1):
-        beside = np.rint(pixels + side * (2 * radii - inward + flank_px)[:, None] * normal).astype(int)
-        columns, rows = (beside - corner + 1).clip(0, len(on_plant) - 1).T
-        steps.append(np.where(on_plant[rows, columns], np.nan, view.read(beside)) - surface_m)
-    # A stalk stands before what is beside it, on one side at least, and has the depth of neither side.
-    steps_in_noises = np.array(steps) / noise_m(surface_m)
-    is_background = (np.abs(steps_in_noises) < 3).any(axis=0) | (steps_in_noises < 0).all(axis=0)
+    cells = ((along + reach_px) / (_CELL * view.focal_px)).astype(int)
+    radii = np.zeros(int(2 * reach_px / (_CELL * view.focal_px)) + 1)
+    np.maximum.at(radii, cells, inward)
+    radii, surface_m = radii[cells], view.read_pixels(rows, columns)
+    chosen = ((inward >= 0.3 * radii) & np.isfinite(surface_m)).nonzero()[0]
+    chosen = chosen[:: len(chosen) // _MAX_READINGS + 1]
+    rows, columns, along, inward, cells, radii, surface_m = (
+        values[chosen] for values in (rows, columns, along, inward, cells, radii, surface_m)
+    )
 
-    axis_m = surface_m * (1 + np.sqrt(inward * (2 * radii - inward)) / view.focal_px)
-    weights = (1 - 0.6 * (along / reach_px) ** 2) / np.maximum(np.bincount(cells)[cells], 3)
-    return _Readings(along / view.focal_px, axis_m, weights, is_background, radius_px)
+    to_far_edge = 2 * radii - inward
+    to_sides = _SIDES * (to_far_edge + flank_px)
+    rows, columns = np.rint([rows + to_sides * along_x, columns - to_sides * along_y]).astype(int)
+    beside_m = view.read_pixels(rows, columns)
+    rows, columns = rows - top, columns - left
+    is_in_box = (np.minimum(rows, columns) >= 0) & (np.maximum(rows, columns) < side)
+    on_plant = paint([mask, *plant], box).view(bool).take(rows * side + columns, mode="clip")
+    beside_m[on_plant & is_in_box] = np.nan
+    # A stalk stands before what is beside it, on one side at least, and has the depth of neither side.
+    steps_in_noises = (beside_m - surface_m) / noise_m(surface_m)
+    is_alike, is_behind = np.abs(steps_in_noises) < 3, steps_in_noises < 0
+    is_background = is_alike[0] | is_alike[1] | (is_behind[0] & is_behind[1])
+
+    axis_m = surface_m * (1 + np.sqrt(inward * to_far_edge) / view.focal_px)
+    weights = (1 - 0.6 * (along / reach_px) ** 2) / np.maximum(np.bincount(cells), 3)[cells]
+    return _Readings(along / view.focal_px, axis_m, weights, ~is_background, radius_px)

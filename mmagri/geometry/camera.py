@@ -1,6 +1,7 @@
 """A pinhole camera with lens distortion, in the optical frame: x right, y down, z forward, in metres."""
 
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any
 
 import cv2
@@ -69,14 +70,18 @@ class Camera:
     def matrix(self) -> np.ndarray:
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]], float)
 
+    @cached_property
+    def _lens(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.matrix, np.array(self.distortion)
+
     def pixels_to_rays(self, xy: np.ndarray) -> np.ndarray:
         """(N, 2) pixels to the (N, 3) points that they see at a depth of 1."""
         pixels = np.asarray(xy, float).reshape(-1, 1, 2)
         if not len(pixels):
             return np.empty((0, 3))
-        distortion = np.array(self.distortion)
-        plane = _undistort_points(pixels, self.matrix, distortion, R=None, P=None, criteria=_UNDISTORTING)
-        return np.column_stack([plane.reshape(-1, 2), np.ones(len(pixels))])
+        rays = np.ones((len(pixels), 3))
+        rays[:, :2] = _undistort_points(pixels, *self._lens, R=None, P=None, criteria=_UNDISTORTING)[:, 0]
+        return rays
 
     def points_to_pixels(self, xyz: np.ndarray) -> np.ndarray:
         """(N, 3) points of the optical frame to (N, 2) pixels."""
@@ -84,7 +89,7 @@ class Camera:
         if not len(points):
             return np.empty((0, 2))
         zero = np.zeros(3)
-        return cv2.projectPoints(points, zero, zero, self.matrix, np.array(self.distortion))[0].reshape(-1, 2)
+        return cv2.projectPoints(points, zero, zero, *self._lens)[0].reshape(-1, 2)
 
 
 def _numbers(name: str, given: Any, counts: tuple[int, ...]) -> np.ndarray:

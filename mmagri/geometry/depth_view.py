@@ -1,6 +1,7 @@
 """A frame's depth with its camera: what every 3D fit reads. Points are in the optical frame, in metres."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -32,7 +33,10 @@ def noise_m(depth_m: Metres) -> Metres:
 
 def tukey(residuals: np.ndarray) -> np.ndarray:
     """Weights that fall from 1 to 0 as the residuals, in units of a tolerance, reach 1."""
-    return np.maximum(1 - residuals**2, 0) ** 2
+    weights = np.square(residuals)
+    np.minimum(weights, 1, out=weights)
+    weights -= 1
+    return np.square(weights, out=weights)
 
 
 @dataclass(frozen=True)
@@ -43,17 +47,23 @@ class DepthView:
 
     def __post_init__(self) -> None:
         self.camera.check_frame((self.depth_m.shape[1], self.depth_m.shape[0]))
+        object.__setattr__(self, "depth_m", np.ascontiguousarray(self.depth_m))  # or `take` would copy it
 
-    @property
+    @cached_property
     def focal_px(self) -> float:
         return (self.camera.fx + self.camera.fy) / 2
 
     def read(self, xy: np.ndarray) -> np.ndarray:
         """The nearest pixels' depths, for points (n, 2). NaN outside the frame."""
         columns, rows = np.rint(xy).astype(int).T
+        return self.read_pixels(rows, columns)
+
+    def read_pixels(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """The depths at whole rows and columns of one shape. NaN outside the frame."""
         height, width = self.depth_m.shape
-        inside = (columns >= 0) & (columns < width) & (rows >= 0) & (rows < height)
-        return np.where(inside, self.depth_m[rows * inside, columns * inside], np.nan).astype(float)
+        depths = self.depth_m.take(rows * width + columns, mode="clip").astype(float)
+        depths[(np.minimum(rows, columns) < 0) | (columns >= width) | (rows >= height)] = np.nan
+        return depths
 
     def point(self, xy: tuple[float, float], depth_m: float) -> np.ndarray:
         return self.camera.pixels_to_rays(np.array(xy))[0] * depth_m

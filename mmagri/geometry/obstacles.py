@@ -9,6 +9,7 @@ from scipy.spatial import cKDTree
 from typing_extensions import Self
 
 from mmagri.geometry.depth_view import DepthView, noise_m
+from mmagri.geometry.pixels import distance_to_edge, set_pixels
 from mmagri.masks import Mask
 
 # Lengths in the image are shares of the focal length, so that they hold at any resolution.
@@ -37,7 +38,7 @@ class Obstacles:
 
         Where it has no depth that can be trusted, as a wire has not, it may be at any depth.
         """
-        inward = cv2.distanceTransform(np.pad(mask.pixels, 1).view(np.uint8), cv2.DIST_L2, 5)[1:-1, 1:-1]
+        inward = distance_to_edge(mask.pixels)
         grid_step = max(round(_GRID_STEP * view.focal_px), 1)
         parts = [_outline_xy(mask, view), _grid_xy(mask, mask.pixels, grid_step)]
         xy = np.concatenate(parts if hidden_xy is None else [*parts, hidden_xy])
@@ -49,11 +50,11 @@ class Obstacles:
             near_m, far_m = np.zeros(len(xy)), np.full(len(xy), _FARTHEST_M)
         else:
             gaps_px, nearest = cKDTree(core_xy[is_read]).query(xy, _NEIGHBOURS)
-            surface_m = readings_m[is_read][nearest]
+            gaps_px, surface_m = gaps_px.T.copy(), readings_m[is_read].take(nearest.T)
             slack_m = _STEEPEST_SLOPE * view.to_metres(gaps_px, surface_m) + 2 * noise_m(surface_m)
             thickness_m = view.to_metres(2 * inward.max(), surface_m)
-            near_m = np.maximum((surface_m - slack_m).min(axis=1), 0)
-            far_m = (surface_m + slack_m + thickness_m).max(axis=1)
+            near_m = np.maximum((surface_m - slack_m).min(axis=0), 0)
+            far_m = (surface_m + slack_m + thickness_m).max(axis=0)
         rays = view.camera.pixels_to_rays(xy)
         return cls(rays * near_m[:, None], rays * far_m[:, None], np.full(len(xy), owner))
 
@@ -65,8 +66,9 @@ class Obstacles:
             np.concatenate([np.empty(0, int), *(part.owners for part in parts)]),
         )
 
-    def select(self, kept: np.ndarray | slice) -> "Obstacles":
-        return Obstacles(self.near_xyz[kept], self.far_xyz[kept], self.owners[kept])
+    def without(self, owner: int) -> "Obstacles":
+        kept = self.owners != owner
+        return self if kept.all() else Obstacles(self.near_xyz[kept], self.far_xyz[kept], self.owners[kept])
 
 
 def _outline_xy(mask: Mask, view: DepthView) -> np.ndarray:
@@ -79,5 +81,5 @@ def _outline_xy(mask: Mask, view: DepthView) -> np.ndarray:
 
 def _grid_xy(mask: Mask, is_wanted: np.ndarray, step: int) -> np.ndarray:
     """Every `step`-th pixel of those that `is_wanted` marks in the mask's box."""
-    rows, columns = np.nonzero(is_wanted[::step, ::step])
-    return step * np.column_stack([columns, rows]) + (mask.x, mask.y)
+    rows, columns = set_pixels(is_wanted[::step, ::step])
+    return np.array([step * columns + mask.x, step * rows + mask.y]).T

@@ -6,7 +6,7 @@ Throughout the skeleton rule, a point or a direction is the complex number x + i
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from operator import ior
 
 import cv2
@@ -73,6 +73,12 @@ class Outline:
 
     def _same(self, end: End, other: End) -> bool:
         return abs(end.point - other.point) < 1.5 * self.width and dot(end.heading, other.heading) > 0
+
+
+@lru_cache(maxsize=64)
+def outline_of(mask: Mask) -> Outline:
+    """Return a mask's outline, measured once for all the steps that a frame goes through."""
+    return Outline(mask)
 
 
 def as_complex(points_xy: np.ndarray) -> np.ndarray:

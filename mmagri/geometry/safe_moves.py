@@ -1,12 +1,13 @@
 """How far a target may be moved from where one frame's geometry put it."""
 
-import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from mmagri.geometry.camera import Camera
-from mmagri.masks import Mask
+from mmagri.geometry.outline import as_xy, dot
+from mmagri.geometry.pixels import set_pixels
 from mmagri.results import Result, Target
 
 SLACK_PX = 0.5
@@ -25,9 +26,7 @@ def move_safely(
     A point on its mask stays well inside it. A cut comes no nearer to its junction, nor to any instance
     around it. `xyz` is in the frame of `target.xyz`, which moves with the pixel.
     """
-    start = np.array(target.xy, float)
-    shift = _safe_shift(target, result, xy - start)
-    x, y = (start + shift).tolist()
+    x, y = as_xy(_safe_point(target, result, complex(*xy.tolist())))
     if target.xyz is None or camera is None:
         return replace(target, xy=(x, y))
     pose = np.eye(4) if camera.pose is None else camera.pose
@@ -37,58 +36,58 @@ def move_safely(
     limit_m = CUT_DEPTH_M if target.direction else CENTRE_DEPTH_M
     if target.direction_xyz:  # on a stalk that leans towards the camera, depth is clearance too
         limit_m = min(limit_m, _SLACK_M / max(abs(float(turn[:, 2] @ target.direction_xyz)), 1e-6))
-    before, after = camera.pixels_to_rays(np.array([start, start + shift]))
+    before, after = camera.pixels_to_rays(np.array([target.xy, (x, y)]))
     point = (point / point[2] + after - before) * (point[2] + min(max(deeper_m, -limit_m), limit_m))
     moved = (turn @ point + origin).tolist()
     return replace(target, xy=(x, y), xyz=(moved[0], moved[1], moved[2]))
 
 
-def _safe_shift(target: Target, result: Result, wanted: np.ndarray) -> np.ndarray:
-    if not wanted.any():
-        return wanted
-    start = np.array(target.xy, float)
+def _safe_point(target: Target, result: Result, goal: complex) -> complex:
+    """Here a point is the complex number x + iy."""
+    start = complex(*target.xy)
+    wanted = goal - start
     shifts = [wanted, wanted / 2]
     if target.direction:
-        across = wanted - (wanted @ target.direction) * np.array(target.direction)
+        direction = complex(*target.direction)
+        across = wanted - dot(wanted, direction) * direction
         shifts += [across, across / 2]
-    shifts.sort(key=lambda shift: math.dist(shift, wanted))
-    points = start + np.array([*shifts, (0, 0)])
-    is_safe = ((points >= 0) & (points <= np.array(result.size) - 1)).all(axis=1)
-    if target.direction:
-        clearances = _clearances(target, result, points)
-        is_safe &= (clearances >= clearances[:, -1:] - SLACK_PX).all(axis=0)
-    own = result.instances[target.instance].mask
-    for shift, is_clear in zip(shifts, is_safe, strict=False):
-        stays_inside = (
-            own is None
-            or not own.contains(target.xy)
-            or all(own.contains((start + k * shift).tolist()) for k in (1, 2))
-        )
-        if is_clear and stays_inside:
-            return shift
-    return np.zeros(2)
-
-
-def _clearances(target: Target, result: Result, points: np.ndarray) -> np.ndarray:
-    """(obstacles, points): the distances to the junction, to other masks and to other classes' boxes."""
-    own, reach = result.instances[target.instance], _REACH_SHARE * max(result.size)
-    rows = []
-    if target.junction:
-        rows.append(np.linalg.norm(points - target.junction, axis=1))
-        reach = max(reach, 1.5 * rows[0][-1])
-    for other in (*result.instances, *result.faint):
-        to_box = np.linalg.norm(points - points.clip(other.box[:2], other.box[2:]), axis=1)
-        if other is own or to_box[-1] > reach:
+    own, (width, height) = result.instances[target.instance].mask, result.size
+    is_on_own = own is not None and own.contains(target.xy)
+    for shift in sorted(shifts, key=lambda shift: abs(shift - wanted)):
+        point = start + shift
+        if not (0 <= point.real <= width - 1 and 0 <= point.imag <= height - 1):
             continue
-        if other.label != own.label:  # picking keeps off the boxes of fruit, even where they have masks
-            rows.append(to_box)
-        if other.mask and len(pixels := _pixels_near(other.mask, points[-1], reach)):
-            rows.append(np.abs(pixels[:, None] - points @ (1, 1j)).min(axis=0))
-    return np.array(rows).reshape(-1, len(points))
+        if own and is_on_own and not (own.contains(as_xy(point)) and own.contains(as_xy(point + shift))):
+            continue
+        # A shift changes no distance by more than its own length.
+        if not target.direction or abs(shift) <= SLACK_PX or _keeps_clear(target, result, start, point):
+            return point
+    return start
 
 
-def _pixels_near(mask: Mask, xy: np.ndarray, reach: float) -> np.ndarray:
-    """As x + iy."""
-    x1, y1, x2, y2 = np.rint([*(xy - reach), *(xy + reach)]).astype(int).tolist()
-    rows, columns = np.nonzero(mask.window((x1, y1, x2, y2)))
-    return columns + x1 + 1j * (rows + y1)
+def _keeps_clear(target: Target, result: Result, start: complex, point: complex) -> bool:
+    """Whether `point` is as far as `start` from the junction, other masks and other classes' boxes."""
+    own, reach = result.instances[target.instance], _REACH_SHARE * max(result.size)
+    if target.junction:
+        junction = complex(*target.junction)
+        if abs(point - junction) < abs(start - junction) - SLACK_PX:
+            return False
+        reach = max(reach, 1.5 * abs(start - junction))
+    left, top, right, bottom = (round(x + side * reach) for side in (-1, 1) for x in target.xy)
+    for other in (*result.instances, *result.faint):
+        if other is own or (to_box := _distance_to_box(start, other.box)) > reach:
+            continue
+        # Picking keeps off the boxes of fruit, even where they have masks.
+        if other.label != own.label and _distance_to_box(point, other.box) < to_box - SLACK_PX:
+            return False
+        if other.mask:
+            rows, columns = set_pixels(other.mask.window((left, top, right, bottom)))
+            pixels = columns + 1j * rows + complex(left, top)
+            if len(pixels) and np.abs(pixels - point).min() < np.abs(pixels - start).min() - SLACK_PX:
+                return False
+    return True
+
+
+def _distance_to_box(point: complex, box_xyxy: Sequence[float]) -> float:
+    left, top, right, bottom = box_xyxy
+    return abs(point - complex(min(max(point.real, left), right), min(max(point.imag, top), bottom)))

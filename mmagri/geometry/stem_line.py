@@ -1,14 +1,16 @@
 """A main stem's centre line in the picture, through the stretches that leaves hide."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
-import cv2
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import cKDTree
+from scipy.spatial.distance import cdist
 from typing_extensions import Self
 
-from mmagri.geometry.outline import Outline
+from mmagri.geometry.outline import outline_of
+from mmagri.geometry.pixels import distance_to_edge, set_pixels
 from mmagri.masks import Mask
 
 _MEASURED_SIDE_PX = 200
@@ -44,15 +46,17 @@ class StemLine:
 
         Returns the distance along the line to that place, and the gap from the stem's edge, in pixels.
         """
-        offsets = self.points_xy[:, None] - np.reshape(points_xy, (-1, 2))
-        distances = np.hypot(offsets[..., 0], offsets[..., 1]).min(axis=1)
-        index = distances.argmin()
-        along_px = _path_lengths(self.points_xy)[index]
-        return float(along_px), float(distances[index] - self.radii_px[index])
+        squares = cdist(self.points_xy, points_xy.reshape(-1, 2), "sqeuclidean")
+        index, other = divmod(squares.argmin(), squares.shape[1])
+        return float(self._along_px[index]), float(squares[index, other] ** 0.5 - self.radii_px[index])
+
+    @cached_property
+    def _along_px(self) -> np.ndarray:
+        return _path_lengths(self.points_xy)
 
     def runs_through(self, mask: Mask) -> bool:
         """Whether nearly all of a mask's outline is about as near to the line as the stem's edge is."""
-        distances, nearest = cKDTree(self.points_xy).query(Outline(mask).points_xy)
+        distances, nearest = cKDTree(self.points_xy).query(outline_of(mask).points_xy)
         return bool(np.mean(distances < 2 * self.radii_px[nearest] + 2) > 0.8)
 
     def body_xy(self) -> np.ndarray:
@@ -65,20 +69,20 @@ class StemLine:
 
 def _widest_points(pixels: np.ndarray) -> np.ndarray:
     """Slice the stem across its main axis. Each row is the x, y and radius of a slice's largest circle."""
-    inward = cv2.distanceTransform(np.pad(pixels, 1).view(np.uint8), cv2.DIST_L2, 5)[1:-1, 1:-1]
-    rows, columns = np.nonzero(pixels)
-    xy, inward = np.column_stack([columns, rows]), inward[rows, columns]
-    centred = xy - xy.mean(axis=0)
-    along = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1]
+    rows, columns = set_pixels(pixels)
+    inward = distance_to_edge(pixels)[rows, columns]
+    centred = np.array([columns - columns.mean(), rows - rows.mean()])
+    along = np.linalg.eigh(centred @ centred.T)[1][:, -1] @ centred
     slices = ((along - along.min()) / (1.5 * inward.max())).astype(int)
 
-    order = np.argsort(slices, kind="stable")
-    nodes = []
-    for members in np.split(order, np.flatnonzero(np.diff(slices[order])) + 1):
-        radius = inward[members].max()
-        middle = members[inward[members] > radius - 1]
-        nodes.append((*xy[middle].mean(axis=0), radius - 0.5))
-    circles = np.array(nodes)
+    radii = np.zeros(slices.max() + 1, np.float32)
+    np.maximum.at(radii, slices, inward)
+    is_middle = inward > radii[slices] - 1
+    slices, is_seen = slices[is_middle], radii > 0
+    counts, x, y = (
+        np.bincount(slices, values)[is_seen] for values in (None, columns[is_middle], rows[is_middle])
+    )
+    circles = np.array([x / counts, y / counts, radii[is_seen] - 0.5]).T
     circles = circles[circles[:, 2] >= _WHOLE_WIDTH_SHARE * ndimage.grey_closing(circles[:, 2], 7)]
     circles[:, 2] = ndimage.maximum_filter1d(circles[:, 2], 3)
     return circles

@@ -5,13 +5,12 @@ The tool's frame has its origin at the cut, x along the stalk and z the way in.
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
+from mmagri.geometry import quaternions
 from mmagri.geometry.obstacles import Obstacles
-
-Quaternion = tuple[float, float, float, float]
 
 MARGIN_M = 0.002
 """Kept free all round the tool, for the errors of masks and for tracking, which moves a target a little."""
@@ -23,6 +22,8 @@ _TURNS = np.radians([0, 10, -10, 20, -20, 30, -30, 40, -40, 50, -50, 60, -60])
 """About the stalk, from the line of sight."""
 _TURN_COST = 0.5
 """Of the widest turn. Having the most obstacles within `_ROOM_M` costs 1."""
+_TURN_COSTS = _TURN_COST * (_TURNS / _TURNS.max()) ** 2
+_FLARE = math.tan(math.radians(MARGIN_DEGREES))
 
 
 @dataclass(frozen=True)
@@ -38,18 +39,6 @@ class Tool:
     tip_m: float = 0.010
     """How far the tips reach beyond the cut."""
 
-    def faces(self, margin_m: float) -> tuple[np.ndarray, np.ndarray]:
-        """Return normals (6, 3) and offsets (6,): a point p is inside where all `normals @ p <= offsets`.
-
-        The sides flare by `MARGIN_DEGREES` from the tips backwards.
-        """
-        flare = math.tan(math.radians(MARGIN_DEGREES))
-        normals = np.array(
-            [(1, 0, flare), (-1, 0, flare), (0, 1, flare), (0, -1, flare), (0, 0, 1), (0, 0, -1)]
-        )
-        sides = np.repeat([self.thickness_m / 2, self.width_m / 2], 2) + flare * self.tip_m
-        return normals, np.append(sides, (self.tip_m, self.length_m)) + margin_m
-
 
 @dataclass(frozen=True)
 class WayIn:
@@ -59,7 +48,7 @@ class WayIn:
     """The instance that the tool would hit, if there is no way in that is free."""
 
 
-def tool_orientation(axis: np.ndarray, way_in: np.ndarray) -> Quaternion:
+def tool_orientation(axis: np.ndarray, way_in: np.ndarray) -> quaternions.Quaternion:
     """Return the unit quaternion (x, y, z, w) of a tool whose x axis is `axis`.
 
     Its z axis is the part of `way_in` that lies across `axis`. Neither need have unit length.
@@ -67,14 +56,7 @@ def tool_orientation(axis: np.ndarray, way_in: np.ndarray) -> Quaternion:
     >>> tool_orientation(np.array([2, 0, 0]), np.array([1, 0, 1]))
     (0.0, 0.0, 0.0, 1.0)
     """
-    return as_quaternion(Rotation.from_matrix(_tool_axes(axis, way_in).T))
-
-
-def as_quaternion(rotation: Rotation) -> Quaternion:
-    """Of the two quaternions of a rotation, return the one whose w is not negative."""
-    quaternion = rotation.as_quat()
-    x, y, z, w = (-quaternion if quaternion[3] < 0 else quaternion).tolist()
-    return x, y, z, w
+    return quaternions.from_matrix(_tool_axes(axis, way_in).T)
 
 
 def choose_way_in(cut_xyz: np.ndarray, axis: np.ndarray, obstacles: Obstacles, tool: Tool) -> WayIn:
@@ -83,53 +65,77 @@ def choose_way_in(cut_xyz: np.ndarray, axis: np.ndarray, obstacles: Obstacles, t
     It comes from the camera's side, since only that side has been seen, and turns about the stalk as far as
     that takes it away from `obstacles`.
     """
-    x, y, z = _tool_axes(axis, cut_xyz)
-    cosines, sines = np.cos(_TURNS)[:, None], np.sin(_TURNS)[:, None]
-    ways_in = cosines * z + sines * y
-    frames = np.stack([np.broadcast_to(x, ways_in.shape), cosines * y - sines * z, ways_in], axis=1)
+    axes = _tool_axes(axis, cut_xyz)
+    cut = (axes @ cut_xyz)[:, None]
+    # (near or far, x y z, obstacles), in the frame of the tool before it turns.
+    ends = np.array([axes @ obstacles.near_xyz.T - cut, axes @ obstacles.far_xyz.T - cut])
 
-    # Turning about the stalk changes no point's place along it, so most obstacles can be dropped at once.
-    near_x, far_x = (obstacles.near_xyz - cut_xyz) @ x, (obstacles.far_xyz - cut_xyz) @ x
+    # Turning about the stalk changes no point's place along it, nor its distance from it.
     longest_m = tool.length_m + tool.tip_m + _ROOM_M
-    reach_m = tool.thickness_m / 2 + _ROOM_M + longest_m * math.tan(math.radians(MARGIN_DEGREES))
-    obstacles = obstacles.select(
-        (np.minimum(near_x, far_x) < reach_m) & (np.maximum(near_x, far_x) > -reach_m)
-    )
+    half_thickness_m = tool.thickness_m / 2 + _ROOM_M + longest_m * _FLARE
+    radius_m = math.hypot(tool.width_m / 2 + _ROOM_M + longest_m * _FLARE, longest_m)
+    least, greatest = np.minimum(*ends[:, :2]), np.maximum(*ends[:, :2])
+    beside = ((least[0] < half_thickness_m) & (greatest[0] > -half_thickness_m)).nonzero()[0]
+    is_in_reach = (least[1] < radius_m) & (greatest[1] > -radius_m)
+    sample, close = (chosen[is_in_reach[chosen]] for chosen in (beside[::3], beside))
 
-    sample = obstacles.select(slice(None, None, 3))
-    near_counts = _meets(sample, cut_xyz, frames, *tool.faces(_ROOM_M)).sum(axis=1)
-    costs = near_counts / max(near_counts.max(), 1) + _TURN_COST * (_TURNS / _TURNS.max()) ** 2
-    faces = tool.faces(MARGIN_M)
-    for turn in np.argsort(costs, kind="stable"):
-        if not _meets(obstacles, cut_xyz, frames[turn], *faces).any():
-            return WayIn(ways_in[turn], None)
-    best = costs.argmin()
-    hit = obstacles.owners[_meets(obstacles, cut_xyz, frames[best], *faces)]
-    return WayIn(ways_in[best], int(np.bincount(hit).argmax()))
+    roomy_hits, _ = _hits(ends.take(sample, axis=2), _turned_faces(tool, _ROOM_M))
+    near_counts = np.bincount(roomy_hits, minlength=len(_TURNS))
+    costs = near_counts / max(near_counts.max(), 1) + _TURN_COSTS
+    turns = costs.argsort(kind="stable").tolist()
+
+    def way_in(turn: int) -> np.ndarray:
+        return math.cos(_TURNS[turn]) * axes[2] + math.sin(_TURNS[turn]) * axes[1]
+
+    ends, faces = ends.take(close, axis=2), _turned_faces(tool, MARGIN_M)
+    _, blocking = _hits(ends, faces[:, turns[:1]])
+    if not len(blocking):
+        return WayIn(way_in(turns[0]), None)
+    blocked_turns = set(_hits(ends, faces)[0].tolist())
+    for turn in turns:
+        if turn not in blocked_turns:
+            return WayIn(way_in(turn), None)
+    return WayIn(way_in(turns[0]), int(np.bincount(obstacles.owners[close[blocking]]).argmax()))
 
 
 def _tool_axes(axis: np.ndarray, way_in: np.ndarray) -> np.ndarray:
     """The tool's x, y and z axes, as rows."""
-    x = axis / np.linalg.norm(axis)
+    x = axis / math.hypot(*axis.tolist())
     z = way_in - (way_in @ x) * x
-    z = z / np.linalg.norm(z)
-    return np.array([x, np.cross(z, x), z])
+    (xx, xy, xz), (zx, zy, zz) = x.tolist(), (z / math.hypot(*z.tolist())).tolist()
+    return np.array([(xx, xy, xz), (zy * xz - zz * xy, zz * xx - zx * xz, zx * xy - zy * xx), (zx, zy, zz)])
 
 
-def _meets(
-    obstacles: Obstacles, origin: np.ndarray, frames: np.ndarray, normals: np.ndarray, offsets: np.ndarray
-) -> np.ndarray:
-    """Whether each stretch enters a convex body, by Cyrus and Beck's clipping.
+@lru_cache
+def _turned_faces(tool: Tool, margin_m: float) -> np.ndarray:
+    """The planes (6 faces, turns, 4) of the tool's box: p is inside where all `plane @ (*p, 1) <= 0`.
 
-    `frames` (..., 3, 3) holds the body's axes as rows. Returns (..., obstacles).
+    The sides flare by `MARGIN_DEGREES` from the tips backwards.
     """
-    normals = normals @ frames
-    near, far = (
-        normals @ (xyz - origin).T - offsets[:, None] for xyz in (obstacles.near_xyz, obstacles.far_xyz)
-    )
-    # `near` and `far` are how far each end lies outside each face.
-    with np.errstate(divide="ignore", invalid="ignore"):
-        crossings = near / (near - far)
-    enters = np.where(near > 0, crossings, 0).max(axis=-2)
-    leaves = np.where(far > 0, crossings, 1).min(axis=-2)
-    return (enters <= leaves) & ~((near > 0) & (far > 0)).any(axis=-2)
+    normals = [(1, 0, _FLARE), (-1, 0, _FLARE), (0, 1, _FLARE), (0, -1, _FLARE), (0, 0, 1), (0, 0, -1)]
+    sides = np.repeat([tool.thickness_m / 2, tool.width_m / 2], 2) + _FLARE * tool.tip_m
+    offsets = np.append(sides, (tool.tip_m, tool.length_m)) + margin_m
+    x, y, z = np.transpose(normals)[..., None]
+    cosines, sines = np.cos(_TURNS), np.sin(_TURNS)
+    turned = x, y * cosines + z * sines, z * cosines - y * sines, -offsets[:, None]
+    return np.stack(np.broadcast_arrays(*turned), axis=2)
+
+
+def _hits(ends: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Find which stretches enter which convex bodies, by Cyrus and Beck's clipping.
+
+    `ends` is (2, 3, stretches) and `faces` (faces, bodies, 4). Returns each hit's body and its stretch.
+    """
+    count = ends.shape[2]
+    homogeneous = np.ones((2, 4, count))
+    homogeneous[:, :3] = ends
+    # How far each end lies outside each face. Nearly every pair has a face that both ends are outside of.
+    near, far = (faces.reshape(-1, 4) @ homogeneous).reshape(2, len(faces), faces.shape[1] * count)
+    pairs = (~((near > 0) & (far > 0)).any(axis=0)).nonzero()[0]
+    if len(pairs):
+        near, far = near.take(pairs, axis=1), far.take(pairs, axis=1)
+        outside_near, outside_far = np.maximum(near, 0), np.maximum(far, 0)
+        spans = np.maximum(np.abs(near - far), 1e-12)
+        # The shares of the stretch that are cut off at its two ends must leave something of it.
+        pairs = pairs[(outside_near / spans).max(axis=0) + (outside_far / spans).max(axis=0) <= 1]
+    return np.divmod(pairs, max(count, 1))

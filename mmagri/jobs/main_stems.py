@@ -8,7 +8,7 @@ import numpy as np
 
 from mmagri.geometry import merge_branches
 from mmagri.geometry.camera import Camera
-from mmagri.geometry.outline import Outline
+from mmagri.geometry.outline import outline_of
 from mmagri.geometry.pruning.branch import MAIN_STEM
 from mmagri.geometry.stem_line import StemLine
 from mmagri.masks import Mask
@@ -85,7 +85,7 @@ def rank_cuts(result: Result, stems: Sequence[MainStem]) -> Result:
     uncut = {skipped.instance for skipped in result.skipped} - {cut.instance for cut in result.targets}
     for instance in uncut:
         if (mask := result.instances[instance].mask) and mask.area:
-            outline = Outline(mask)
+            outline = outline_of(mask)
             stem, along_px, gap_px = nearest_stem(stems, outline.points_xy)
             if gap_px < outline.width and instance not in stem.members:
                 laterals[stem.instance].append((along_px, -1))

@@ -10,7 +10,7 @@ from mmagri.geometry.obstacles import Obstacles
 from mmagri.geometry.reasons import CONTINUES_STEM
 from mmagri.geometry.tool import Tool, choose_way_in, tool_orientation
 from mmagri.jobs.main_stems import MainStem
-from mmagri.jobs.placing import as_xyz, refusal_of
+from mmagri.jobs.placing import Xyz, as_xyz, refusal_of
 from mmagri.results import Result, Target
 from mmagri.scoring.matching import instance_region
 
@@ -48,13 +48,13 @@ def add_tool_poses(result: Result, view: DepthView, obstacles: Obstacles, tool: 
             targets.append(_facing(target))
         else:
             axis = np.array(target.direction_xyz)
-            others = obstacles.select(obstacles.owners != target.instance)
+            others = obstacles.without(target.instance)
             way_in = choose_way_in(np.array(target.xyz), axis, others, tool or Tool())
             if tool is not None and way_in.blocked_by is not None:
                 skipped.append(refusal_of(target, TOOL_HITS + result.instances[way_in.blocked_by].label))
             else:
-                posed = replace(target, orientation=tool_orientation(axis, way_in.direction))
-                targets.append(_with_junction(posed, view))
+                orientation = tool_orientation(axis, way_in.direction)
+                targets.append(replace(target, orientation=orientation, junction_xyz=_junction(target, view)))
     return replace(result, targets=targets, skipped=skipped)
 
 
@@ -64,10 +64,10 @@ def _facing(target: Target) -> Target:
     return replace(target, orientation=tool_orientation(np.cross((0, 1, 0), sight), sight))
 
 
-def _with_junction(cut: Target, view: DepthView) -> Target:
+def _junction(cut: Target, view: DepthView) -> Xyz | None:
     """Follow the stalk's axis back to where it passes nearest to the junction's line of sight."""
     if cut.junction is None:
-        return cut
-    xyz, axis = np.array(cut.xyz), np.array(cut.direction_xyz)
-    back_m, _ = np.linalg.lstsq(np.column_stack([axis, view.point(cut.junction, 1)]), xyz, rcond=None)[0]
-    return replace(cut, junction_xyz=as_xyz(xyz - back_m * axis))
+        return None
+    xyz, axis, sight = np.array(cut.xyz), np.array(cut.direction_xyz), view.point(cut.junction, 1)
+    across = axis - (axis @ sight) / (sight @ sight) * sight
+    return as_xyz(xyz - (xyz @ across) / (axis @ across) * axis)

@@ -12,14 +12,14 @@ from itertools import count
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from mmagri.data.capture import Capture
 from mmagri.errors import InputError
 from mmagri.geometry.camera import Camera
+from mmagri.geometry.quaternions import Quaternion, turn_towards, x_axis
 from mmagri.geometry.safe_moves import move_safely
-from mmagri.geometry.tool import MARGIN_DEGREES, as_quaternion
-from mmagri.jobs.placing import Xyz, as_xyz
+from mmagri.geometry.tool import MARGIN_DEGREES
+from mmagri.jobs.placing import Xyz
 from mmagri.masks import Mask
 from mmagri.results import Result, Target
 from mmagri.runtime.frame_clock import FrameClock
@@ -60,7 +60,7 @@ class _Track:
     depth_m: float | None = None
     xyz: np.ndarray | None = None
     """Kept in the robot's frame only."""
-    orientation: Rotation | None = None
+    orientation: Quaternion | None = None
     """A cut's, in the robot's frame if `xyz` is there, and otherwise in the camera's."""
     id: int = -1
     hits: int = 1
@@ -169,21 +169,19 @@ class Tracker:
 
         A cut that has moved along its stalk, whose mask is in `stalks`, is still that stalk's cut.
         """
-        points = np.array([sighting.xy for sighting in sightings]).reshape(-1, 2)
-        gates_px = np.array([sighting.tolerance_px for sighting in sightings]) * _GATE_SHARE / _AGREEING_SHARE
+        points = [sighting.xy.tolist() for sighting in sightings]
         pairs = []
         for track in self._tracks:
-            guesses = np.array(track.guesses_xy or [track.xy])
-            distances = np.linalg.norm(points[:, None] - guesses, axis=2).min(axis=1)
-            on_stalk = np.array([bool(mask and mask.contains(track.xy.tolist())) for mask in stalks], bool)
-            for index in np.flatnonzero((distances <= gates_px) | on_stalk).tolist():
-                sighting = sightings[index]
-                is_close = distances[index] <= sighting.tolerance_px
-                if _may_be(track, sighting, is_close or on_stalk[index]):
+            xy, guesses = track.xy.tolist(), [guess.tolist() for guess in track.guesses_xy or [track.xy]]
+            for index, (sighting, stalk) in enumerate(zip(sightings, stalks, strict=True)):
+                distance = min(math.dist(points[index], guess) for guess in guesses)
+                is_on_stalk = stalk is not None and stalk.contains(xy)
+                if not (distance <= sighting.tolerance_px * _GATE_SHARE / _AGREEING_SHARE or is_on_stalk):
+                    continue
+                is_close = distance <= sighting.tolerance_px
+                if _may_be(track, sighting, is_close or is_on_stalk):
                     agrees = is_close and _agrees(track, sighting)
-                    pairs.append(
-                        (not agrees, track.hits < self.confirm_frames, distances[index], index, track)
-                    )
+                    pairs.append((not agrees, track.hits < self.confirm_frames, distance, index, track))
         chosen: dict[int, _Track] = {}
         taken: set[int] = set()
         for disagrees, _, _, index, track in sorted(pairs, key=lambda pair: pair[:4]):
@@ -216,7 +214,7 @@ class Tracker:
         gain = max(1 / track.depth_hits, _GAIN)
         is_same_frame = (track.xyz is None) == (sighting.xyz is None)
         if is_same_frame and track.orientation is not None and sighting.orientation is not None:
-            track.orientation = _turned_towards(track.orientation, sighting.orientation, share=gain)
+            track.orientation = turn_towards(track.orientation, sighting.orientation, share=gain)
         else:
             track.orientation = sighting.orientation
         track.xyz = _blend(track.xyz, sighting.xyz, gain)
@@ -229,18 +227,16 @@ class Tracker:
         track.was_confirmed |= confirmed
         fixed_xyz = self.model.job.fixed_point(target)
         xyz = track.xyz - fixed_xyz + target.xyz if fixed_xyz and track.xyz is not None else None
-        target = replace(move_safely(target, result, camera, track.xy, xyz), id=track.id, confirmed=confirmed)
+        steady: dict[str, Any] = {"id": track.id, "confirmed": confirmed}
         if target.direction and track.direction:
-            target = replace(target, direction=(track.direction.real, track.direction.imag))
+            steady["direction"] = track.direction.real, track.direction.imag
         if target.orientation and track.orientation is not None:
             # A tool was checked only within a margin of this frame's pose, and an unposed camera may turn.
             is_free = track.xyz is not None and not getattr(self.model.job.settings, "tool_size_mm", None)
             limit = _FREE_TURN_DEGREES if is_free else MARGIN_DEGREES
-            turn = _turned_towards(Rotation.from_quat(target.orientation), track.orientation, 1, limit)
-            target = replace(
-                target, orientation=as_quaternion(turn), direction_xyz=as_xyz(turn.apply((1, 0, 0)))
-            )
-        return target
+            steady["orientation"] = turn_towards(target.orientation, track.orientation, 1, limit)
+            steady["direction_xyz"] = x_axis(steady["orientation"])
+        return replace(move_safely(target, result, camera, track.xy, xyz), **steady)
 
     def _last_id(self, target: Target) -> int | None:
         """The id that a target of a frozen frame had when that frame was new."""
@@ -286,7 +282,7 @@ def _sighting(target: Target, xyz: Xyz | None, result: Result, view: View, camer
             track.xyz = np.array(xyz)
             track.depth_m = float(camera.pose[:3, 2] @ (track.xyz - camera.pose[:3, 3]))
         if target.direction_xyz and target.orientation:  # an approach follows the line of sight
-            track.orientation = Rotation.from_quat(target.orientation)
+            track.orientation = target.orientation
     return track
 
 
@@ -320,12 +316,6 @@ def _cosine(track: _Track, sighting: _Track) -> float:
         if track.direction and sighting.direction
         else 1
     )
-
-
-def _turned_towards(start: Rotation, goal: Rotation, share: float, max_degrees: float = 180) -> Rotation:
-    step = share * (goal * start.inv()).as_rotvec()
-    degrees = math.degrees(np.linalg.norm(step))
-    return Rotation.from_rotvec(step if degrees <= max_degrees else step * max_degrees / degrees) * start
 
 
 def _blend(old: np.ndarray | None, new: np.ndarray | None, gain: float) -> np.ndarray | None:

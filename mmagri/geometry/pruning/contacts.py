@@ -8,6 +8,7 @@ import numpy as np
 
 from mmagri.geometry import reasons
 from mmagri.geometry.outline import dot, paint, unit
+from mmagri.geometry.pixels import distance_to_edge, set_pixels
 from mmagri.geometry.pruning.limb import Limb
 
 _SPLINTER = 0.7
@@ -68,7 +69,7 @@ def find_contacts(
 def width_around(limb: Limb, point: complex, radius: float) -> float:
     """The limb's median width, in pixels, within about `radius` of a point; 0 if it is not there."""
     x, y, half = round(point.real), round(point.imag), int(radius + limb.width)
-    depth = _distance_to_zero(np.pad(paint(limb.masks, (x - half, y - half, x + half, y + half)), 1))
+    depth = distance_to_edge(paint(limb.masks, (x - half, y - half, x + half, y + half)))
     return _width(depth[_centre_line(depth)])
 
 
@@ -102,7 +103,7 @@ class _Window:
         self.roots = self._find_roots()
 
         # Nothing is known beyond the window, so its border is no place for a cut.
-        rows, columns = _set_pixels(_centre_line(self.depth)[border:-border, border:-border])
+        rows, columns = set_pixels(_centre_line(self.depth)[border:-border, border:-border])
         rows, columns = rows + border, columns + border
         # The blade spans the lateral, so its whole width has to stand clear.
         room = np.maximum(distances.margin, self.depth[rows, columns] + distances.margin / 3)
@@ -137,7 +138,7 @@ class _Window:
     def _find_roots(self) -> list[_Root]:
         touching = self.free & (self.to_stem <= self.distances.touch + 1)
         count, labels = cv2.connectedComponents(touching)
-        all_rows, all_columns = _set_pixels(touching.view(bool))
+        all_rows, all_columns = set_pixels(touching.view(bool))
         owners = labels[all_rows, all_columns]
         roots = []
         for label in range(1, count):
@@ -201,11 +202,6 @@ class _Window:
         moment = complex((gradient[self.to_stem[patch] > depth + 1.5] ** 2).sum())
         axis = unit((-moment) ** 0.5) or unit(away)
         return axis if dot(axis, away) >= 0 else -axis
-
-
-def _set_pixels(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Rows and columns, several times sooner than `np.nonzero` gives them for a 2-D array."""
-    return np.divmod(pixels.ravel().nonzero()[0], pixels.shape[1])
 
 
 def _distance_to_zero(pixels: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mmagri.geometry.outline import Outline, as_complex, boxes_meeting, dot, unit
+from mmagri.geometry.outline import Outline, as_complex, boxes_meeting, dot, outline_of, unit
 from mmagri.geometry.pruning.branch import KEEP_OUT, LATERAL, MAIN_STEM, linked_groups
 from mmagri.geometry.pruning.contacts import width_around
 from mmagri.geometry.pruning.joining import Link, find_links
@@ -28,7 +28,7 @@ class Structure:
 
 def find_structure(masks: Sequence[Mask], roles: Sequence[str | None], touch_px: float) -> Structure:
     """Every non-empty mask that is not keep-out lands in exactly one limb."""
-    outlines = {i: Outline(mask) for i, mask in enumerate(masks) if mask.area and roles[i] != KEEP_OUT}
+    outlines = {i: outline_of(mask) for i, mask in enumerate(masks) if mask.area and roles[i] != KEEP_OUT}
     links = find_links(masks, outlines, roles)
 
     def limbs(groups: Sequence[tuple[int, ...]]) -> list[Limb]:
