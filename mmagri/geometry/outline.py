@@ -104,6 +104,9 @@ def paint(masks: Sequence[Mask], box_xyxy: Sequence[int]) -> np.ndarray:
 
 def boxes_meeting(boxes_xyxy: np.ndarray, box_xyxy: Sequence[float]) -> list[int]:
     """The indices of the boxes (n, 4) that overlap one box."""
-    left, top, right, bottom = boxes_xyxy.T
     x1, y1, x2, y2 = box_xyxy
-    return ((left < x2) & (top < y2) & (right > x1) & (bottom > y1)).nonzero()[0].tolist()
+    return [
+        index
+        for index, (left, top, right, bottom) in enumerate(boxes_xyxy.tolist())
+        if left < x2 and top < y2 and right > x1 and bottom > y1
+    ]

@@ -1,7 +1,7 @@
 """What a model says about one frame, in the pixels of the upright source image."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -163,7 +163,7 @@ class Result:
                 }
                 for instance in self.instances
             ],
-            "targets": [asdict(target) for target in self.targets],
-            "skipped": [asdict(skipped) for skipped in self.skipped],
+            "targets": [vars(target) | {"details": dict(target.details)} for target in self.targets],
+            "skipped": [dict(vars(skipped)) for skipped in self.skipped],
             "summary": self.summary,
         }

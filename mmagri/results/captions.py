@@ -54,9 +54,10 @@ class Captions:
             return
         self._taken.append(box)
         x1, y1, x2, y2 = box
-        opacity = ink[: y2 - y1, : x2 - x1, None] / 255
-        is_dark = np.dot(colour, (0.11, 0.59, 0.30)) < 110
-        self.picture[y1:y2, x1:x2] = opacity * (WHITE if is_dark else BLACK) + (1 - opacity) * colour
+        blue, green, red = colour
+        is_dark = 0.11 * blue + 0.59 * green + 0.30 * red < 110
+        shades = _shades(colour, WHITE if is_dark else BLACK)
+        self.picture[y1:y2, x1:x2] = shades.take(ink[: y2 - y1, : x2 - x1], axis=0)
 
     def _box_in_view(self, corner_xy: Sequence[float], shape: Sequence[int]) -> Box:
         rows, columns = self.picture.shape[:2]
@@ -70,6 +71,12 @@ class Captions:
         return not any(
             left < x2 and x1 < right and top < y2 and y1 < bottom for x1, y1, x2, y2 in self._taken
         )
+
+
+@lru_cache
+def _shades(plate: Bgr, text: Bgr) -> np.ndarray:
+    """Return the colour for each opacity of the text, uint8 (256, 3)."""
+    return np.linspace(plate, text, 256).astype(np.uint8)
 
 
 @lru_cache(maxsize=512)

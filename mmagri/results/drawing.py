@@ -80,7 +80,8 @@ def _draw_mask(picture: np.ndarray, mask: Mask, colour: Bgr, pen_px: float) -> N
     pixels, region = mask.window((x1, y1, x2, y2)), picture[y1:y2, x1:x2]
     if not pixels.any():
         return
-    region[pixels] = (1 - _TINT) * region[pixels] + _TINT * np.array(colour)
+    tinted = cv2.transform(region, np.column_stack([(1 - _TINT) * np.eye(3), _TINT * np.array(colour)]))
+    cv2.copyTo(tinted, pixels.view(np.uint8), region)
     outlines, _ = cv2.findContours(
         pixels.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=(x1, y1)
     )

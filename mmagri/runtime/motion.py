@@ -57,13 +57,16 @@ def find_motion(before: View, after: View, xy: np.ndarray) -> Motion:
     own, corners = moved[: len(xy)], moved[len(xy) :]
     # The flow's coarse levels lose a small near thing in the backdrop, so what looks unlike is searched for.
     in_view = ((points >= 0) & (points < before.grey.shape[::-1])).all(axis=1)
+    better_steps = {}
     for index in np.flatnonzero(in_view):
         point, step = points[index], own[index] - points[index]
         least = _MIN_LIKENESS
         if np.isfinite(step[0]):
             least = max(least, _best_match(before, after, point, step, 0)[0] + _CLEARLY_BETTER)
         if least < 1 and (match := _best_match(before, after, point, shift, _SEARCH_PX))[0] >= least:
-            own[index] = _follow(before, after, point[None], match[1], levels=0)[0]
+            better_steps[index] = match[1]
+    if lost := list(better_steps):
+        own[lost] = _follow(before, after, points[lost], np.array(list(better_steps.values())), levels=0)
     common, turn = np.full_like(points, np.nan), 0.0
     if (found := np.isfinite(corners[:, 0])).sum() >= _MIN_INLIERS:
         matrix, inliers = cv2.estimateAffinePartial2D(

@@ -69,6 +69,12 @@ class Limb:
         closed = cv2.morphologyEx(seen, cv2.MORPH_CLOSE, np.ones((2 * pad - 1, 2 * pad - 1), np.uint8))
         return closed[pad:-pad, pad:-pad]
 
+    def box_reaches(self, point: complex, distance: float) -> bool:
+        """Whether a point may be within `distance` px of it: a quick test to make before `near`."""
+        left, top, right, bottom = self.box_xyxy
+        gap = max(left - point.real, point.real - right, top - point.imag, point.imag - bottom)
+        return gap <= distance + self.spacing
+
     def near(self, points_xy: np.ndarray, distance: float) -> np.ndarray:
         """Which points (n, 2) are within about `distance` px of this stem's outline. Errs towards yes."""
         return np.isfinite(self._tree.query(points_xy, distance_upper_bound=distance + self.spacing)[0])
@@ -92,6 +98,8 @@ class Limb:
 
     def reaches(self, point: complex, distance: float) -> bool:
         xy = as_xy(point)
+        if not self.box_reaches(point, distance):
+            return False
         return any(mask.contains(xy) for mask in self.masks) or bool(self.near(np.array([xy]), distance)[0])
 
     @cached_property

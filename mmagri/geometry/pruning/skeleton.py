@@ -22,6 +22,7 @@ MARGIN_PX = 6
 SLIDE_PX = 55
 HIDDEN_WIDTHS = 2.5
 _ALONG_AXIS_COSINE = 0.9
+_RAY_STEPS = np.linspace(0, 1, 12)
 
 
 def merge_branches(
@@ -119,8 +120,10 @@ def _hidden_contacts(
     """Where a lateral stops just short of a stem and points at it, as when a leaf hides the junction."""
     reach = min(widths * lateral.width, distances.slide)
     for end in lateral.ends if reach > distances.touch else ():
-        ray = end.point + end.heading * np.linspace(0, reach, 12)
-        if end.heading and stem.near(np.stack([ray.real, ray.imag], axis=1), 1).any():
+        if not (end.heading and stem.box_reaches(end.point, reach + 1)):
+            continue
+        ray = end.point + end.heading * reach * _RAY_STEPS
+        if stem.near(ray.view(float).reshape(-1, 2), 1).any():
             contacts = find_contacts(lateral, stem, replace(distances, touch=reach), obstacles)
             return [one for one in contacts if abs(one.junction - end.point) < reach + lateral.width]
     return []
