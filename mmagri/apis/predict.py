@@ -4,10 +4,13 @@ import math
 import uuid
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
+
+import cv2
 
 from mmagri.console import say
 from mmagri.data.images import write_image
@@ -15,7 +18,7 @@ from mmagri.errors import InputError
 from mmagri.files import OutputFolder
 from mmagri.geometry.depth_view import UNIT_IN_DOUBT
 from mmagri.jobs.base import Run
-from mmagri.results import Result
+from mmagri.results import Instance, Result
 from mmagri.runtime.outputs import JsonLines, VideoFile
 from mmagri.runtime.predictor import Predictor
 from mmagri.runtime.result_formats import CocoFiles, FormatWriter, LabelmeFiles
@@ -31,6 +34,8 @@ PICTURES_FOLDER = "pictures"
 VIDEO_PICTURES = 100
 """An hour of video would otherwise fill the disk with 100,000."""
 _STRIDE_OF_UNKNOWN_LENGTH = 30
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -76,7 +81,11 @@ def predict_frames(
     tracker: Tracker | None = None,
     on_frame: Callable[[], object] = lambda: None,
 ) -> Counts:
-    """Holds one frame at a time. Ctrl-C or SIGTERM ends the run after that frame, with every file whole."""
+    """Predict a source's frames in order, and write their results.
+
+    A second thread finds one frame's targets and writes them, while the next frame is read and goes through
+    the network. Ctrl-C or SIGTERM ends the run after those two frames, with every file whole.
+    """
     destination = outputs.destination
     folder = destination if isinstance(destination, Path) else None
     for path in (folder, outputs.video):
@@ -87,32 +96,42 @@ def predict_frames(
     counts, run = Counts(), predictor.job.start_run(predictor.card)
     processor = FrameProcessor(predictor, tracker, source.is_stream)
     may_suggest_tiles = predictor.tile_px is None
+    # A camera's frame would grow old as it waited. OpenCV's count follows `--threads` and the usable cores.
+    overlaps = not source.is_live and cv2.getNumThreads() > 1
     with ExitStack() as stack:
         stack.enter_context(_noting_signals(counts))
         guard = stack.enter_context(_guard(folder, source, run, outputs.formats)) if folder else None
         lines = JsonLines(destination / RESULTS_FILE if isinstance(destination, Path) else destination)
         stack.enter_context(closing(lines))
         video = stack.enter_context(closing(VideoFile(outputs.video, source.fps))) if outputs.video else None
-        for frame in source:
-            if result := _process(processor, source, frame):
-                result = run.add(result)
-                if guard:
-                    guard.begin()
-                lines.write(result_line(frame, result))
-                for writer in writers:
-                    writer.add(frame, result)
-                picture_path = pictures.next_path(frame)
-                if picture_path or video:
-                    picture = result.plot(frame.capture.bgr)
-                    if picture_path:
-                        write_image(picture_path, picture)
-                    if video:
-                        video.write(picture)
-                counts.add(result)
-                may_suggest_tiles = may_suggest_tiles and not _suggest_tiles(predictor, result)
-            on_frame()
-            if counts.signal or counts.frames == outputs.max_frames:
-                break
+
+        def finish(frame: SourceFrame, instances: list[Instance]) -> None:
+            nonlocal may_suggest_tiles
+            result = _attempt(source, frame, processor.finish, frame, instances)
+            if result is None:
+                return
+            result = run.add(result)
+            if guard:
+                guard.begin()
+            lines.write(result_line(frame, result))
+            for writer in writers:
+                writer.add(frame, result)
+            pictures.draw(frame, result, video)
+            counts.add(result)
+            may_suggest_tiles = may_suggest_tiles and not _suggest_tiles(predictor, result)
+
+        with closing(_Worker()) as worker:
+            for frame in source:
+                instances = _attempt(source, frame, predictor.detect, frame.capture)
+                worker.wait()
+                may_be_last = counts.frames + 1 == outputs.max_frames
+                if instances is not None and overlaps and not may_be_last:
+                    worker.start(finish, frame, instances)
+                elif instances is not None:
+                    finish(frame, instances)
+                on_frame()
+                if counts.signal or counts.frames == outputs.max_frames:
+                    break
         if counts.frames:
             counts.files = ([video.path] if video else []) + (run.write(folder) if folder else [])
             counts.files += [path for writer in writers for path in writer.finish()]
@@ -158,9 +177,31 @@ def _guard(folder: Path, source: Source, run: Run, formats: Collection[str]) -> 
     return OutputFolder(folder, "predict", patterns, subject="\n".join([str(origin), *own_files]))
 
 
-def _process(processor: FrameProcessor, source: Source, frame: SourceFrame) -> Result | None:
+class _Worker:
+    """A thread that does one task at a time. Its errors are raised by `wait`, or by `close`."""
+
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1)
+        self._task: Future[None] | None = None
+
+    def start(self, task: Callable[..., None], *arguments: object) -> None:
+        self._task = self._thread.submit(task, *arguments)
+
+    def wait(self) -> None:
+        if self._task:
+            self._task.result()
+
+    def close(self) -> None:
+        self._thread.shutdown()
+        self.wait()
+
+
+def _attempt(
+    source: Source, frame: SourceFrame, step: Callable[..., Value], *arguments: object
+) -> Value | None:
+    """Return what the step gives, or report the frame as a bad one."""
     try:
-        return processor.process(frame)
+        return step(*arguments)
     except InputError as error:
         if source.is_live:  # its next frame would be no different
             raise
@@ -177,7 +218,17 @@ class _Pictures:
         self._stride = math.ceil(length / max(self._most, 1)) or _STRIDE_OF_UNKNOWN_LENGTH
         self._next_index = 0
 
-    def next_path(self, frame: SourceFrame) -> Path | None:
+    def draw(self, frame: SourceFrame, result: Result, video: VideoFile | None) -> None:
+        """Write the frame's picture if it is due, and add it to the video."""
+        path = self._next_path(frame)
+        if path or video:
+            picture = result.plot(frame.capture.bgr)
+            if path:
+                write_image(path, picture)
+            if video:
+                video.write(picture)
+
+    def _next_path(self, frame: SourceFrame) -> Path | None:
         """Where to draw this frame, if it is due."""
         if self._folder is None or self.count == self._most or frame.index < self._next_index:
             return None

@@ -93,18 +93,9 @@ def _match_cuts(
     job: Job, samples: Sequence[Sample], predictions: Predictions
 ) -> tuple[list[Result], list[CutMatches]]:
     """Return each photo's result and the matches of its cuts. A job that does not cut has no matches."""
-    results = [_with_scores(result) for result in job.results(samples, predictions)]
+    results = [job.with_scores(result) for result in job.results(samples, predictions)]
     matches = [job.match_cuts(sample, result) for sample, result in zip(samples, results, strict=True)]
     return results, [one for one in matches if one is not None]
-
-
-def _with_scores(result: Result) -> Result:
-    """Give each target that has no score of its own that of its instance."""
-    targets = [
-        replace(target, score=result.instances[target.instance].score) if target.score is None else target
-        for target in result.targets
-    ]
-    return replace(result, targets=targets)
 
 
 def _cut_findings(

@@ -19,7 +19,7 @@ from mmagri.geometry.depth_view import NO_CAMERA, NO_DEPTH, UNIT_IN_DOUBT, Depth
 from mmagri.geometry.surface import find_surface
 from mmagri.jobs.placing import Xyz, as_xyz, in_robot_frame, place_all, unplaced
 from mmagri.results import Instance, Result, Target
-from mmagri.scoring.calibration import fit_calibration
+from mmagri.scoring.calibration import calibrated, fit_calibration
 from mmagri.scoring.cut_matches import CutMatches
 from mmagri.scoring.instances import choose_instance_threshold, choose_pixel_threshold, score_instances
 from mmagri.scoring.matching import match_instances
@@ -165,6 +165,16 @@ class Job:
     def apply_rules(self, result: Result, capture: Capture, view: DepthView | None) -> Result:
         """Keep and order the placed targets, still in the optical frame. `view` is None without depth."""
         return result
+
+    def with_scores(self, result: Result) -> Result:
+        """Give each target without a score of its own the calibrated chance that its instance is right."""
+        targets = []
+        for target in result.targets:
+            if target.score is None:
+                raw_score = result.instances[target.instance].score
+                target = replace(target, score=calibrated(raw_score, self.card.instance_calibration))
+            targets.append(target)
+        return replace(result, targets=targets)
 
     def fixed_point(self, target: Target) -> Xyz | None:
         """Return the point of the plant that a target acts on, which is the same from every viewpoint."""

@@ -12,12 +12,11 @@ from mmagri.data.capture import Capture
 from mmagri.data.samples import Sample
 from mmagri.errors import InputError
 from mmagri.jobs import build_job
-from mmagri.results import SCORE_FLOOR, Instance, Result, Target
+from mmagri.results import SCORE_FLOOR, Instance, Result
 from mmagri.runtime.arguments import Photo, capture_photo, zip_frames
 from mmagri.runtime.decoding import Frame, decode
 from mmagri.runtime.preparation import prepare, require_channels
 from mmagri.runtime.tiling import lay_tiles, stitch, tile_preparation
-from mmagri.scoring.calibration import calibrated
 
 Network = Callable[[np.ndarray], dict[str, np.ndarray]]
 Opened = tuple[ModelCard, Network]
@@ -68,20 +67,20 @@ class Predictor:
         return result if isinstance(photo, np.ndarray) else replace(result, source=Path(photo).name)
 
     def predict(self, capture: Capture) -> Result:
+        return self.find_targets(self.detect(capture), capture)
+
+    def detect(self, capture: Capture) -> list[Instance]:
+        """The first half of `predict`: the instances that the job plans from."""
         threshold = self.score_threshold
         faintest = min(threshold, SCORE_FLOOR) if self.job.sees_faint_instances else threshold
-        instances = self.find_instances(capture, faintest)
-        result = self.job.locate(self.job.plan(instances, capture.size_wh), capture).without_faint(threshold)
-        targets = [self._with_score(target, result) for target in result.targets]
-        self.on_stage("geometry")
-        return replace(result, targets=targets, classes=self.card.classes, draw_job=self.job.draw)
+        return self.find_instances(capture, faintest)
 
-    def _with_score(self, target: Target, result: Result) -> Target:
-        """A target that the job did not score is as likely to be right as its instance."""
-        if target.score is not None:
-            return target
-        raw_score = result.instances[target.instance].score
-        return replace(target, score=calibrated(raw_score, self.card.instance_calibration))
+    def find_targets(self, instances: list[Instance], capture: Capture) -> Result:
+        """The second half of `predict`, which may run in one thread while `detect` runs in another."""
+        located = self.job.locate(self.job.plan(instances, capture.size_wh), capture)
+        result = self.job.with_scores(located.without_faint(self.score_threshold))
+        self.on_stage("geometry")
+        return replace(result, classes=self.card.classes, draw_job=self.job.draw)
 
     def find_in_sample(self, sample: Sample) -> list[Instance]:
         """Down to the score floor, for scoring."""

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from mmagri.results import Result
+from mmagri.results import Instance, Result
 from mmagri.runtime.predictor import Predictor
 from mmagri.runtime.sources.base import SourceFrame
 from mmagri.runtime.sources.freeze import FreezeCheck
@@ -19,8 +19,12 @@ class FrameProcessor:
 
     def process(self, frame: SourceFrame) -> Result:
         """Predict, name the frame in the result, and track. Raises InputError for an unusable frame."""
+        return self.finish(frame, self._predictor.detect(frame.capture))
+
+    def finish(self, frame: SourceFrame, instances: list[Instance]) -> Result:
+        """Do what `process` does once `Predictor.detect` has found the frame's instances."""
         capture = self._freeze.mark(frame.capture) if self._freeze else frame.capture
-        result = self._predictor.predict(capture)
+        result = self._predictor.find_targets(instances, capture)
         if frame.no_xyz:
             targets = [x if x.xyz else replace(x, no_xyz=frame.no_xyz) for x in result.targets]
             result = replace(result, targets=targets)

@@ -1,9 +1,12 @@
 """`predict` on folders with depth, videos and bags, with a model that tells plants by their paint."""
 
+import itertools
 import json
 import os
 import resource
 import signal
+import threading
+import time
 
 import cv2
 import numpy as np
@@ -13,8 +16,10 @@ from mmagri import Tracker, open_source
 from mmagri.apis import load as loading
 from mmagri.data.registration import HandEye
 from mmagri.data.registration.calibration import Calibration
+from mmagri.errors import InputError
 from mmagri.files import OutputFolder
 from mmagri.geometry.camera import Camera
+from mmagri.runtime.outputs import JsonLines
 from mmagri.runtime.predictor import Predictor
 from mmagri.runtime.sources.base import NO_POSE
 from tests.streams import CAMERA, COLOUR, OPTICAL, PLANT_M, START_S, Ros, painted_model, row_frame, row_pose
@@ -35,6 +40,14 @@ def before_each_frame(monkeypatch, tmp_path):
     monkeypatch.setattr(loading, "_open", lambda *_: (card, hooked))
     monkeypatch.chdir(tmp_path)
     return hooks
+
+
+@pytest.fixture(autouse=True)
+def two_cores():
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(2)
+    yield
+    cv2.setNumThreads(before)
 
 
 @pytest.fixture
@@ -170,15 +183,49 @@ def test_results_are_written_as_they_come_and_a_signal_leaves_whole_files(
     predict, tmp_path, before_each_frame, number
 ):
     def stop_on_the_third():
-        results = tmp_path / "out/results.jsonl"
-        if results.exists() and results.read_text().count("\n") == 2:
+        if next(frames) == 2:
+            assert (tmp_path / "out/results.jsonl").read_text().count("\n") >= 1
             os.kill(os.getpid(), number)
 
+    frames = itertools.count()
     before_each_frame.append(stop_on_the_third)
     handler = signal.getsignal(number)
     lines = predict(write_video(tmp_path / "row.avi"), "--video", "out/a.mp4", status=128 + number)
     assert len(lines) == frames_in(tmp_path / "out/a.mp4") == 3
     assert not list(tmp_path.rglob("*partial*")) and signal.getsignal(number) == handler
+
+
+def test_overlapping_changes_no_result_and_reads_no_frame_beyond_the_last(predict, tmp_path, monkeypatch):
+    folder, find_targets, threads = write_folder(tmp_path / "a", 5), Predictor.find_targets, []
+    (folder / "images/4.png").write_bytes(b"damaged")
+
+    def slowly(*arguments):
+        threads.append(threading.current_thread() is threading.main_thread())
+        time.sleep(0.02)
+        return find_targets(*arguments)
+
+    monkeypatch.setattr(Predictor, "find_targets", slowly)
+    overlapped = predict(folder, "--track", "--max-frames", 4)
+    assert len(overlapped) == 4 and overlapped == predict(
+        folder, "--track", "--max-frames", 4, "--threads", 1
+    )
+    assert threads == [False] * 3 + [True] * 5
+
+
+@pytest.mark.parametrize("bad_frame", [1, 2])
+def test_a_failure_to_write_ends_the_run_with_the_earlier_results(
+    predict, tmp_path, monkeypatch, capsys, bad_frame
+):
+    write = JsonLines.write
+
+    def fail(self, line):
+        if line["frame"] == bad_frame:
+            raise InputError("the disk is full")
+        write(self, line)
+
+    monkeypatch.setattr(JsonLines, "write", fail)
+    assert len(predict(write_video(tmp_path / "row.avi", 3), status=2)) == bad_frame
+    assert "the disk is full" in capsys.readouterr().err
 
 
 def contents(folder):
