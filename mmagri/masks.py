@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import cv2
 import numpy as np
 from pycocotools import mask as coco_mask
 from typing_extensions import Self
 
-Rle = dict[str, Any]
-"""COCO's compressed run-length form: `{"size": [height, width], "counts": str}`."""
+from mmagri.run_lengths import Rle, rle_from_edges, unpack_runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +39,12 @@ class Mask:
 
     @classmethod
     def from_rle(cls, rle: Rle) -> Self:
-        left, top, width, height = coco_mask.toBbox(rle).astype(int)
-        return cls.crop(coco_mask.decode(rle)[top : top + height, left : left + width], left, top)
+        left, top, width, height = coco_mask.toBbox(rle).astype(int).tolist()
+        # Where each run ends, counted down the columns of the box instead of the image.
+        columns, rows = np.divmod(unpack_runs(rle["counts"]).cumsum(), rle["size"][0])
+        ends = ((columns - left) * height + (rows - top).clip(0, height)).clip(0, width * height)
+        is_set = np.arange(len(ends)) % 2 == 1
+        return cls.crop(is_set.repeat(np.diff(ends, prepend=0)).reshape(width, height).T, left, top)
 
     @classmethod
     def union(cls, masks: Sequence["Mask"]) -> Self:
@@ -77,12 +79,13 @@ class Mask:
         return self.window((0, 0, *size_wh))
 
     def to_rle(self, size_wh: Sequence[int]) -> Rle:
-        width, height = size_wh
-        full = np.zeros((height, width), np.uint8, order="F")
-        left, top, right, bottom = box = self._shared_box((0, 0, width, height))
-        if left < right and top < bottom:
-            full[top:bottom, left:right] = self.window(box)
-        return {"size": [int(height), int(width)], "counts": coco_mask.encode(full)["counts"].decode()}
+        left, top, right, bottom = self._shared_box((0, 0, *size_wh))
+        height = max(bottom - top, 0)
+        # Column by column, with an empty pixel above and below.
+        padded = np.zeros((max(right - left, 0), height + 2), bool)
+        padded[:, 1:-1] = self.window((left, top, left + len(padded), top + height)).T
+        columns, rows = np.divmod(np.flatnonzero(padded[:, 1:] != padded[:, :-1]), height + 1)
+        return rle_from_edges((columns + left) * size_wh[1] + rows + top, size_wh)
 
     def pieces(self) -> list["Mask"]:
         """Split the mask into its 8-connected pieces."""

@@ -11,7 +11,8 @@ from mmagri.data.capture import Capture, read_capture
 from mmagri.data.images import read_image
 from mmagri.data.parsing import embedded_image
 from mmagri.data.problems import Problem
-from mmagri.masks import Mask, Rle
+from mmagri.masks import Mask
+from mmagri.run_lengths import Rle
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,10 +14,9 @@ from pycocotools import mask as coco_mask
 
 from mmagri.data import limits
 from mmagri.data.problems import Problems
-from mmagri.data.rle import as_text
 from mmagri.data.samples import Label
 from mmagri.errors import InputError
-from mmagri.masks import Rle
+from mmagri.run_lengths import Rle, as_text
 
 _ROUNDING_PX = 1.0
 

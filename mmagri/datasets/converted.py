@@ -20,7 +20,7 @@ from mmseg.datasets import LoadAnnotations
 from mmagri.data.images import open_image, upright_size_wh
 from mmagri.data.parsing import read_json
 from mmagri.data.problems import Problems
-from mmagri.data.rle import checked_rle, piece_rle
+from mmagri.data.rle import checked_rle
 from mmagri.data.samples import Label, Sample
 from mmagri.data.shapes import Shape, mask_label
 from mmagri.errors import InputError
@@ -109,11 +109,9 @@ def _pieces(info: dict[str, Any], sample: Sample, names: Sequence[str], ignore_i
     for value in np.unique(class_map[class_map > 0]):
         pixels = Mask.crop(class_map == value)
         if value == ignore_index:
-            labels.append(replace(mask_label("", piece_rle(pixels, sample.size_wh)), ignore=True))
+            labels.append(replace(mask_label("", pixels.to_rle(sample.size_wh)), ignore=True))
         elif value < len(names):
-            labels += [
-                mask_label(names[value], piece_rle(piece, sample.size_wh)) for piece in pixels.pieces()
-            ]
+            labels += [mask_label(names[value], piece.to_rle(sample.size_wh)) for piece in pixels.pieces()]
         else:
             raise InputError(
                 f"{sample.label_path} has the value {value}, and there are {len(names)} classes."

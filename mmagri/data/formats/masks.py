@@ -20,7 +20,6 @@ from mmagri.data.formats.mask_tones import (
     survey,
 )
 from mmagri.data.images import in_threads
-from mmagri.data.rle import piece_rle
 from mmagri.data.samples import Label, Sample
 from mmagri.data.shapes import check_object_count, mask_label
 from mmagri.errors import InputError
@@ -88,11 +87,9 @@ def _read(folder: Folder, path: Path, found: Survey, legend: Legend, photo: Path
         )
         if name != IGNORE:
             pieces = _pieces(pixels, _JPEG_SPECK_PX if found.is_jpeg else 1)
-            labels += [mask_label(name, piece_rle(piece, sample.size_wh)) for piece in pieces]
+            labels += [mask_label(name, piece.to_rle(sample.size_wh)) for piece in pieces]
         elif pixels.any():
-            labels.append(
-                replace(mask_label(name, piece_rle(Mask.crop(pixels), sample.size_wh)), ignore=True)
-            )
+            labels.append(replace(mask_label(name, Mask.crop(pixels).to_rle(sample.size_wh)), ignore=True))
     return replace(sample, labels=tuple(labels))
 
 

@@ -10,7 +10,6 @@ from typing_extensions import Self
 
 from mmagri.data.parsing import number
 from mmagri.data.problems import Problems
-from mmagri.data.rle import piece_rle
 from mmagri.data.samples import Label, Sample
 from mmagri.data.shapes import join, mask_label
 from mmagri.masks import Mask
@@ -91,7 +90,7 @@ def _cut_out_background(pieces: Sequence[Piece], size_wh: tuple[int, int]) -> li
         elif erased and (mask := piece.label.mask()) and mask.overlap(erased):
             rest = Mask.crop(mask.pixels & ~erased.window(mask.box_xyxy), mask.x, mask.y)
             if rest.area:
-                cut = mask_label(piece.label.name, piece_rle(rest, size_wh))
+                cut = mask_label(piece.label.name, rest.to_rle(size_wh))
                 label = replace(piece.label, box_xyxy=cut.box_xyxy, rle=cut.rle, polygons=())
                 kept.append(replace(piece, label=label))
         else:
