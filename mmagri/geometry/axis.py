@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmagri.geometry import depth_view
-from mmagri.geometry.depth_view import DepthView, NoDepth, noise_m, tukey
+from mmagri.geometry.depth_view import DepthView, NoDepth, noise_m, quantile_of_sorted, tukey
 from mmagri.geometry.outline import outline_of, paint
 from mmagri.geometry.pixels import distance_to_edge, set_pixels
 from mmagri.masks import Mask
@@ -70,8 +70,7 @@ def stem_anchor(
     if len(readings) < max(_MIN_READINGS, 0.15 * len(seen)):
         raise NoDepth(depth_view.PLANT_UNSEEN)
     # A low quantile, since what bleeds into a mask is mostly behind it.
-    ranks = np.arange(len(readings))
-    depth_m = float(np.interp(0.35 * ranks[-1], ranks, readings))
+    depth_m = quantile_of_sorted(readings, 0.35)
     apart_px = np.sqrt((columns - cut_xy[0]) ** 2 + (rows - cut_xy[1]) ** 2) @ seen / len(readings)
     apart_m = view.to_metres(float(apart_px), depth_m)
     slack_m = _STEEPEST_JOIN * apart_m + 2 * noise_m(depth_m)

@@ -31,6 +31,13 @@ def noise_m(depth_m: Metres) -> Metres:
     return 0.001 + 0.006 * depth_m**2
 
 
+def quantile_of_sorted(values: np.ndarray, share: float) -> float:
+    """Return what `np.quantile` would of ascending values, without its overhead."""
+    index, rest = divmod(share * (len(values) - 1), 1)
+    lower, upper = values[int(index)], values[min(int(index) + 1, len(values) - 1)]
+    return float(lower + rest * (upper - lower))
+
+
 def tukey(residuals: np.ndarray) -> np.ndarray:
     """Weights that fall from 1 to 0 as the residuals, in units of a tolerance, reach 1."""
     weights = np.square(residuals)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -65,6 +66,13 @@ class Obstacles:
             np.concatenate([np.empty((0, 3)), *(part.far_xyz for part in parts)]),
             np.concatenate([np.empty(0, int), *(part.owners for part in parts)]),
         )
+
+    @cached_property
+    def ends(self) -> np.ndarray:
+        """(2, 4, n): the near ends and the far ends, each a column of x, y, z and 1."""
+        ends = np.ones((2, 4, len(self.owners)))
+        ends[0, :3], ends[1, :3] = self.near_xyz.T, self.far_xyz.T
+        return ends
 
     def without(self, owner: int) -> "Obstacles":
         kept = self.owners != owner

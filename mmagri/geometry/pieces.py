@@ -8,6 +8,7 @@ from scipy.cluster.hierarchy import single
 from scipy.spatial.distance import cdist
 from skimage.graph import MCP_Geometric
 
+from mmagri.geometry.pixels import set_pixels
 from mmagri.masks import Mask
 
 _STRAIGHT_FILL = 0.65
@@ -23,9 +24,9 @@ def centroid(mask: Mask) -> tuple[float, float]:
 
 def central_pixel(mask: Mask) -> tuple[float, float]:
     """The mask's own pixel that is nearest to its centroid, which a bent piece does not cover."""
-    points_xy = np.argwhere(mask.pixels)[:, ::-1] + (mask.x, mask.y)
-    x, y = points_xy[((points_xy - centroid(mask)) ** 2).sum(axis=1).argmin()]
-    return float(x), float(y)
+    (rows, columns), (x, y) = set_pixels(mask.pixels), centroid(mask)
+    nearest = ((columns + mask.x - x) ** 2 + (rows + mask.y - y) ** 2).argmin()
+    return float(columns[nearest] + mask.x), float(rows[nearest] + mask.y)
 
 
 def length_and_width(mask: Mask) -> tuple[float, float]:

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from mmagri.geometry import depth_view
-from mmagri.geometry.depth_view import DepthView, NoDepth, noise_m, tukey
+from mmagri.geometry.depth_view import DepthView, NoDepth, noise_m, quantile_of_sorted, tukey
 from mmagri.geometry.surface import sample_pixels
 from mmagri.results import Instance
 
@@ -42,7 +43,7 @@ def fit_sphere(view: DepthView, fruit: Instance, stands_out: bool) -> Sphere:
         raise NoDepth(depth_view.TOO_FEW_READINGS)
     points = view.camera.pixels_to_rays(pixels[seen]) * readings[seen, None]
     planes, beyond_m = _outline_planes(view, fruit)
-    middle_m = float(np.median(points[:, 2]))
+    middle_m = quantile_of_sorted(np.sort(points[:, 2]), 0.5)
     in_view = ~(beyond_m < middle_m - 2 * noise_m(middle_m)) | (fruit.mask is None)
 
     guess = _best_guess(view, points, planes, in_view)
@@ -69,10 +70,13 @@ def _best_guess(view: DepthView, points: np.ndarray, planes: np.ndarray, in_view
     guesses = guesses[(guesses[:, 3] > 0) & (guesses[:, 2] > guesses[:, 3])]
     if not len(guesses):
         raise NoDepth(depth_view.NOT_ROUND)
-    on_surface, on_outline = (misses / spread for misses, spread in _misses(view, guesses, points, planes))
-    surface_support = tukey(on_surface / _TOLERANCE)
+    centres, radii = guesses[:, :3], guesses[:, 3:]
+    surface_spread, outline_spread = _spreads(view, guesses[:, 2:3], radii, planes)
+    on_surface = (cdist(centres, points) - radii) / (_TOLERANCE * surface_spread)
+    on_outline = (centres @ planes.T + radii) / (_TOLERANCE * outline_spread)
+    surface_support = tukey(on_surface)
     # A leaf can hide a side, but no side lies outside the fruit.
-    outline_support = in_view * tukey(on_outline / _TOLERANCE) - (on_outline < -_TOLERANCE)
+    outline_support = in_view * tukey(on_outline) - (on_outline < -1)
     return guesses[np.argmax(surface_support.mean(axis=1) + 0.5 * outline_support.mean(axis=1))]
 
 
@@ -97,22 +101,24 @@ def _refine(
     shares: tuple[float, float],
 ) -> _Fit:
     """Improve a sphere by Gauss-Newton steps, with Tukey's weights on the readings and then the sides."""
-    counts = len(points), len(planes)
-    side_jacobian = np.column_stack([planes, np.ones(len(planes))])
+    count = len(points)
+    shares_in_view = np.concatenate([np.full(count, shares[0]), shares[1] * in_view])
+    # A column for each reading and each side. Only the readings' directions change from step to step.
+    jacobian, spreads = np.full((4, count + len(planes)), -1.0), np.empty(count + len(planes))
+    jacobian[:3, count:], jacobian[3, count:] = planes.T, 1
     for _ in range(5):
-        (surface_m, surface_spread), (outline_m, outline_spread) = _misses(view, sphere[None], points, planes)
-        misses = np.concatenate([surface_m[0], outline_m[0]])
-        spreads = np.repeat([surface_spread.item(), outline_spread.item()], counts)
+        to_centre = sphere[:3, None] - points.T
+        distances = np.sqrt(np.maximum((to_centre**2).sum(axis=0), 1e-12))
+        misses = np.concatenate([distances - sphere[3], planes @ sphere[:3] + sphere[3]])
+        spreads[:count], spreads[count:] = _spreads(view, sphere[2], sphere[3], planes)
         weights = tukey(misses / spreads / _TOLERANCE)
-        weights[len(points) :] *= in_view
-        to_centre = (sphere[:3] - points) / (surface_m.T + sphere[3])
-        jacobian = np.vstack([np.column_stack([to_centre, -np.ones(len(points))]), side_jacobian])
-        weighted = jacobian.T * (np.repeat(shares, counts) * weights / spreads**2)
-        covariance = np.linalg.inv(weighted @ jacobian + np.eye(4) / sphere[3] ** 2)
+        jacobian[:3, :count] = to_centre / distances
+        weighted = jacobian * (shares_in_view * weights / spreads**2)
+        covariance = np.linalg.inv(weighted @ jacobian.T + np.eye(4) / sphere[3] ** 2)
         sphere = sphere - covariance @ (weighted @ misses)
-    on_sphere, touching = np.split(weights > 0.2, [len(points)])
+    on_sphere, touching = weights[:count] > 0.2, (weights[count:] > 0.2) & in_view
     centre_error_m = float(np.sqrt(np.trace(covariance[:3, :3])))
-    return _Fit(sphere, centre_error_m, on_sphere, touching, surface_m[0], surface_spread.item())
+    return _Fit(sphere, centre_error_m, on_sphere, touching, misses[:count], float(spreads[0]))
 
 
 def _outline_planes(view: DepthView, fruit: Instance) -> tuple[np.ndarray, np.ndarray]:
@@ -162,19 +168,14 @@ def _from_depth(points: np.ndarray) -> np.ndarray:
     return np.column_stack([means + centres, np.sqrt(squares.mean(axis=(1, 2)) + (centres**2).sum(axis=1))])
 
 
-def _misses(
-    view: DepthView, spheres: np.ndarray, points: np.ndarray, planes: np.ndarray
-) -> tuple[tuple[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]:
-    """How far each point is outside each sphere, and how far the sphere crosses each plane; with spreads."""
-    centres, radii, depths = spheres[:, :3], spheres[:, 3:], spheres[:, 2:3]
-    squares = (centres**2).sum(axis=1, keepdims=True) - 2 * centres @ points.T + (points**2).sum(axis=1)
+def _spreads(
+    view: DepthView, depths: np.ndarray, radii: np.ndarray, planes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """How far a reading is expected to lie off each sphere, and how far a side of the outline."""
     # A sphere much larger than the outline must not earn itself a wide tolerance.
-    outline_m = -planes[:, 2].mean() * depths
+    outline_m = -planes[:, 2].sum() / len(planes) * depths
     squash_m = _SQUASH * np.minimum(radii, 1.5 * outline_m)
-    return (
-        (np.sqrt(np.maximum(squares, 1e-12)) - radii, np.hypot(noise_m(depths), squash_m)),
-        (centres @ planes.T + radii, np.hypot(view.to_metres(0.7, depths), squash_m)),
-    )
+    return np.hypot(noise_m(depths), squash_m), np.hypot(view.to_metres(0.7, depths), squash_m)
 
 
 def _shows_bulge(sphere: np.ndarray) -> bool:

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmagri.geometry import depth_view
-from mmagri.geometry.depth_view import DepthView, NoDepth, noise_m
+from mmagri.geometry.depth_view import DepthView, NoDepth, noise_m, quantile_of_sorted
 from mmagri.results import Instance
 
 _SAMPLES = 300
+_SPREAD = np.arange(_SAMPLES) * (math.sqrt(5) - 1) / 2 % 1
+"""Steps by the golden ratio, which do not fall in with the length of a mask's rows."""
 _MIN_READINGS, _MIN_SHARE = 8, 0.2
 _MIN_CONTRAST, _RIVAL = 0.15, 0.6
 _RING = np.exp(2j * np.pi * np.arange(64) / 64)
@@ -28,10 +30,9 @@ class Surface:
 def sample_pixels(instance: Instance) -> np.ndarray:
     """A few hundred pixels (n, 2), spread evenly over its mask, or over the ellipse that fills its box."""
     if mask := instance.mask:
-        rows, columns = np.divmod(np.flatnonzero(mask.pixels), mask.pixels.shape[1])
-        # Steps by the golden ratio do not fall in with the length of the rows.
-        chosen = (np.arange(min(mask.area, _SAMPLES)) * (math.sqrt(5) - 1) / 2 % 1 * mask.area).astype(int)
-        return np.column_stack([columns + mask.x, rows + mask.y])[np.unique(chosen)]
+        chosen = np.unique((_SPREAD[: mask.area] * mask.area).astype(int))
+        rows, columns = np.divmod(np.flatnonzero(mask.pixels)[chosen], mask.pixels.shape[1])
+        return np.array([columns + mask.x, rows + mask.y]).T
     centre, half = _centre_and_half(instance)
     turns = np.arange(_SAMPLES) * np.pi * (3 - math.sqrt(5))
     disc = np.sqrt(np.linspace(0, 1, _SAMPLES))[:, None] * np.column_stack([np.cos(turns), np.sin(turns)])
@@ -67,7 +68,8 @@ def find_surface(view: DepthView, instance: Instance, stands_out: bool = True) -
     offsets = (inside - inside[best]) / slack_m[best]
     if np.abs(offsets[contrast > _RIVAL * contrast[best]]).max() > 4:
         raise NoDepth(depth_view.SCATTERED)
-    front_m, middle_m = np.quantile(inside[np.abs(offsets) < 2], (0.05, 0.5)).tolist()
+    layer = inside[np.abs(offsets) < 2]
+    front_m, middle_m = quantile_of_sorted(layer, 0.05), quantile_of_sorted(layer, 0.5)
     return Surface(front_m, middle_m, view.to_metres(width_px, middle_m))
 
 

@@ -66,9 +66,9 @@ def choose_way_in(cut_xyz: np.ndarray, axis: np.ndarray, obstacles: Obstacles, t
     that takes it away from `obstacles`.
     """
     axes = _tool_axes(axis, cut_xyz)
-    cut = (axes @ cut_xyz)[:, None]
-    # (near or far, x y z, obstacles), in the frame of the tool before it turns.
-    ends = np.array([axes @ obstacles.near_xyz.T - cut, axes @ obstacles.far_xyz.T - cut])
+    to_tool = np.eye(4)
+    to_tool[:3, :3], to_tool[:3, 3] = axes, -axes @ cut_xyz
+    ends = to_tool @ obstacles.ends  # in the frame of the tool before it turns
 
     # Turning about the stalk changes no point's place along it, nor its distance from it.
     longest_m = tool.length_m + tool.tip_m + _ROOM_M
@@ -79,7 +79,9 @@ def choose_way_in(cut_xyz: np.ndarray, axis: np.ndarray, obstacles: Obstacles, t
     is_in_reach = (least[1] < radius_m) & (greatest[1] > -radius_m)
     sample, close = (chosen[is_in_reach[chosen]] for chosen in (beside[::3], beside))
 
-    roomy_hits, _ = _hits(ends.take(sample, axis=2), _turned_faces(tool, _ROOM_M))
+    # This only ranks the turns, for which float32 is enough.
+    roomy_faces = _turned_faces(tool, _ROOM_M).astype(np.float32)
+    roomy_hits, _ = _hits(ends.take(sample, axis=2).astype(np.float32), roomy_faces)
     near_counts = np.bincount(roomy_hits, minlength=len(_TURNS))
     costs = near_counts / max(near_counts.max(), 1) + _TURN_COSTS
     turns = costs.argsort(kind="stable").tolist()
@@ -124,13 +126,11 @@ def _turned_faces(tool: Tool, margin_m: float) -> np.ndarray:
 def _hits(ends: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Find which stretches enter which convex bodies, by Cyrus and Beck's clipping.
 
-    `ends` is (2, 3, stretches) and `faces` (faces, bodies, 4). Returns each hit's body and its stretch.
+    `ends` is (2, 4, stretches) and `faces` (faces, bodies, 4). Returns each hit's body and its stretch.
     """
     count = ends.shape[2]
-    homogeneous = np.ones((2, 4, count))
-    homogeneous[:, :3] = ends
     # How far each end lies outside each face. Nearly every pair has a face that both ends are outside of.
-    near, far = (faces.reshape(-1, 4) @ homogeneous).reshape(2, len(faces), faces.shape[1] * count)
+    near, far = (faces.reshape(-1, 4) @ ends).reshape(2, len(faces), faces.shape[1] * count)
     pairs = (~((near > 0) & (far > 0)).any(axis=0)).nonzero()[0]
     if len(pairs):
         near, far = near.take(pairs, axis=1), far.take(pairs, axis=1)
