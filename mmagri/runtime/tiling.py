@@ -116,7 +116,11 @@ class _StitchedSoftMask(SoftMask):
 
 def stitch(tiles: Sequence[Tile], found: Sequence[Sequence[Instance]]) -> list[Instance]:
     """Join the instances `found` in each tile, in its own pixels, into those of the frame, best first."""
-    by_tile = [[_in_frame(one, tile) for one in own] for tile, own in zip(tiles, found, strict=True)]
+    by_tile = []
+    for tile, instances in zip(tiles, found, strict=True):
+        parts = [_in_frame(instance, tile) for instance in instances]
+        # A part that misses its core is a guess without context, and would chain the objects that it touches.
+        by_tile.append([part for part in parts if _area_in(part.region, tile.core)])
     objects = DisjointSet(part for parts in by_tile for part in parts)
     boxes = np.array([tile.box for tile in tiles])
     for index, parts in enumerate(by_tile):

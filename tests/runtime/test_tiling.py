@@ -141,9 +141,16 @@ def test_an_object_that_its_own_tile_sees_whole_keeps_that_tiles_class_and_score
 
 
 def test_a_guess_at_a_tiles_side_neither_adds_an_object_nor_fuses_two():
-    guesses = [bar("ripe", 0.9, 90, 100, 10, 20), bar("ripe", 0.9, 88, 100, 40, 60)]
+    guesses = [bar("ripe", 0.9, 76, 100, 10, 20), bar("ripe", 0.9, 88, 100, 40, 60)]
     pair = [bar("ripe", 0.8, 28, 50, 40, 50), bar("ripe", 0.7, 28, 50, 50, 60)]
     assert [x.box for x in stitch(TWO_TILES, [guesses, pair])] == [(88, 40, 110, 50), (88, 50, 110, 60)]
+
+
+def test_a_blob_outside_its_tiles_core_does_not_chain_the_objects_of_two_other_tiles():
+    blob = bar("ripe", 0.9, 84, 100, 62, 98)
+    upper, lower = bar("ripe", 0.8, 24, 50, 62, 80), bar("ripe", 0.7, 24, 50, 20, 38)
+    found = stitch(lay_tiles((160, 160), 100), [[blob], [upper], [], [lower]])
+    assert [x.box for x in found] == [(84, 62, 110, 80), (84, 80, 110, 98)]
 
 
 @pytest.mark.parametrize(
