@@ -5,11 +5,9 @@ from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
-from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 from typing_extensions import Self
 
-from mmagri.geometry.outline import outline_of
 from mmagri.geometry.pixels import distance_to_edge, set_pixels
 from mmagri.masks import Mask
 
@@ -53,11 +51,6 @@ class StemLine:
     @cached_property
     def _along_px(self) -> np.ndarray:
         return _path_lengths(self.points_xy)
-
-    def runs_through(self, mask: Mask) -> bool:
-        """Whether nearly all of a mask's outline is about as near to the line as the stem's edge is."""
-        distances, nearest = cKDTree(self.points_xy).query(outline_of(mask).points_xy)
-        return bool(np.mean(distances < 2 * self.radii_px[nearest] + 2) > 0.8)
 
     def body_xy(self) -> np.ndarray:
         """Return points (n, 2) along the stem's middle and both of its edges."""

@@ -56,10 +56,11 @@ def find_main_stems(
     for branch in merge_branches(list(masks.values()), given, result.size):
         if branch.role != MAIN_STEM:
             continue
-        for members, line in _split_vines({indices[i]: masks[indices[i]] for i in branch.members}):
-            rise = _rise(line, up, camera)
-            rising = line if rise >= 0 else StemLine(line.points_xy[::-1], line.radii_px[::-1])
-            stems.append(MainStem(members, rising, abs(rise) >= _LEAST_RISE))
+        members = sorted((indices[i] for i in branch.members), key=lambda index: -masks[index].area)
+        line = StemLine.fit(Mask.union([masks[index] for index in members]))
+        rise = _rise(line, up, camera)
+        rising = line if rise >= 0 else StemLine(line.points_xy[::-1], line.radii_px[::-1])
+        stems.append(MainStem(tuple(members), rising, abs(rise) >= _LEAST_RISE))
     return stems
 
 
@@ -106,21 +107,6 @@ def by_plant(targets: Sequence[Target]) -> list[list[Target]]:
         plant = target.details.get("main_stem", target.details.get("truss", target.instance))
         groups.setdefault(plant, []).append(target)
     return list(groups.values())
-
-
-def _split_vines(masks: Mapping[int, Mask]) -> list[tuple[tuple[int, ...], StemLine]]:
-    """Vines that touch come as one branch. Pieces stay together only if one line runs through them."""
-    vines: list[tuple[tuple[int, ...], StemLine]] = []
-    for piece in sorted(masks, key=lambda index: -masks[index].area):
-        for number, (members, _) in enumerate(vines):
-            joined = [masks[index] for index in (*members, piece)]
-            line = StemLine.fit(Mask.union(joined))
-            if all(line.runs_through(mask) for mask in joined):
-                vines[number] = (*members, piece), line
-                break
-        else:
-            vines.append(((piece,), StemLine.fit(masks[piece])))
-    return vines
 
 
 def _rise(line: StemLine, up: Up | None, camera: Camera | None) -> float:

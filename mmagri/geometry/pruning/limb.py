@@ -93,8 +93,9 @@ class Limb:
         overshoot = np.maximum(np.maximum(asked.real - seen.max(), seen.min() - asked.real), 0)
         return np.abs(asked.imag) - self.width / 2 - 0.3 * overshoot
 
-    def gap_to(self, other: "Limb") -> float:
-        return float(self._tree.query(other.points_xy)[0].min())
+    def gaps_to(self, other: "Limb") -> np.ndarray:
+        """How far each of the other's `points_xy` is from this stem's outline."""
+        return self._tree.query(other.points_xy)[0]
 
     def reaches(self, point: complex, distance: float) -> bool:
         xy = as_xy(point)

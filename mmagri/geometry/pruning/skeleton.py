@@ -28,7 +28,7 @@ _RAY_STEPS = np.linspace(0, 1, 12)
 def merge_branches(
     masks: Sequence[Mask], roles: Sequence[str | None], size_wh: Sequence[int]
 ) -> list[Branch]:
-    found = find_structure(masks, roles, _distances(size_wh, None).touch)
+    found = find_structure(masks, roles, _distances(size_wh, None).touch, splits_vines=True)
     by_role = ((MAIN_STEM, found.stems), (LATERAL, found.laterals + found.leaders), (None, found.unsure))
     branches = [Branch(role, limb.members) for role, limbs in by_role for limb in limbs]
     return sorted(branches, key=lambda branch: branch.members)
@@ -43,7 +43,7 @@ def plan_cuts(
 ) -> tuple[list[Target], list[Skipped]]:
     """Every branch but a main stem gets at least one target or one refusal."""
     distances = _distances(size_wh, None)
-    found = find_structure(masks, roles, distances.touch)
+    found = find_structure(masks, roles, distances.touch, splits_vines=False)
     refusals = [(limb, reasons.UNKNOWN_ROLE) for limb in found.unsure]
     refusals += [(limb, reasons.CONTINUES_STEM) for limb in found.leaders]
     obstacles = _Obstacles(

@@ -26,8 +26,14 @@ class Structure:
     """Limbs given as laterals that carry a main stem on along its axis."""
 
 
-def find_structure(masks: Sequence[Mask], roles: Sequence[str | None], touch_px: float) -> Structure:
-    """Every non-empty mask that is not keep-out lands in exactly one limb."""
+def find_structure(
+    masks: Sequence[Mask], roles: Sequence[str | None], touch_px: float, splits_vines: bool
+) -> Structure:
+    """Every non-empty mask that is not keep-out lands in exactly one limb.
+
+    Unless it `splits_vines`, main stems that touch may come as one limb, so that no cut is planned in the
+    gaps between them.
+    """
     outlines = {i: outline_of(mask) for i, mask in enumerate(masks) if mask.area and roles[i] != KEEP_OUT}
     links = find_links(masks, outlines, roles)
 
@@ -41,7 +47,7 @@ def find_structure(masks: Sequence[Mask], roles: Sequence[str | None], touch_px:
         [chain for chain, role in zip(chains, chain_roles, strict=True) if role == wanted]
         for wanted in (MAIN_STEM, LATERAL, None)
     )
-    stems = limbs(_gather_stems(stems))
+    stems = limbs(_gather_stems(stems, splits_vines))
     # A scrap of stem has no axis worth following.
     with_axis = {i for stem in stems for i in stem.members if outlines[i].length > 2 * stem.width}
     leading = {
@@ -67,7 +73,7 @@ def _chain(
     return sorted(set(groups.values()))
 
 
-def _gather_stems(stems: Sequence[Limb]) -> list[tuple[int, ...]]:
+def _gather_stems(stems: Sequence[Limb], splits_vines: bool) -> list[tuple[int, ...]]:
     """Join the pieces of stem that leaves have left too small or too ragged to be lined up."""
     width = max((stem.width for stem in stems), default=0.0)
     boxes = np.array([stem.box_xyxy for stem in stems]).reshape(-1, 4) + 3 * width * np.array([-1, -1, 1, 1])
@@ -76,7 +82,9 @@ def _gather_stems(stems: Sequence[Limb]) -> list[tuple[int, ...]]:
         larger = [j for j in boxes_meeting(boxes, piece.box_xyxy) if (stems[j].area, j) > (piece.area, i)]
         if piece.area >= 4 * width**2:
             larger = [j for j in larger if _follows(piece, stems[j], width)]
-        gap, nearest = min(((stems[j].gap_to(piece), j) for j in larger), default=(np.inf, i))
+        if splits_vines:
+            larger = [j for j in larger if _lies_in_course(piece, stems[j])]
+        gap, nearest = min(((stems[j].gaps_to(piece).min(), j) for j in larger), default=(np.inf, i))
         if gap < 3 * width:
             pairs.append((i, nearest))
     groups = linked_groups(range(len(stems)), pairs)
@@ -86,6 +94,14 @@ def _gather_stems(stems: Sequence[Limb]) -> list[tuple[int, ...]]:
 def _follows(piece: Limb, stem: Limb, width: float) -> bool:
     """Whether `piece` lies just ahead of one of the stem's ends."""
     return any(piece.reaches(end.point + width * end.heading, width) for end in stem.ends)
+
+
+def _lies_in_course(piece: Limb, stem: Limb) -> bool:
+    """Whether `piece` starts out where the stem must run, unlike a vine that leans on it."""
+    points = as_complex(piece.points_xy)
+    nearest = points[stem.gaps_to(piece).argmin()]
+    start = points[np.abs(points - nearest) < 5 * stem.width]
+    return np.mean(stem.beside_course(start, nearest) < 0.5 * stem.width) > 0.5
 
 
 def _in_line(link: Link, outlines: Mapping[int, Outline]) -> bool:

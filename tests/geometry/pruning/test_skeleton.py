@@ -111,6 +111,12 @@ def test_a_stem_in_pieces_is_one_stem(plan):
     assert found.groups() == [(0, 1, 2), (3,), (4,)]
 
 
+def test_a_vine_that_crosses_the_end_of_another_is_a_branch_of_its_own(degrees):
+    crossing = STEM, stroke(-150 - 45j, 150 + 15j, width=20)
+    scrap = upright(0, 215, 235)
+    assert Plan([upright(0, 0, 200, width=40), crossing, scrap], degrees).groups() == [(0, 2), (1,)]
+
+
 def test_a_sliver_split_off_a_stem_is_not_a_lateral(degrees):
     rest = stroke(-380j, 300j, width=24) + stroke(-7 + 300j, -7 + 380j)
     sliver = stroke(7 + 304j, 7 + 380j)
