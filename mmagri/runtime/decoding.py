@@ -7,13 +7,11 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy import ndimage
-from scipy.special import expit
 
 from mmagri.card import ModelCard, Output
 from mmagri.masks import Mask, SoftMask
 from mmagri.results import Instance
-from mmagri.runtime.fieldnet.grouping import CELL_PX, group_cells
+from mmagri.runtime.fieldnet.grouping import CELL_PX, group_cells, sigmoid, winners
 
 MAX_INSTANCES = 300
 
@@ -43,11 +41,12 @@ class Frame:
     """Without padding."""
 
     def to_source(self, box_xyxy: Sequence[float] | np.ndarray) -> np.ndarray:
-        return np.asarray(box_xyxy, float) * np.tile(np.divide(self.size_wh, self.input_wh), 2)
+        (width, height), (input_width, input_height) = self.size_wh, self.input_wh
+        return np.multiply(box_xyxy, (width / input_width, height / input_height) * 2)
 
     def paste(self, probabilities: np.ndarray, box_xyxy: Sequence[float] | np.ndarray) -> Mask:
         """Stretch `probabilities` (h, w) over a box of the input, and keep the source pixels above half."""
-        x1, y1, x2, y2 = self.to_source(box_xyxy)
+        x1, y1, x2, y2 = self.to_source(box_xyxy).tolist()
         left, top = max(0, math.floor(x1)), max(0, math.floor(y1))
         right, bottom = min(self.size_wh[0], math.ceil(x2)), min(self.size_wh[1], math.ceil(y2))
         if min(right - left, bottom - top, x2 - x1, y2 - y1) <= 0:
@@ -92,12 +91,11 @@ def _dense(outputs: Arrays, frame: Frame, threshold: float) -> Found:
     shape = outputs["shape"][:, :height, :width]
     groups = group_cells(shape, outputs["classes"], outputs["boxes"])
     for index in _best(groups.scores, threshold):
-        box = (groups.cell_boxes[index] + (-1, -1, 1, 1)).clip(0, (width, height) * 2)
-        window = np.s_[box[1] : box[3], box[0] : box[2]]
-        logits = shape[0][window]
+        x1, y1, x2, y2 = box = _with_margin(groups.cell_boxes[index].tolist(), 1, (width, height))
+        logits = shape[0, y1:y2, x1:x2]
         # Background cells keep their probability, which places the edge between two cells.
-        own = (groups.owner[window] == index + 1) | (logits <= 0)
-        mask = frame.paste(expit(logits) * own, box * CELL_PX)
+        own = (groups.owner[y1:y2, x1:x2] == int(index) + 1) | (logits <= 0)
+        mask = frame.paste(sigmoid(logits) * own, np.multiply(box, CELL_PX))
         yield Detection(groups.labels[index], groups.scores[index], mask)
 
 
@@ -123,7 +121,7 @@ def _roi_mask(outputs: Arrays, index: int, frame: Frame) -> Mask:
 
 def _full_mask(outputs: Arrays, index: int, frame: Frame) -> Mask:
     mask = Mask.crop(outputs["masks"][index] > 0.5)
-    box = _with_margin(mask, 1, frame.input_wh)
+    box = _with_margin(mask.box_xyxy, 1, frame.input_wh)
     return frame.paste(mask.window(box), box)
 
 
@@ -148,30 +146,34 @@ def _class_pieces(
     """One instance per connected piece of each class, from a map (1 + C, h, w) with the background first."""
     width, height = (-(-side // cell_px) for side in frame.input_wh)
     probabilities = probabilities[:, :height, :width]
-    winners = probabilities.argmax(axis=0)
-    pieces = []
+    labels, pieces = winners(probabilities), []
     for label in range(1, len(probabilities)):
-        components, _ = ndimage.label(winners == label, np.ones((3, 3)))
-        for number, window in enumerate(ndimage.find_objects(components), 1):
-            piece = Mask(window[1].start, window[0].start, components[window] == number)
+        for piece in Mask.crop(labels == label).pieces():
             if piece.area >= least_cells:
-                pieces.append((label, probabilities[label][window][piece.pixels].mean(), piece))
+                x1, y1, x2, y2 = piece.box_xyxy
+                pieces.append((label, probabilities[label, y1:y2, x1:x2][piece.pixels].mean(), piece))
     for index in _best(np.array([score for _, score, _ in pieces]), threshold):
         label, score, piece = pieces[index]
-        x1, y1, x2, y2 = box = _with_margin(piece, 1, (width, height))
+        x1, y1, x2, y2 = box = _with_margin(piece.box_xyxy, 1, (width, height))
         near = probabilities[:, y1:y2, x1:x2]
         # The lead over the next class places the edge between two pixels. Other pieces are left out.
         lead = near[label] - np.delete(near, label, axis=0).max(axis=0)
         mask = frame.paste((1 + lead) / 2 * (piece.window(box) | (lead <= 0)), np.multiply(box, cell_px))
-        x1, y1, x2, y2 = box = _with_margin(piece, _SOFT_MARGIN_CELLS, (width, height))
+        x1, y1, x2, y2 = box = _with_margin(piece.box_xyxy, _SOFT_MARGIN_CELLS, (width, height))
         soft_mask = SoftMask(
             probabilities[label, y1:y2, x1:x2].copy(), frame.to_source(np.multiply(box, cell_px))
         )
         yield Detection(label - 1, score, mask, soft_mask)
 
 
-def _with_margin(mask: Mask, margin: int, size_wh: tuple[int, int]) -> list[int]:
-    return np.add(mask.box_xyxy, (-margin, -margin, margin, margin)).clip(0, size_wh * 2).tolist()
+def _with_margin(box_xyxy: Sequence[int], margin: int, size_wh: tuple[int, int]) -> list[int]:
+    x1, y1, x2, y2 = box_xyxy
+    return [
+        max(x1 - margin, 0),
+        max(y1 - margin, 0),
+        min(x2 + margin, size_wh[0]),
+        min(y2 + margin, size_wh[1]),
+    ]
 
 
 DECODERS: dict[Output, Callable[[Arrays, Frame, float], Found]] = {

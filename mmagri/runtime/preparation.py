@@ -84,7 +84,8 @@ def prepare(capture: Capture, settings: Preparation) -> tuple[np.ndarray, tuple[
     planes = cv2.split(resize_photo(capture.bgr, (width, height)))
     divisor = settings.size_divisor
     padded_hw = height + -height % divisor, width + -width % divisor
-    batch = np.zeros((1, settings.input_channels, *padded_hw), np.float32)
+    batch = np.empty((1, settings.input_channels, *padded_hw), np.float32)
+    batch[:, :, height:] = batch[:, :, :, width:] = 0
     for channel, plane in enumerate(planes[::-1] if settings.rgb else planes):
         window = batch[0, channel, :height, :width]
         np.subtract(plane, np.float32(settings.mean[channel]), out=window)

@@ -18,11 +18,14 @@ IN_LINE_IOU = 0.2
 
 
 @dataclass(frozen=True)
-class CellBoxes:
-    """One entry for each foreground cell."""
+class Patches:
+    """A patch is the cells of one piece that share a coarse cell, and so a prediction."""
 
+    sizes: np.ndarray
+    centres: np.ndarray
+    """(2, patches): the x and y of the coarse cell."""
     boxes: np.ndarray
-    """(4, cells)."""
+    """(4, patches)."""
     quality: np.ndarray
     """The IoU that the network expects of the box."""
     weight: np.ndarray
@@ -33,73 +36,74 @@ class CellBoxes:
         return means(group, self.boxes, self.weight)
 
 
-def split_fused(piece: np.ndarray, rows: np.ndarray, columns: np.ndarray, predicted: CellBoxes) -> np.ndarray:
-    """Each cell's piece, once those that hold several compact objects (a seam with a hole) are split."""
-    tile_keys = (piece.astype(np.int64) << 32) | (rows // TILE_CELLS << 16) | (columns // TILE_CELLS)
-    keys, tile, sizes = np.unique(tile_keys, return_inverse=True, return_counts=True)
-    boxes, sureness = (
-        predicted.mean_boxes(tile),
-        np.bincount(tile, predicted.quality * predicted.in_core) / sizes,
-    )
-    is_sure = (sureness > SURE_QUALITY) & ~_is_long(boxes)
+def split_fused(piece: np.ndarray, patches: Patches) -> np.ndarray:
+    """Each patch's piece, once those that hold several compact objects (a seam with a hole) are split."""
+    columns, rows = patches.centres // TILE_CELLS
+    keys, tile = np.unique(piece << 32 | rows << 16 | columns, return_inverse=True)
+    boxes, sizes = patches.mean_boxes(tile), np.bincount(tile, patches.sizes)
+    sureness = np.bincount(tile, patches.quality * patches.in_core * patches.sizes) / sizes
+    sure = np.flatnonzero((sureness > SURE_QUALITY) & ~_is_long(boxes))
     tile_piece = keys >> 32
+    sure = sure[np.lexsort((-sureness[sure], tile_piece[sure]))]
+    objects = _distinct_tiles(sure, tile_piece, boxes, sizes)
     split, count = piece.copy(), tile_piece[-1] + 1
-    for tiles in np.split(np.arange(len(keys)), np.flatnonzero(np.diff(tile_piece)) + 1):
-        sure = tiles[is_sure[tiles]]
-        sure = sure[np.argsort(-sureness[sure], kind="stable")]
-        if len(objects := _distinct_boxes(boxes[sure], sizes[sure])) > 1:
-            cells = np.flatnonzero(piece == tile_piece[tiles[0]])
-            own = predicted.boxes.take(cells, axis=1).T
-            split[cells] = count + np.argmax([box_iou(own, box.astype(own.dtype)) for box in objects], axis=0)
-            count += len(objects)
+    for fused in np.flatnonzero(np.bincount(tile_piece[objects]) > 1):
+        own, rivals = np.flatnonzero(piece == fused), boxes[objects[tile_piece[objects] == fused]]
+        predicted = patches.boxes.take(own, axis=1).T
+        split[own] = count + np.argmax([box_iou(predicted, box) for box in rivals], axis=0)
+        count += len(rivals)
     return (np.cumsum(np.bincount(split) > 0) - 1)[split]
 
 
-def _distinct_boxes(boxes: np.ndarray, sizes: np.ndarray) -> list[np.ndarray]:
-    """Suppression among `boxes`, surest first, which keeps only the well supported."""
-    distinct = []
-    while len(boxes) > 1:
-        overlaps = box_iou(boxes[0], boxes)
-        if sizes[overlaps > SUPPORT_IOU].sum() > MIN_SUPPORT * box_area(boxes[0]):
-            distinct.append(boxes[0])
-        others = np.flatnonzero(overlaps[1:] < DISTINCT_IOU) + 1
-        boxes, sizes = boxes[others], sizes[others]
-    return distinct
+def _distinct_tiles(tiles: np.ndarray, piece: np.ndarray, boxes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Suppression within every piece at once, which keeps only well supported boxes.
+
+    `tiles` index the other arguments, piece by piece and surest first.
+    """
+    distinct = [tiles[:0]]
+    while len(tiles) > 1:
+        own = piece[tiles]
+        first = own.searchsorted(own)
+        left = boxes.T.take(tiles, axis=1)
+        overlaps = box_iou(left.take(first, axis=1).T, left.T)
+        support = np.bincount(first, sizes[tiles] * (overlaps > SUPPORT_IOU), len(tiles))
+        has_company = np.bincount(first, minlength=len(tiles)) > 1
+        distinct.append(tiles[has_company & (support > MIN_SUPPORT * box_area(left.T))])
+        tiles = tiles[(overlaps < DISTINCT_IOU) & (tiles != tiles[first])]
+    return np.concatenate(distinct)
 
 
 def join_pieces(boxes: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Each piece's object: that of the larger piece whose box it agrees with best, or a new one."""
+    order = np.argsort(-sizes, kind="stable")
+    boxes, labels = boxes[order], labels[order]
     overlaps = box_iou(boxes[:, None], boxes)
     # A cell sees only part of a long object, so the boxes of its pieces slide along it.
-    joinable = (overlaps > SAME_OBJECT_IOU) | ((overlaps > 0) & (labels[:, None] == labels) & _in_line(boxes))
-    agreement = overlaps * joinable
-    member, count = np.zeros(len(boxes), np.int32), 0
-    order = np.argsort(-sizes, kind="stable")
-    for rank, index in enumerate(order):
-        with_larger = agreement[index, order[:rank]]
-        if with_larger.any():
-            member[index] = member[order[with_larger.argmax()]]
-        else:
-            member[index], count = count, count + 1
-    return member
+    joinable = (overlaps > SAME_OBJECT_IOU) | ((labels[:, None] == labels) & _in_line(boxes))
+    with_larger = np.tril(overlaps * joinable, -1)
+    joins = with_larger.any(axis=1)
+    member = np.cumsum(~joins) - 1
+    for rank in np.flatnonzero(joins):
+        member[rank] = member[with_larger[rank].argmax()]
+    return member[np.argsort(order)]
 
 
 def _is_long(boxes: np.ndarray) -> np.ndarray:
-    sides = boxes[:, 2:] - boxes[:, :2]
-    return sides.max(axis=1) > LONG_ASPECT * sides.min(axis=1)
+    width, height = boxes.T[2:] - boxes.T[:2]
+    return (width > LONG_ASPECT * height) | (height > LONG_ASPECT * width)
 
 
 def _in_line(boxes: np.ndarray) -> np.ndarray:
     """(N, N): whether two boxes are long in the same direction, and cover about the same span across it."""
     across = (boxes[:, 2:] - boxes[:, :2]).argmin(axis=1)
-    start, stop = np.take_along_axis(boxes, across[:, None] + [0, 2], axis=1).T
+    start, stop = np.where(across, boxes.T[1::2], boxes.T[::2])
     shared = np.minimum(stop[:, None], stop) - np.maximum(start[:, None], start)
     spanned = np.maximum(stop[:, None], stop) - np.minimum(start[:, None], start)
     is_long = _is_long(boxes)
     return is_long[:, None] & is_long & (across[:, None] == across) & (shared > IN_LINE_IOU * spanned)
 
 
-def means(group: np.ndarray, values: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
-    """(groups, K) weighted means of `values` (K, cells)."""
-    sums = [np.bincount(group, row if weight is None else row * weight) for row in values]
-    return np.stack(sums, axis=1) / np.bincount(group, weight)[:, None]
+def means(group: np.ndarray, values: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """(groups, K) weighted means of `values` (K, patches)."""
+    sums = np.array([np.bincount(group, row) for row in values * weight])
+    return (sums / np.bincount(group, weight)).T

@@ -6,48 +6,59 @@ import numpy as np
 SEAM_LOGIT = -0.8
 MIN_PIECE_CELLS = 5
 MAX_PIECES = 600
+_PIECE_BITS = MAX_PIECES.bit_length()
 GROWTH_STEPS = 5
 
 
 def cut_pieces(
-    seam: np.ndarray, rows: np.ndarray, columns: np.ndarray, cell_class: np.ndarray
+    cells: np.ndarray, seam: np.ndarray, cell_class: np.ndarray, size_hw: tuple[int, int]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each foreground cell's piece (-1 for none), and whether the cell is in that piece's core."""
-    piece = np.full(len(rows), -1, np.int32)
-    off_seam = seam[rows, columns] < SEAM_LOGIT
-    count = 0
-    for label in np.flatnonzero(np.bincount(cell_class[off_seam])):
-        chosen = off_seam & (cell_class == label)
-        core = np.zeros(seam.shape, np.uint8)
-        core[rows[chosen], columns[chosen]] = 1
-        found, components = cv2.connectedComponents(core, connectivity=8)
-        piece[chosen] = components[rows[chosen], columns[chosen]] - 1 + count
-        count += found - 1
-    sizes = np.bincount(piece[off_seam], minlength=count)
+    """Each foreground cell's piece (-1 for none), and whether the cell is in that piece's core.
+
+    `cells` are rising indices into a grid of `size_hw`, whose border holds none. `seam` has their logits.
+    """
+    piece, count = np.full(len(cells), -1, np.int32), 0
+    core_class = np.where(seam < SEAM_LOGIT, cell_class, -1)
+    width = size_hw[1]
+    for label in range(core_class.max(initial=-1) + 1):
+        if (chosen := np.flatnonzero(core_class == label)).size:
+            # Only the rows that the class spans.
+            places = cells[chosen] - cells[chosen[0]] // width * width
+            core = np.zeros((places[-1] // width + 1, width), np.uint8)
+            core.ravel()[places] = 1
+            found, components = cv2.connectedComponents(core, connectivity=8)
+            piece[chosen] = components.take(places) + (count - 1)
+            count += found - 1
+    sizes = np.bincount(piece + 1, minlength=count + 1)[1:]
     largest = np.argsort(-sizes, kind="stable")[:MAX_PIECES]
     largest = largest[sizes[largest] >= MIN_PIECE_CELLS]
-    renumbered = np.full(count + 1, -1, np.int32)
+    renumbered = np.full(count + 1, -1, np.int16)
     renumbered[largest] = np.arange(len(largest))
-    piece = renumbered[piece]
-    return _grow(piece, rows, columns, cell_class, seam.shape), piece >= 0
+    piece = renumbered.take(piece)
+    return _grow(piece, cells, cell_class, size_hw), piece >= 0
 
 
 def _grow(
-    piece: np.ndarray, rows: np.ndarray, columns: np.ndarray, cell_class: np.ndarray, size_hw: tuple[int, ...]
+    piece: np.ndarray, cells: np.ndarray, cell_class: np.ndarray, size_hw: tuple[int, int]
 ) -> np.ndarray:
     """Hand the cells between cores to a neighbouring piece, one of their own class first."""
-    width = size_hw[1] + 2
-    cells = (rows + 1) * width + columns + 1
-    pieces, labels = np.full((2, (size_hw[0] + 2) * width), -1, np.int32)
+    height, width = size_hw
+    pieces, labels = np.full((2, height * width), -1, np.int16)
     pieces[cells], labels[cells] = piece, cell_class
-    around = np.array([-1, 1, -width, width, -width - 1, -width + 1, width - 1, width + 1])
+    around = np.array([-1, 1, -width, width, -width - 1, -width + 1, width - 1, width + 1])[:, None]
+    # The neighbour that is first in `around` has the greatest offer, with its piece in the low bits.
+    precedence = np.arange(8, 0, -1, dtype=np.int16)[:, None] << _PIECE_BITS
     free = cells[piece < 0]
-    for step in range(2 * GROWTH_STEPS):
-        neighbours = free[:, None] + around
-        offered = pieces[neighbours] >= 0
-        if step < GROWTH_STEPS:
-            offered &= labels[neighbours] == labels[free, None]
-        taken = offered.any(axis=1)
-        pieces[free[taken]] = pieces[neighbours[taken, offered[taken].argmax(axis=1)]]
-        free = free[~taken]
-    return pieces[cells]
+    for within_class in (True, False):
+        for _ in range(GROWTH_STEPS):
+            neighbours = free + around
+            offers = pieces.take(neighbours) | precedence
+            if within_class:
+                offers *= labels.take(neighbours) == labels[free]
+            best = offers.max(axis=0)
+            taken = best > 0
+            if not taken.any():
+                break
+            pieces[free[taken]] = best[taken] % 2**_PIECE_BITS
+            free = free[~taken]
+    return pieces[cells].astype(np.intp)
