@@ -1,53 +1,40 @@
 """Train, score and time FieldNet and its peers, with one scorer.
 
-python -m venv .venv-peers && .venv-peers/bin/pip install -r benchmarks/peers/requirements.txt
+In an environment of its own: pip install '.[export]' -r benchmarks/peers/requirements.txt
 python benchmarks/compare.py train fieldnet|rtmdet|yolo DATA RUN [--minutes 15] [--seed 0]
 python benchmarks/compare.py score DATA RUN...
-python benchmarks/compare.py time DATA RUN...
+python benchmarks/compare.py time DATA OUR_RUN YOLO_RUN
 """
 
 import json
-import os
+import re
 import subprocess
 import sys
-import tempfile
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
+from time import perf_counter
 
 import cv2
 import numpy as np
 import typer
+from peers import yolo
 
 import mmagri
 from mmagri.data import load_data
 from mmagri.data.capture import Capture
 from mmagri.data.images import write_image
-from mmagri.masks import Mask
-from mmagri.results import Instance
-from mmagri.runtime.timing import stage_times
 from mmagri.scoring.instances import choose_instance_threshold, score_instances
 
 HERE = Path(__file__).parent
 CONFIGS = {"fieldnet": "mmagri::_base_/models/fieldnet.py", "rtmdet": HERE / "peers" / "rtmdet-ins_mnv4-s.py"}
-PEERS_PYTHON = os.environ.get("PEERS_PYTHON", ".venv-peers/bin/python")
-ROUNDS = 4
+VECTOR_EXTENSIONS = r"\b(avx2|avx512f|avx(?:512)?_(?:vnni|bf16)|amx_int8|amx_bf16|asimd|asimddp|i8mm|sve)\b"
 
 app = typer.Typer(add_completion=False, help=__doc__, rich_markup_mode=None)
 
 
-def ask_yolo(action: str, run: Path, **arguments):
-    subprocess.run(
-        [PEERS_PYTHON, HERE / "peers" / "yolo.py", action, run],
-        input=json.dumps(arguments).encode(),
-        env={**os.environ, "YOLO_CONFIG_DIR": str(run.resolve())},
-        stdout=sys.stderr,
-        check=True,
-    )
-    return json.loads((run / "answer.json").read_text())
-
-
-def is_yolo(run: Path) -> bool:
-    return not (run / "bundle").exists()
+def run_mmagri(*arguments) -> None:
+    subprocess.run([sys.executable, "-m", "mmagri", *map(str, arguments)], stdout=sys.stderr, check=True)
 
 
 def write_as_yolo(data: Path, folder: Path) -> None:
@@ -73,14 +60,10 @@ def write_as_yolo(data: Path, folder: Path) -> None:
 def train(model: str, data: Path, run: Path, minutes: float = 15, seed: int = 0) -> None:
     if model == "yolo":
         write_as_yolo(data, run / "data")
-        ask_yolo("train", run, minutes=minutes, seed=seed)
-        return
-    training = ["train", CONFIGS[model], "--data", data, "--work-dir", run, "--minutes", str(minutes)]
-    for arguments in (
-        [*training, "--cfg-options", f"randomness.seed={seed}"],
-        ["export", run / "best.pth", "--out", run / "bundle"],
-    ):
-        subprocess.run([sys.executable, "-m", "mmagri", *arguments], check=True)
+        yolo.train(run, minutes, seed)
+    else:
+        options = "--minutes", minutes, "--cfg-options", f"randomness.seed={seed}"
+        run_mmagri("train", CONFIGS[model], "--data", data, "--work-dir", run, *options)
 
 
 @app.command()
@@ -90,52 +73,70 @@ def score(data: Path, runs: list[Path]) -> None:
     samples, classes = labelled.splits["val"], labelled.classes
     print("| run | mask AP | mask AP50 | pixel F1 |\n|---|---|---|---|")
     for run in runs:
-        if is_yolo(run):
-            photos = [
-                str(run / "data" / "val" / "images" / f"{number}.png") for number in range(len(samples))
-            ]
-            predictions = [
-                [
-                    Instance(classes[item["label"]], item["score"], mask.box_xyxy, mask)
-                    for item in found
-                    if (mask := Mask.from_rle(item["rle"])).area
-                ]
-                for found in ask_yolo("predict", run, photos=photos)
-            ]
+        if (run / yolo.WEIGHTS).exists():
+            predictions = list(map(yolo.predictor(run), (sample.read() for sample in samples)))
         else:
-            model = mmagri.load(run / "bundle")
-            predictions = [model.find_in_sample(sample) for sample in samples]
+            predictions = list(map(mmagri.load(run / "best.pth").find_in_sample, samples))
         threshold = choose_instance_threshold(samples, predictions, masks=True)
-        figures = score_instances(samples, predictions, classes, threshold, masks=True)
-        cells = (f"{100 * figures[name]:.1f}" for name in ("mask/ap", "mask/ap50", "pixel/f1"))
+        metrics = score_instances(samples, predictions, classes, threshold, masks=True)
+        cells = (f"{100 * metrics[name]:.1f}" for name in ("mask/ap", "mask/ap50", "pixel/f1"))
         print(f"| {run.name} | {' | '.join(cells)} |")
 
 
+def our_calls(data: Path, run: Path, frames: list[np.ndarray]) -> dict[str, list]:
+    """One call for each frame, in each configuration. Missing bundles are exported into `run`."""
+    calls = {}
+    for precision, options in (("float32", ()), ("int8", ("--int8", "--data", data))):
+        bundle = run / f"bundle-{precision}"
+        if not bundle.exists():
+            run_mmagri("export", run / "best.pth", "--out", bundle, *options)
+        for model, note in ((mmagri.load(bundle), "as loaded"), (mmagri.load(bundle, backend="cpu"), "cpu")):
+            name = f"frame to masks, {precision}, {note}: {model.network.description}"
+            find = partial(model.find_instances, threshold=model.score_threshold)
+            calls[name] = [lambda find=find, frame=frame: find(Capture(frame)) for frame in frames]
+    return calls
+
+
 @app.command()
-def time(data: Path, runs: list[Path]) -> None:
-    """The `val` photos as 640x480 frames, each model in turn, several times over."""
-    photos = [sample.read() for sample in load_data(data).splits["val"]]
+def time(data: Path, our_run: Path, yolo_run: Path, rounds: int = 3) -> None:
+    """Time the `val` photos as 640x480 frames. YOLO gets random weights if its run has none."""
+    labelled = load_data(data)
+    photos = [sample.read() for sample in labelled.splits["val"]]
     photos = [np.rot90(photo) if photo.shape[0] > photo.shape[1] else photo for photo in photos]
-    frames = [cv2.resize(photo, (640, 480), interpolation=cv2.INTER_AREA) for photo in photos]
+    frames = [cv2.resize(photo, yolo.FRAME_HW[::-1], interpolation=cv2.INTER_AREA) for photo in photos]
+    if not (yolo_run / yolo.WEIGHTS).exists():
+        write_as_yolo(data, yolo_run / "data")
+        yolo.write_untrained(yolo_run, len(labelled.classes), frames)
+    ours = our_calls(data, our_run, frames)
+    counts = [len(call()) for call in next(iter(ours.values()))]
+    models = {"FieldNet": ours, "YOLO26n-seg": yolo.timed_calls(yolo_run, frames, counts)}
+
     times = defaultdict(list)
-    with tempfile.TemporaryDirectory() as folder:
-        paths = [f"{folder}/{number}.png" for number in range(len(frames))]
-        for path, frame in zip(paths, frames, strict=True):
-            write_image(Path(path), frame)
-        for run in runs * ROUNDS:
-            if is_yolo(run):
-                measured = ask_yolo("time", run, photos=paths)
-            else:
-                stages = stage_times(mmagri.load(run / "bundle"), list(map(Capture, frames)), len(frames))
-                measured = {
-                    "network": stages["network"],
-                    "frame to masks": stages["total"] - stages["geometry"],
-                }
-            for stage, values in measured.items():
-                times[run.name, stage].extend(values)
-    print("| run | stage | median ms | 99th percentile |\n|---|---|---|---|")
-    for (name, stage), values in times.items():
-        print(f"| {name} | {stage} | {np.median(values):.1f} | {np.percentile(values, 99):.1f} |")
+    for model in [*models] * rounds:
+        for name, calls in models[model].items():
+            calls[0]()  # fills the caches, and outlasts the spinning threads of the one before
+            for call in calls:
+                began = perf_counter()
+                call()
+                times[model, name].append(1000 * (perf_counter() - began))
+    print_times(times, np.mean(counts))
+
+
+def print_times(times: dict[tuple[str, str], list[float]], masks_per_frame: float) -> None:
+    processor = Path("/proc/cpuinfo").read_text()
+    names = set(re.findall(r"model name\s*: (.*)", processor))
+    print(*names, f"on {yolo.CORES} cores, with", *sorted(set(re.findall(VECTOR_EXTENSIONS, processor))))
+    print(f"{masks_per_frame:.1f} masks a frame, in both models\n")
+    print("| model | configuration | median ms | 99th percentile |\n|---|---|---|---|")
+    medians, best = {}, defaultdict(lambda: np.inf)
+    for (model, name), values in times.items():
+        median = medians[name.partition(":")[0]] = np.median(values)
+        print(f"| {model} | {name} | {median:.1f} | {np.percentile(values, 99):.1f} |")
+        if name.startswith("frame to masks"):
+            best[model] = min(best[model], median)
+    ratio = medians["bare network, ONNX Runtime"] / medians["frame to masks, int8, as loaded"]
+    print(f"\nOur int8 bundle, frame to masks, against YOLO's bare float network: {ratio:.1f}x")
+    print(f"Frame to masks, best against best: {best['YOLO26n-seg'] / best['FieldNet']:.1f}x")
 
 
 if __name__ == "__main__":

@@ -1,31 +1,43 @@
-"""YOLO26n-seg for ../compare.py, which runs this file with the Python of the peers' environment."""
+"""YOLO26n-seg for ../compare.py, through Ultralytics' own training, export and prediction."""
 
-import json
 import os
-import sys
-import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-CORES = len(os.sched_getaffinity(0))
-# Ultralytics takes one core unless told otherwise, and would reach for the network.
-os.environ.update(OMP_NUM_THREADS=str(CORES), YOLO_OFFLINE="1", YOLO_AUTOINSTALL="0", YOLO_VERBOSE="0")
+import cv2
+import numpy as np
+import onnxruntime
 
-import cv2  # noqa: E402
-import numpy as np  # noqa: E402
-import onnxruntime  # noqa: E402
-import torch  # noqa: E402
-from pycocotools import mask as coco_mask  # noqa: E402
-from ultralytics import YOLO  # noqa: E402
+from mmagri.masks import Mask
+from mmagri.results import Instance
+from mmagri.runtime.backends import Backend, import_openvino
 
+CORES = Backend().thread_count
 FRAME_HW = (480, 640)
 
+# Ultralytics takes one core unless told otherwise. It, OpenVINO and NNCF would all send analytics.
+os.environ.update(OMP_NUM_THREADS=str(CORES), YOLO_OFFLINE="1", YOLO_AUTOINSTALL="0", YOLO_VERBOSE="0")
+openvino = import_openvino()
 
-def train(folder: Path, minutes: float, seed: int) -> None:
+import torch  # noqa: E402
+from ultralytics import YOLO  # noqa: E402
+from ultralytics.nn.tasks import SegmentationModel  # noqa: E402
+
+WEIGHTS = Path("run/weights/last.pt")
+EXPORTS = {
+    "last.onnx": dict(format="onnx"),
+    "last_openvino_model": dict(format="openvino"),
+    "last_int8_openvino_model": dict(format="openvino", quantize=8),
+}
+
+
+def train(run: Path, minutes: float, seed: int) -> None:
     model = YOLO("yolo26n-seg.yaml")
     # Choosing the CPU resets torch to one thread fewer than there are cores.
     model.add_callback("on_train_start", lambda _: torch.set_num_threads(CORES))
     model.train(
-        data=str(folder / "data" / "data.yaml"),
+        data=str(run / "data" / "data.yaml"),
         time=minutes / 60,
         imgsz=640,
         batch=4,
@@ -36,59 +48,71 @@ def train(folder: Path, minutes: float, seed: int) -> None:
         val=False,
         plots=False,
         cache="ram",
-        project=str(folder),
+        project=str(run.resolve()),
         name="run",
     )
-    YOLO(folder / "run" / "weights" / "last.pt").export(format="onnx", imgsz=FRAME_HW)
 
 
-def predict(folder: Path, photos: list[str]) -> list[list[dict]]:
-    """From the checkpoint, since the export's fixed shape would shrink upright photos."""
-    model, found = YOLO(folder / "run" / "weights" / "last.pt"), []
-    for photo in photos:
-        (result,) = model.predict(photo, conf=0.01, max_det=100, retina_masks=True, device="cpu")
-        masks = [] if result.masks is None else result.masks.data.numpy().astype(np.uint8)
-        found.append(
-            [
-                {"label": int(label), "score": float(score), "rle": _rle(mask)}
-                for label, score, mask in zip(result.boxes.cls, result.boxes.conf, masks, strict=True)
-            ]
-        )
-    return found
+def write_untrained(run: Path, classes: int, frames: list[np.ndarray]) -> None:
+    """Write random weights, whose batch norms fit `frames` so that the maps are of an ordinary size."""
+    torch.manual_seed(0)
+    model = YOLO("yolo26n-seg.yaml")
+    model.model = SegmentationModel("yolo26n-seg.yaml", nc=classes, verbose=False).train()
+    model.model.task = model.task
+    for layer in model.model.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1.0
+    with torch.no_grad():
+        model.model(torch.from_numpy(cv2.dnn.blobFromImages(frames[:4], 1 / 255, swapRB=True)))
+    (run / WEIGHTS).parent.mkdir(parents=True)
+    model.save(run / WEIGHTS)
 
 
-def _rle(mask: np.ndarray) -> dict:
-    rle = coco_mask.encode(np.asfortranarray(mask))
-    return {"size": rle["size"], "counts": rle["counts"].decode()}
+def predictor(run: Path) -> Callable[[np.ndarray], list[Instance]]:
+    """From the checkpoint, since an export's fixed shape would shrink upright photos."""
+    model = YOLO(run / WEIGHTS)
+
+    def predict(bgr: np.ndarray) -> list[Instance]:
+        (result,) = model.predict(bgr, conf=0.01, max_det=100, retina_masks=True, device="cpu")
+        masks = [] if result.masks is None else map(Mask.crop, result.masks.data.numpy())
+        return [
+            Instance(result.names[int(label)], float(score), mask.box_xyxy, mask)
+            for label, score, mask in zip(result.boxes.cls, result.boxes.conf, masks, strict=True)
+        ]
+
+    return predict
 
 
-def time_frames(folder: Path, photos: list[str]) -> dict[str, list[float]]:
-    """Milliseconds for the bare network, and for Ultralytics' own prediction at its defaults."""
-    path, frames = folder / "run" / "weights" / "last.onnx", [cv2.imread(photo) for photo in photos]
+def timed_calls(run: Path, frames: list[np.ndarray], counts: list[int]) -> dict[str, list[Callable]]:
+    """One call for each frame, in each configuration. A prediction makes `counts` masks in its frame.
+
+    The head without NMS is used, so that the time after the network depends on that count alone, and not on
+    the weights.
+    """
+    weights = run / WEIGHTS
+    for name, options in EXPORTS.items():
+        if not weights.with_name(name).exists():
+            YOLO(weights).export(imgsz=FRAME_HW, nms=False, data=str(run / "data" / "data.yaml"), **options)
+    onnx_file, float_folder, int8_folder = map(weights.with_name, EXPORTS)
+
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = CORES
-    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(onnx_file, options, providers=["CPUExecutionProvider"])
+    compiled = openvino.compile_model(int8_folder / "last.xml", "CPU")
     batches = [{"images": cv2.dnn.blobFromImage(frame, 1 / 255, swapRB=True)} for frame in frames]
-    network = _times(lambda batch: session.run(None, batch), batches)
-    model = YOLO(path, task="segment")
-    model.predict(frames[0], imgsz=FRAME_HW, device="cpu")
-    torch.set_num_threads(CORES)
-    return {
-        "network": network,
-        "frame to masks": _times(lambda x: model.predict(x, imgsz=FRAME_HW, device="cpu"), frames),
+    calls = {
+        "bare network, ONNX Runtime": [partial(session.run, None, batch) for batch in batches],
+        "bare network, OpenVINO int8": [partial(compiled, batch["images"]) for batch in batches],
     }
-
-
-def _times(call, inputs: list) -> list[float]:
-    marks = []
-    for item in inputs[:3] + inputs:
-        began = time.perf_counter()
-        call(item)
-        marks.append(1000 * (time.perf_counter() - began))
-    return marks[3:]
-
-
-if __name__ == "__main__":
-    action, folder, arguments = sys.argv[1], Path(sys.argv[2]).resolve(), json.load(sys.stdin)
-    answer = {"train": train, "predict": predict, "time": time_frames}[action](folder, **arguments)
-    (folder / "answer.json").write_text(json.dumps(answer))
+    for name, path in (
+        ("PyTorch (default)", weights),
+        ("OpenVINO", float_folder),
+        ("OpenVINO int8", int8_folder),
+    ):
+        predict = partial(YOLO(path, task="segment").predict, imgsz=FRAME_HW, nms=False, conf=0, device="cpu")
+        predict(frames[0])
+        calls[f"frame to masks, {name}"] = [
+            partial(predict, frame, max_det=count) for frame, count in zip(frames, counts, strict=True)
+        ]
+    torch.set_num_threads(CORES)
+    return calls
