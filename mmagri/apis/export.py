@@ -1,6 +1,8 @@
 """`mmagri export`: a checkpoint to a bundle that is shown to agree with it."""
 
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -18,12 +20,12 @@ from mmagri.data.layout import Layout
 from mmagri.deploy.compare import HALF_TOLERANCE, TOLERANCE, Disagreement, Frames, OutputComparison, compare
 from mmagri.deploy.configs import read_deploy_config
 from mmagri.deploy.export import export_onnx, without_thresholds
-from mmagri.deploy.quantise import CALIBRATION_PHOTOS, Int8Data, inputs_seen, measure_loss, quantise
+from mmagri.deploy.quantise import CALIBRATION_PHOTOS, Int8Data, check_loss, inputs_seen, measure
 from mmagri.deploy.sdk import write_sdk_files
 from mmagri.engine.networks import TorchNetwork
 from mmagri.errors import InputError
-from mmagri.files import atomic_folder, write_json
-from mmagri.runtime.backends import Backend
+from mmagri.files import atomic_folder, write_bytes, write_json
+from mmagri.runtime.backends import Backend, has_fast_openvino
 from mmagri.runtime.bundle import COMPARISON_FILE, NETWORK_FILE, STEM_FOLDER, open_bundle, seal_bundle
 from mmagri.runtime.predictor import Opened, Predictor
 from mmagri.runtime.preparation import prepare
@@ -59,17 +61,48 @@ class _Export:
         found_nothing = not (outputs.values or outputs.rows)
         if found_nothing:
             self._compare_without_thresholds(models[0], outputs)
+        # In float32, only attention is faster in OpenVINO, which fuses it.
+        if has_fast_openvino() and any(name.endswith(".attn") for name, _ in network.model.named_modules()):
+            with _openvino_trial():
+                compare(models, self.open(folder, "openvino"), self.frames, OutputComparison(TOLERANCE))
+                seal_bundle(folder, card, prefer_openvino=True)
         return {
             "format_version": FORMAT_VERSION,
             "backend": getattr(bundle[0][1], "description", None),
             "score_threshold": card.score_threshold,
             "frames": frames,
             "outputs": asdict(outputs) | {"without_thresholds": found_nothing},
-            "int8": None,
         }
 
-    def open(self, folder: Path) -> list[Opened]:
-        return ModelChoice(folder, backend=self.backend).open()
+    def open(self, folder: Path, backend_name: str | None = None) -> list[Opened]:
+        return ModelChoice(
+            folder, backend=replace(self.backend, name=backend_name or self.backend.name)
+        ).open()
+
+    def quantise(self, places: list[Path], data: Int8Data) -> dict[str, Any]:
+        """Turn the bundle and any stem bundle to int8, and return the loss. Raises if that is too much."""
+        from mmagri.deploy.int8_graph import to_int8  # needs the export extra
+
+        say(f"Calibrating int8 on {len(data.train)} photos, and scoring it on {len(data.val)}.")
+        folder, full = places[0], self.open(places[0])
+        for index, place in reversed(list(enumerate(places))):
+            graph = place / NETWORK_FILE
+            write_bytes(graph, to_int8(graph.read_bytes(), inputs_seen(full, index, data.train)))
+            seal_bundle(place, full[index][0], int8=True)
+        original = predictor_of(full)
+        metric, (before, before_ms) = original.job.main_metric(), measure(original, data.val)
+        after, after_ms = measure(predictor_of(self.open(folder)), data.val)
+        check_loss(metric, before, after, len(data.val))
+        loss = {"float32": before, "int8": after, "network_ms": {"float32": before_ms, "int8": after_ms}}
+        if has_fast_openvino():
+            with _openvino_trial():
+                # A stem model stays in ONNX Runtime, since each of its regions has another shape.
+                models = [self.open(folder, "openvino")[0], *self.open(folder)[1:]]
+                after, after_ms = measure(predictor_of(models), data.val)
+                check_loss(metric, before, after, len(data.val))
+                loss["openvino"] = {"int8": after, "network_ms": after_ms}
+                seal_bundle(folder, full[0][0], int8=True, prefer_openvino=True)
+        return {"metric": metric, **loss, "train_photos": len(data.train), "val_photos": len(data.val)}
 
     def _compare_without_thresholds(self, model: Opened, outputs: OutputComparison) -> None:
         """A detector's lowest threshold is part of its graph, so a second graph is made without it."""
@@ -90,6 +123,15 @@ class _Export:
                 "The model detects nothing in the sample frames at any score, so its export cannot be "
                 "checked. Name photos with objects in them with --compare-on, or train it again."
             )
+
+
+@contextmanager
+def _openvino_trial() -> Iterator[None]:
+    """A bundle that fails in OpenVINO is still good, and only slower."""
+    try:
+        yield
+    except (InputError, RuntimeError):
+        say("Note: this bundle did not pass in OpenVINO, so by default it runs in ONNX Runtime.")
 
 
 def export_bundle(
@@ -118,15 +160,9 @@ def export_bundle(
         # The stem model first, since the outer card holds its checksum.
         stem_first = list(enumerate(places))[::-1]
         records = {place: export.write(models[index:], place) for index, place in stem_first}
-        if data is not None:
-            say(f"Calibrating int8 on {len(data.train)} photos, and scoring it on {len(data.val)}.")
-            full = export.open(folder)
-            for index, place in stem_first:
-                quantise(place / NETWORK_FILE, inputs_seen(full, index, data.train))
-                seal_bundle(place, models[index][0], int8=True)
-            loss = measure_loss(predictor_of(full), predictor_of(export.open(folder)), data)
-            records = {place: record | {"int8": loss} for place, record in records.items()}
+        loss = None if data is None else export.quantise(places, data)
         for place, record in records.items():
+            record["int8"] = loss
             write_json(place / COMPARISON_FILE, record)
     return records[folder]
 

@@ -97,7 +97,7 @@ class ModelChoice:
 
 def _set_up_torch(checkpoint: Path, backend: Backend) -> None:
     """Of a back end, only the thread limit applies to a checkpoint."""
-    if backend.name != DEFAULT:
+    if backend.name not in (DEFAULT, "onnxruntime"):
         raise InputError(
             f"{checkpoint} is a checkpoint, and the back end {backend.name} runs bundles. Make one with "
             "`mmagri export`."

@@ -121,6 +121,8 @@ def _summarise(comparison: dict[str, Any], out: Path) -> None:
             f"int8 takes {loss['metric']} on val from {100 * loss['float32']:.1f}% to "
             f"{100 * loss['int8']:.1f}%, and the network from {before_ms} to {after_ms} ms on this machine."
         )
+        if fast := loss.get("openvino"):
+            print(f"In OpenVINO, which it prefers: {100 * fast['int8']:.1f}% and {fast['network_ms']} ms.")
     print(f"Bundle: {out}")
 
 

@@ -43,8 +43,8 @@ BackendName = Annotated[
     typer.Option(
         "--backend",
         metavar="NAME",
-        help="What runs a bundle: onnxruntime (the default: on a GPU if it has one), cpu, cuda, tensorrt, "
-        "tensorrt-fp16 or openvino.",
+        help="What runs a bundle: auto (the default: the fastest installed), onnxruntime, cpu, cuda, "
+        "tensorrt, tensorrt-fp16 or openvino.",
     ),
 ]
 Threads = Annotated[

@@ -2,9 +2,12 @@
 
 import hashlib
 import os
+import platform
 import sys
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,24 +19,28 @@ import onnxruntime
 
 from mmagri.errors import InputError
 
-DEFAULT = "onnxruntime"
+DEFAULT = "auto"
 _TENSORRT, _CUDA, _CPU = (f"{name}ExecutionProvider" for name in ("Tensorrt", "CUDA", "CPU"))
 # Each provider leaves the operators that it lacks to the next.
 _PROVIDERS = {
     DEFAULT: (_TENSORRT, _CUDA, _CPU),
+    "onnxruntime": (_TENSORRT, _CUDA, _CPU),
     "cpu": (_CPU,),
     "cuda": (_CUDA, _CPU),
     "tensorrt": (_TENSORRT, _CUDA, _CPU),
     "tensorrt-fp16": (_TENSORRT, _CUDA, _CPU),
 }
 NAMES = (*_PROVIDERS, "openvino")
+_FLEXIBLE = (DEFAULT, "onnxruntime")
+"""These take what is present. Any other back end is used or refused, never replaced."""
 MAX_THREADS = 1024
+MAX_COMPILED_SHAPES = 2
+"""A camera gives one, and photos are wide or tall. Each takes about a second to compile."""
 
 
 @dataclass(frozen=True)
 class Backend:
     name: str = DEFAULT
-    """The default takes what is present. Any other is used or refused, never replaced."""
     threads: int | None = None
     """By default, one for each core that the process may use."""
 
@@ -47,7 +54,7 @@ class Backend:
         if self.name == "openvino":
             if find_spec("openvino") is None:
                 raise InputError("OpenVINO is not installed. Run: pip install openvino")
-        elif self.name != DEFAULT and _PROVIDERS[self.name][0] not in onnxruntime.get_available_providers():
+        elif self.name not in _FLEXIBLE and _installed(self.name)[0] != _PROVIDERS[self.name][0]:
             raise InputError(
                 f"This ONNX Runtime has no {_PROVIDERS[self.name][0]}. Install onnxruntime-gpu in place of "
                 "onnxruntime, or choose the back end cpu."
@@ -58,11 +65,26 @@ class Backend:
         """0 leaves it to the library. ONNX Runtime's own count ignores taskset and containers."""
         return self.threads or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0)
 
-    def open(self, graph: bytes, int8: bool = False) -> "OnnxNetwork | OpenVinoNetwork":
+    def open(
+        self, graph: bytes, int8: bool = False, prefer_openvino: bool = False
+    ) -> "OnnxNetwork | OpenVinoNetwork":
+        """`prefer_openvino` says that OpenVINO agreed at export, and beats ONNX Runtime on an x86 CPU."""
         if self.name == "openvino":
             return OpenVinoNetwork(graph, self)
         # TensorRT refuses the unsigned activations that a CPU wants, and CUDA would only emulate them.
-        return OnnxNetwork(graph, Backend("cpu", self.threads) if int8 and self.name == DEFAULT else self)
+        on_cpu = self.name in _FLEXIBLE and (int8 or _installed(self.name)[0] == _CPU)
+        if self.name == DEFAULT and on_cpu and prefer_openvino and has_fast_openvino():
+            with suppress(RuntimeError):  # another version than at export may lack an operator
+                return OpenVinoNetwork(graph, self)
+        return OnnxNetwork(graph, Backend("cpu", self.threads) if on_cpu else self)
+
+
+def has_fast_openvino() -> bool:
+    return platform.machine().lower() in ("x86_64", "amd64") and find_spec("openvino") is not None
+
+
+def _installed(backend_name: str) -> list[str]:
+    return [name for name in _PROVIDERS[backend_name] if name in onnxruntime.get_available_providers()]
 
 
 def _session_options(threads: int) -> onnxruntime.SessionOptions:
@@ -96,12 +118,12 @@ def _provider_options(provider: str, backend: Backend, graph: bytes) -> dict[str
 
 class OnnxNetwork:
     def __init__(self, graph: bytes, backend: Backend) -> None:
-        wanted = [name for name in _PROVIDERS[backend.name] if name in onnxruntime.get_available_providers()]
+        wanted = _installed(backend.name)
         providers = [(name, _provider_options(name, backend, graph)) for name in wanted]
         self._session = onnxruntime.InferenceSession(graph, _session_options(backend.thread_count), providers)
         self._names = [output.name for output in self._session.get_outputs()]
         provider = self._session.get_providers()[0]
-        if backend.name != DEFAULT:
+        if backend.name not in _FLEXIBLE:
             self._session.disable_fallback()
             if provider != wanted[0]:
                 raise RuntimeError(f"{wanted[0]} did not start. Check the GPU's driver and libraries.")
@@ -118,26 +140,60 @@ def import_openvino() -> ModuleType:
 
 
 class OpenVinoNetwork:
+    """Compiles the graph for each of the first shapes that it is given, which is faster than for any shape.
+
+    Under the default back end, ONNX Runtime takes further shapes and forked processes. OpenVINO's int8 for
+    any shape is reported to crash on processors with AMX.
+    """
+
+    _threads_process: int | None = None
+    """The process that started OpenVINO's threads. A forked child lacks them, and would hang."""
+
     def __init__(self, graph: bytes, backend: Backend) -> None:
         # OpenVINO would read any format, and any file that the graph names. ONNX Runtime refuses both.
         options = _session_options(1)
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         self._names = [x.name for x in onnxruntime.InferenceSession(graph, options, [_CPU]).get_outputs()]
         openvino = import_openvino()
-        core = openvino.Core()
-        settings = {
-            # Its default is 16 bits wherever the processor has them, which moves the results.
-            "INFERENCE_PRECISION_HINT": "f32",
-            "INFERENCE_NUM_THREADS": backend.thread_count,
-            "ENABLE_CPU_PINNING": False,
-        }
-        self._request = core.compile_model(core.read_model(graph), "CPU", settings).create_infer_request()
-        self._busy, self._process = threading.Lock(), os.getpid()
+        self._graph, self._backend, self._core = graph, backend, openvino.Core()
+        self._model = self._core.read_model(graph)
+        self._requests: dict[tuple[int, ...] | None, Any] = {}
+        self._busy = threading.Lock()
         self.description = f"OpenVINO {openvino.__version__.partition('-')[0]}, CPU"
 
     def __call__(self, batch: np.ndarray) -> dict[str, np.ndarray]:
-        if os.getpid() != self._process:  # its threads are not in a forked child, which would hang
+        is_forked = self._threads_process not in (None, os.getpid())
+        has_room = batch.shape in self._requests or len(self._requests) < MAX_COMPILED_SHAPES
+        if self._backend.name == DEFAULT and (is_forked or not has_room):
+            return self._spare(batch)
+        if is_forked:
             raise InputError("OpenVINO cannot run in a forked process. Start it with the method `spawn`.")
+        shape = batch.shape if has_room else None
         with self._busy:
-            outputs = self._request.infer([batch], share_inputs=True)
+            if shape not in self._requests:
+                self._requests[shape] = self._compile(shape).create_infer_request()
+            outputs = self._requests[shape].infer([batch], share_inputs=True)
         return dict(zip(self._names, outputs.to_tuple(), strict=True))
+
+    @cached_property
+    def _spare(self) -> OnnxNetwork:
+        return OnnxNetwork(self._graph, Backend("cpu", self._backend.threads))
+
+    def _compile(self, shape: tuple[int, ...] | None) -> Any:
+        OpenVinoNetwork._threads_process = os.getpid()
+        settings = {
+            # Its default is 16 bits wherever the processor has them, which moves the results.
+            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_NUM_THREADS": self._backend.thread_count,
+            "ENABLE_CPU_PINNING": False,
+        }
+        model = self._model.clone()
+        try:
+            if shape is not None:
+                model.reshape(list(shape))
+            return self._core.compile_model(model, "CPU", settings)
+        except RuntimeError as error:
+            cause = str(error).strip()[-600:]
+            raise InputError(
+                f"OpenVINO cannot compile the network: {cause}\nUse the back end cpu."
+            ) from error

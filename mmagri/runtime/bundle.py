@@ -18,13 +18,14 @@ NETWORK_FILE = "end2end.onnx"
 STEM_FOLDER = "stem"
 
 
-def seal_bundle(folder: Path, card: ModelCard, int8: bool = False) -> None:
+def seal_bundle(folder: Path, card: ModelCard, int8: bool = False, prefer_openvino: bool = False) -> None:
     """Write the card, tied by checksums to the network beside it and to any stem bundle inside."""
     stem_card = folder / STEM_FOLDER / CARD_FILE
     stored = {
         "network_sha256": _checksum(folder / NETWORK_FILE),
         "stem_sha256": _checksum(stem_card) if stem_card.exists() else None,
         "int8": int8,
+        "prefer_openvino": prefer_openvino,
         **card.to_json(),
     }
     stored["card_sha256"] = _card_checksum(stored)
@@ -73,7 +74,7 @@ def open_bundle(folder: Path, backend: Backend) -> tuple[ModelCard, Network]:
         raise InputError(f"{network_path} is truncated, or belongs to another bundle. Copy the bundle again.")
     card = replace(card, weights_id=card.weights_id or stored["network_sha256"][:16])
     try:
-        return card, backend.open(graph, int8=bool(stored.get("int8")))
+        return card, backend.open(graph, bool(stored.get("int8")), bool(stored.get("prefer_openvino")))
     except Exception as error:  # the libraries' errors share no other base
         raise InputError(
             f"The back end {backend.name} cannot load {network_path}: {str(error).strip()[-600:]}\n"

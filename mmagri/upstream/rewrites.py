@@ -34,6 +34,12 @@ def export_by_tracing(*args: Any, **kwargs: Any) -> Any:
     return FUNCTION_REWRITER.get_context().origin_func(*args, **kwargs, dynamo=False)
 
 
+@_rewrite("torch.nn.functional.scaled_dot_product_attention")
+def attention(*args: Any, **kwargs: Any) -> Tensor:
+    """MMDeploy's version leaves a Dropout in training mode, which OpenVINO refuses. This is PyTorch's."""
+    return FUNCTION_REWRITER.get_context().origin_func(*args, **kwargs)
+
+
 @SYMBOLIC_REWRITER.register_symbolic("mmcv.ops.roi_align.__self__", backend=BACKEND)
 def roi_align(
     g: Any,

@@ -14,13 +14,12 @@ import mmagri
 from mmagri.apis import export
 from mmagri.cli.export import _summarise, deploy
 from mmagri.cli.main import run_alone
-from mmagri.deploy import quantise
 from mmagri.deploy.configs import backend_of, read_deploy_config
 from mmagri.engine.checkpoint import read_checkpoint, write_checkpoint
+from mmagri.runtime.backends import has_fast_openvino
 from mmagri.upstream.configs import config_folder
 
 onnx = pytest.importorskip("onnx", reason="needs the export extra")
-needs_quantiser = pytest.mark.skipif(find_spec("ml_dtypes") is None, reason="needs the export extra")
 
 
 def comparison(bundle):
@@ -117,7 +116,6 @@ def test_a_pickle_is_refused_and_nothing_in_it_runs(command, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["plain.pth", "zipped.pth"]
 
 
-@needs_quantiser
 def test_int8_learns_its_ranges_on_train_and_is_scored_on_val(
     traced, toy, trained, bundle, command, tmp_path
 ):
@@ -130,14 +128,15 @@ def test_int8_learns_its_ranges_on_train_and_is_scored_on_val(
         json.loads((tmp_path / "test/metrics.json").read_text())["metrics"]["cut/f1"] == loss["int8"] >= 0.9
     )
     assert (out / "end2end.onnx").stat().st_size < 0.5 * (bundle / "end2end.onnx").stat().st_size
-    assert len(mmagri.load(out)(toy.plant(3)[0]).targets) == 2
+    model = mmagri.load(out)
+    assert len(model(toy.plant(3)[0]).targets) == 2
+    assert model.network.description.startswith("OpenVINO") == has_fast_openvino() == ("openvino" in loss)
 
 
-@needs_quantiser
 def test_int8_that_ruins_the_scores_is_refused(traced, toy, trained, command, tmp_path, monkeypatch, capsys):
     """The ranges come from inputs far fainter than the photos, as from calibration photos of a blank wall."""
-    original = quantise.quantise
-    monkeypatch.setattr(export, "quantise", lambda path, seen: original(path, (x / 100 for x in seen)))
+    original = export.inputs_seen
+    monkeypatch.setattr(export, "inputs_seen", lambda *given: (x / 100 for x in original(*given)))
     assert (
         command("export", trained / "best.pth", "--out", tmp_path / "out", "--int8", "--data", toy.data) == 2
     )

@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -19,7 +20,7 @@ onnx = pytest.importorskip("onnx", reason="needs the export extra")
 
 # Not `importorskip`, since a plain import of OpenVINO sends telemetry.
 needs_openvino = pytest.mark.skipif(find_spec("openvino") is None, reason="needs the openvino extra")
-ON_THE_CPU = ["onnxruntime", "cpu", pytest.param("openvino", marks=needs_openvino)]
+ON_THE_CPU = ["auto", "cpu", pytest.param("openvino", marks=needs_openvino)]
 TENSORRT, CUDA, CPU = (f"{name}ExecutionProvider" for name in ("Tensorrt", "CUDA", "CPU"))
 FRAME = np.full((32, 64, 3), 100, np.uint8)
 FRAME[4:12, 8:40] = (100, 100, 110)
@@ -74,6 +75,46 @@ def test_openvino_runs_on_one_thread_and_never_reaches_its_telemetry(red_finder,
     assert "telemetry was imported" in subprocess.run([sys.executable, "-c", "import openvino"], **run).stderr
 
 
+@pytest.fixture
+def preferring_openvino(red_finder):
+    if not backends.has_fast_openvino():
+        pytest.skip("needs the openvino extra, on x86")
+    seal_bundle(red_finder, mmagri.load(red_finder).card, prefer_openvino=True)
+    return red_finder
+
+
+def test_the_default_is_openvino_only_where_it_agreed_and_is_installed(preferring_openvino, monkeypatch):
+    def loaded_in(**options):
+        return mmagri.load(preferring_openvino, **options).network.description[:4]
+
+    assert (loaded_in(), loaded_in(backend="onnxruntime")) == ("Open", "ONNX")
+    with monkeypatch.context() as without:
+        without.setattr(backends, "find_spec", lambda name: None)
+        assert loaded_in() == "ONNX"
+    seal_bundle(preferring_openvino, mmagri.load(preferring_openvino).card)
+    assert loaded_in() == "ONNX"
+
+
+@pytest.mark.parametrize(("backend", "compiled"), [("auto", 2), ("openvino", 3)])
+def test_ever_new_shapes_are_not_compiled_one_by_one(preferring_openvino, backend, compiled):
+    network = mmagri.load(preferring_openvino, backend=backend).network
+    outputs = [network(np.zeros((1, 3, 4, width), np.float32))["probabilities"] for width in range(1, 6)]
+    for width, probabilities in enumerate(outputs, 1):
+        np.testing.assert_allclose(probabilities[0, 1], np.full((4, width), 1 / (1 + np.exp(5.5))), 1e-4)
+    assert len(network._requests) == compiled
+
+
+def test_a_forked_child_goes_on_with_the_default_back_end(preferring_openvino):
+    model = mmagri.load(preferring_openvino, threads=2)
+    boxes = [x.box for x in model(FRAME).instances]
+    processes = multiprocessing.get_context("fork")
+    child = processes.Process(target=lambda: sys.exit([x.box for x in model(FRAME).instances] != boxes))
+    child.start()
+    child.join(30)
+    child.kill()
+    assert child.exitcode == 0
+
+
 def test_the_thread_limit_reaches_onnx_runtime(red_finder):
     network = Backend("cpu", threads=3).open((red_finder / NETWORK_FILE).read_bytes())
     assert network._session.get_session_options().intra_op_num_threads == 3
@@ -99,7 +140,8 @@ def gpu(monkeypatch, tmp_path):
     ("name", "int8", "providers"),
     [
         ("onnxruntime", False, [TENSORRT, CUDA, CPU]),
-        ("onnxruntime", True, [CPU]),
+        ("auto", False, [TENSORRT, CUDA, CPU]),
+        ("auto", True, [CPU]),
         ("cuda", False, [CUDA, CPU]),
         ("cpu", False, [CPU]),
     ],
@@ -128,7 +170,7 @@ def test_a_named_gpu_that_does_not_start_is_not_replaced_by_the_cpu(red_finder, 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"backend": "tpu"}, "Choose from: onnxruntime, cpu"),
+        ({"backend": "tpu"}, "Choose from: auto, onnxruntime, cpu"),
         ({"backend": "tensorrt"}, "onnxruntime-gpu"),
         ({"backend": "openvino"}, "pip install openvino"),
         ({"threads": 0}, "from 1 to"),

@@ -32,7 +32,9 @@ class FieldHead(TwoScaleHead):
         return [*range(8), *classes, *range(8, 13)]
 
     def forward(self, features: Sequence[Tensor]) -> dict[str, Tensor]:
-        shape, classes, boxes = self.fuse(features).split([8, self.num_classes, 5], dim=1)
+        # A split of the first axis copies nothing. One of the second takes a tenth of OpenVINO's time.
+        parts = self.fuse(features).transpose(0, 1).split([8, self.num_classes, 5])
+        shape, classes, boxes = (part.transpose(0, 1) for part in parts)
         return {"shape": functional.pixel_shuffle(shape, 2), "classes": classes, "boxes": boxes}
 
     def loss(self, maps: dict[str, Tensor], targets: dict[str, Tensor]) -> dict[str, Tensor]:
