@@ -3,6 +3,7 @@
 import hashlib
 import os
 import platform
+import re
 import sys
 import threading
 from contextlib import suppress
@@ -33,6 +34,8 @@ _PROVIDERS = {
 NAMES = (*_PROVIDERS, "openvino")
 _FLEXIBLE = (DEFAULT, "onnxruntime")
 """These take what is present. Any other back end is used or refused, never replaced."""
+_NAMES_A_FILE = re.compile(rb"location(?<=[\x00\x08]location)")
+"""The key of ONNX's external data, after its length. OpenVINO and old ONNX Runtimes would read that file."""
 MAX_THREADS = 1024
 MAX_COMPILED_SHAPES = 2
 """A camera gives one, and photos are wide or tall. Each takes about a second to compile."""
@@ -69,6 +72,8 @@ class Backend:
         self, graph: bytes, int8: bool = False, prefer_openvino: bool = False
     ) -> "OnnxNetwork | OpenVinoNetwork":
         """`prefer_openvino` says that OpenVINO agreed at export, and beats ONNX Runtime on an x86 CPU."""
+        if _NAMES_A_FILE.search(graph):
+            raise RuntimeError("it names other files as its weights.")
         if self.name == "openvino":
             return OpenVinoNetwork(graph, self)
         # TensorRT refuses the unsigned activations that a CPU wants, and CUDA would only emulate them.
@@ -94,8 +99,6 @@ def _session_options(threads: int) -> onnxruntime.SessionOptions:
     options.intra_op_num_threads = threads
     # A thread that spins between frames takes a core from the masks and the geometry.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    # A graph can name other files as its weights. Nothing lies below this path, so none is read.
-    options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
     return options
 
 
@@ -150,7 +153,7 @@ class OpenVinoNetwork:
     """The process that started OpenVINO's threads. A forked child lacks them, and would hang."""
 
     def __init__(self, graph: bytes, backend: Backend) -> None:
-        # OpenVINO would read any format, and any file that the graph names. ONNX Runtime refuses both.
+        # OpenVINO would read any format. ONNX Runtime refuses all but its own.
         options = _session_options(1)
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         self._names = [x.name for x in onnxruntime.InferenceSession(graph, options, [_CPU]).get_outputs()]
