@@ -25,7 +25,7 @@ from mmagri.deploy.sdk import write_sdk_files
 from mmagri.engine.networks import TorchNetwork
 from mmagri.errors import InputError
 from mmagri.files import atomic_folder, write_bytes, write_json
-from mmagri.runtime.backends import Backend, has_fast_openvino
+from mmagri.runtime.backends import Backend, OpenVinoNetwork, has_fast_openvino
 from mmagri.runtime.bundle import COMPARISON_FILE, NETWORK_FILE, STEM_FOLDER, open_bundle, seal_bundle
 from mmagri.runtime.predictor import Opened, Predictor
 from mmagri.runtime.preparation import prepare
@@ -64,7 +64,7 @@ class _Export:
         # In float32, only attention is faster in OpenVINO, which fuses it.
         if has_fast_openvino() and any(name.endswith(".attn") for name, _ in network.model.named_modules()):
             with _openvino_trial():
-                compare(models, self.open(folder, "openvino"), self.frames, OutputComparison(TOLERANCE))
+                compare(models, self._in_openvino(bundle, folder), self.frames, OutputComparison(TOLERANCE))
                 seal_bundle(folder, card, prefer_openvino=True)
         return {
             "format_version": FORMAT_VERSION,
@@ -74,10 +74,13 @@ class _Export:
             "outputs": asdict(outputs) | {"without_thresholds": found_nothing},
         }
 
-    def open(self, folder: Path, backend_name: str | None = None) -> list[Opened]:
-        return ModelChoice(
-            folder, backend=replace(self.backend, name=backend_name or self.backend.name)
-        ).open()
+    def open(self, folder: Path) -> list[Opened]:
+        return ModelChoice(folder, backend=self.backend).open()
+
+    def _in_openvino(self, bundle: list[Opened], folder: Path) -> list[Opened]:
+        """As the default back end would run it. A stem model is left out, since its regions vary in shape."""
+        network = OpenVinoNetwork((folder / NETWORK_FILE).read_bytes(), Backend(threads=self.backend.threads))
+        return [(bundle[0][0], network), *bundle[1:]]
 
     def quantise(self, places: list[Path], data: Int8Data) -> dict[str, Any]:
         """Turn the bundle and any stem bundle to int8, and return the loss. Raises if that is too much."""
@@ -91,14 +94,13 @@ class _Export:
             seal_bundle(place, full[index][0], int8=True)
         original = predictor_of(full)
         metric, (before, before_ms) = original.job.main_metric(), measure(original, data.val)
-        after, after_ms = measure(predictor_of(self.open(folder)), data.val)
+        quantised = self.open(folder)
+        after, after_ms = measure(predictor_of(quantised), data.val)
         check_loss(metric, before, after, len(data.val))
         loss = {"float32": before, "int8": after, "network_ms": {"float32": before_ms, "int8": after_ms}}
         if has_fast_openvino():
             with _openvino_trial():
-                # A stem model stays in ONNX Runtime, since each of its regions has another shape.
-                models = [self.open(folder, "openvino")[0], *self.open(folder)[1:]]
-                after, after_ms = measure(predictor_of(models), data.val)
+                after, after_ms = measure(predictor_of(self._in_openvino(quantised, folder)), data.val)
                 check_loss(metric, before, after, len(data.val))
                 loss["openvino"] = {"int8": after, "network_ms": after_ms}
                 seal_bundle(folder, full[0][0], int8=True, prefer_openvino=True)
