@@ -98,6 +98,7 @@ def predict_frames(
     may_suggest_tiles = predictor.tile_px is None
     # A camera's frame would grow old as it waited. OpenCV's count follows `--threads` and the usable cores.
     overlaps = not source.is_live and cv2.getNumThreads() > 1
+    overlaps &= CocoFiles.name not in outputs.formats  # which runs the network too
     with ExitStack() as stack:
         stack.enter_context(_noting_signals(counts))
         guard = stack.enter_context(_guard(folder, source, run, outputs.formats)) if folder else None

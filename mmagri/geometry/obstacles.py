@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import cv2
 import numpy as np
 from scipy.spatial import cKDTree
 from typing_extensions import Self
 
 from mmagri.geometry.depth_view import DepthView, noise_m
-from mmagri.geometry.pixels import distance_to_edge, set_pixels
+from mmagri.geometry.pixels import contours_xy, distance_to_edge, set_pixels
 from mmagri.masks import Mask
 
 # Lengths in the image are shares of the focal length, so that they hold at any resolution.
@@ -80,11 +79,8 @@ class Obstacles:
 
 
 def _outline_xy(mask: Mask, view: DepthView) -> np.ndarray:
-    contours, _ = cv2.findContours(
-        mask.pixels.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE, offset=(mask.x, mask.y)
-    )
     step = max(round(_OUTLINE_STEP * view.focal_px), 1)
-    return np.concatenate([contour[::step, 0] for contour in contours])
+    return np.concatenate([contour[::step] for contour in contours_xy(mask, with_holes=True)])
 
 
 def _grid_xy(mask: Mask, is_wanted: np.ndarray, step: int) -> np.ndarray:

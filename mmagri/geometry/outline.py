@@ -12,6 +12,7 @@ from operator import ior
 import cv2
 import numpy as np
 
+from mmagri.geometry.pixels import contours_xy
 from mmagri.masks import Mask
 
 _SPECK_OUTLINE_PX = 8
@@ -31,16 +32,14 @@ class Outline:
 
     def __init__(self, mask: Mask) -> None:
         self.mask = mask
-        found, _ = cv2.findContours(
-            mask.pixels.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE, offset=(mask.x, mask.y)
-        )
+        found = contours_xy(mask)
         contours = [contour for contour in found if len(contour) >= _SPECK_OUTLINE_PX] or found
         # The sides of the rectangle that has this area and perimeter. Contours run through pixel centres.
         half_perimeter = sum(cv2.arcLength(contour, True) / 2 + 2 for contour in contours)
         self.length = (half_perimeter + math.sqrt(max(half_perimeter**2 - 4 * mask.area, 0))) / 2
         self.width = mask.area / self.length
         self.spacing = max(int(self.width / 4), 1)
-        self.parts = [contour.reshape(-1, 2)[:: self.spacing] for contour in contours]
+        self.parts = [contour[:: self.spacing] for contour in contours]
         """For each connected part, every `spacing`-th outline pixel, as int32 (n, 2)."""
         self.points_xy = np.concatenate(self.parts)
 

@@ -8,7 +8,7 @@ from scipy.cluster.hierarchy import single
 from scipy.spatial.distance import cdist
 from skimage.graph import MCP_Geometric
 
-from mmagri.geometry.pixels import set_pixels
+from mmagri.geometry.pixels import contours_xy, set_pixels
 from mmagri.masks import Mask
 
 _STRAIGHT_FILL = 0.65
@@ -39,16 +39,9 @@ def length_and_width(mask: Mask) -> tuple[float, float]:
     areas = stats[1:, cv2.CC_STAT_AREA]
     largest = np.argsort(-areas, kind="stable")[:_MOST_PARTS]
     parts = [Mask.crop(numbers == i + 1) for i in largest if areas[i] >= _SPECK_SHARE * areas.max()]
-    outlines = [_outline(part) for part in parts]
+    outlines = [contours_xy(part)[0] for part in parts]
     visible = sum(map(_length, parts, outlines))
     return visible + _hidden_length(outlines), sum(part.area for part in parts) / visible
-
-
-def _outline(part: Mask) -> np.ndarray:
-    found, _ = cv2.findContours(
-        part.pixels.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE, offset=(part.x, part.y)
-    )
-    return found[0].reshape(-1, 2)
 
 
 def _length(part: Mask, outline: np.ndarray) -> float:

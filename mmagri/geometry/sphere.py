@@ -13,6 +13,7 @@ from scipy.spatial.distance import cdist
 
 from mmagri.geometry import depth_view
 from mmagri.geometry.depth_view import DepthView, NoDepth, noise_m, quantile_of_sorted, tukey
+from mmagri.geometry.pixels import contours_xy
 from mmagri.geometry.surface import sample_pixels
 from mmagri.results import Instance
 
@@ -127,8 +128,7 @@ def _outline_planes(view: DepthView, fruit: Instance) -> tuple[np.ndarray, np.nd
     With them, the depth just beyond where each touches. Something nearer there hides that side.
     """
     if mask := fruit.mask:
-        outlines, _ = cv2.findContours(mask.pixels.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-        outline = cv2.convexHull(np.concatenate(outlines)).reshape(-1, 2) + np.array([mask.x, mask.y])
+        outline = cv2.convexHull(np.concatenate(contours_xy(mask)))[:, 0]
     else:
         x1, y1, x2, y2 = np.subtract(fruit.box, (0, 0, 1, 1))
         outline = np.array(

@@ -75,13 +75,17 @@ def draw_shape(picture: np.ndarray, mask: Mask | None, box_xyxy: Sequence[float]
         _draw_mask(picture, mask, colour, pen_width(picture))
 
 
+def tinted(bgr: np.ndarray, colour: Bgr, share: float) -> np.ndarray:
+    """Return a copy of a non-empty picture with a `share` of the colour mixed in."""
+    return cv2.transform(bgr, np.column_stack([(1 - share) * np.eye(3), share * np.array(colour)]))
+
+
 def _draw_mask(picture: np.ndarray, mask: Mask, colour: Bgr, pen_px: float) -> None:
     x1, y1, x2, y2 = np.clip(mask.box_xyxy, 0, picture.shape[1::-1] * 2).tolist()
     pixels, region = mask.window((x1, y1, x2, y2)), picture[y1:y2, x1:x2]
     if not pixels.any():
         return
-    tinted = cv2.transform(region, np.column_stack([(1 - _TINT) * np.eye(3), _TINT * np.array(colour)]))
-    cv2.copyTo(tinted, pixels.view(np.uint8), region)
+    cv2.copyTo(tinted(region, colour, _TINT), pixels.view(np.uint8), region)
     outlines, _ = cv2.findContours(
         pixels.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=(x1, y1)
     )

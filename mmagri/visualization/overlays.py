@@ -8,7 +8,7 @@ import numpy as np
 
 from mmagri.data.samples import Label
 from mmagri.results.captions import WHITE, draw_caption, pen_width
-from mmagri.results.drawing import class_colour, draw_shape
+from mmagri.results.drawing import class_colour, draw_shape, tinted
 
 CROWD = (120, 120, 120)
 _SPRAY = (255, 150, 30)
@@ -32,7 +32,7 @@ def draw_nozzles(picture: np.ndarray, nozzles: Sequence[Mapping[str, Any]]) -> N
             picture[row : row + round(pen_px), :: round(4 * pen_px)] = WHITE
         for opening in nozzle["openings"]:
             left, right = opening["columns"]
-            region = picture[top:bottom, left:right]
-            region[:] = 0.7 * region + 0.3 * np.array(_SPRAY)
+            if (region := picture[top:bottom, left:right]).size:
+                region[:] = tinted(region, _SPRAY, 0.3)
             cv2.rectangle(picture, (left, top), (right - 1, bottom - 1), _SPRAY, round(2 * pen_px))
         draw_caption(picture, str(number), (0, (top + bottom) / 2))

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 
 from mmagri.geometry import reasons
+from mmagri.geometry.pixels import contours_xy
 from mmagri.geometry.pruning.branch import (
     KEEP_OUT,
     LATERAL,
@@ -50,7 +50,8 @@ def plan_cuts(
     merged = [(b, Mask.union([masks[i] for i in b.members])) for b in merge_branches(masks, roles)]
     stems = [mask for branch, mask in merged if branch.role == MAIN_STEM]
     spans = [(s.x - STEM_MARGIN_PX * scale, s.box_xyxy[2] + STEM_MARGIN_PX * scale) for s in stems]
-    stem_points = np.concatenate([np.empty((0, 2)), *(_contour_points(stem) for stem in stems)])
+    contours = [contour for stem in stems for contour in contours_xy(stem, with_holes=True)]
+    stem_points = np.concatenate([np.empty((0, 2)), *contours])
     targets, skipped = [], []
     for branch, lateral in merged:
         if branch.role != LATERAL:
@@ -75,11 +76,6 @@ def plan_cuts(
         instance = next(index for index in branch.members if masks[index].contains(xy))
         targets.append(Target("cut", instance, xy, direction, junction=(float(end[0]), float(end[1]))))
     return targets, skipped
-
-
-def _contour_points(mask: Mask) -> np.ndarray:
-    contours, _ = cv2.findContours(mask.pixels.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
-    return np.concatenate(contours).reshape(-1, 2) + np.array([mask.x, mask.y])
 
 
 def _distance(xy: tuple[int, int], stems: Sequence[Mask], contour_points: np.ndarray) -> float:

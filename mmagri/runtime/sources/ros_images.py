@@ -71,11 +71,6 @@ class ColourDecoder:
             raise InputError(bad_shape) from error
 
 
-def decode_colour(message: Any) -> np.ndarray:
-    """Decode one message by itself to uint8 BGR (height, width, 3)."""
-    return ColourDecoder()(message)
-
-
 def decode_plane(message: Any) -> np.ndarray:
     """Depth or infrared (height, width), as the sensor's integers or as floats."""
     pixels, layout = _decode(message)

@@ -7,11 +7,15 @@ import numpy as np
 import pytest
 
 from mmagri.errors import InputError
-from mmagri.runtime.sources.ros_images import ColourDecoder, decode_colour, decode_plane
+from mmagri.runtime.sources.ros_images import ColourDecoder, decode_plane
 from tests.streams import raw_image
 
 BGR = np.random.default_rng(0).integers(0, 256, (5, 7, 3), np.uint8)
 MM = np.random.default_rng(1).integers(300, 3000, (5, 7), np.uint16)
+
+
+def decode_colour(message):
+    return ColourDecoder()(message)
 
 
 def compressed(pixels, form, header=b""):
