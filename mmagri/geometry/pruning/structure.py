@@ -101,7 +101,7 @@ def _lies_in_course(piece: Limb, stem: Limb) -> bool:
     points = as_complex(piece.points_xy)
     nearest = points[stem.gaps_to(piece).argmin()]
     start = points[np.abs(points - nearest) < 5 * stem.width]
-    return np.mean(stem.beside_course(start, nearest) < 0.5 * stem.width) > 0.5
+    return bool(np.mean(stem.beside_course(start, nearest) < 0.5 * stem.width) > 0.5)
 
 
 def _in_line(link: Link, outlines: Mapping[int, Outline]) -> bool:
