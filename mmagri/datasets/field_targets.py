@@ -99,6 +99,9 @@ class PackBoxTargets(BaseTransform):
     and `box_weight` weighs them. `cell_weight` is 0 on ignore regions.
     """
 
+    keeps_boxes_whole = False
+    """Whether a box goes on past the view's edge. It then counts only if most of it is in view."""
+
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         ids, whole = results["ids"], results["id_boxes"]
         in_cells = np.s_[BOX_CELL_PX // 2 :: BOX_CELL_PX, BOX_CELL_PX // 2 :: BOX_CELL_PX]
@@ -106,14 +109,15 @@ class PackBoxTargets(BaseTransform):
         centres = BOX_CELL_PX * (np.indices(cell_weight.shape, np.float32)[::-1].transpose(1, 2, 0) + 0.5)
         heatmap, box_weight = np.zeros((2, results["class_count"], *cell_weight.shape), np.float32)
         distances = np.ones((*heatmap.shape, 4), np.float32)
-        boxes = whole.clip(0, ids.shape[::-1] * 2)
-        areas = box_area(boxes)
+        visible = whole.clip(0, ids.shape[::-1] * 2)
+        areas = box_area(visible)
+        boxes, least_share = (whole, 0.5) if self.keeps_boxes_whole else (visible, MIN_VISIBLE_SHARE)
         for number in np.argsort(-areas)[: np.count_nonzero(areas)]:
             box, label = boxes[number], results["id_labels"][number]
             spread = np.maximum((box[2:] - box[:2]) * GAUSSIAN_SPREAD, BOX_CELL_PX / 2)
             gaussian = np.exp(-0.5 * (((centres - (box[:2] + box[2:]) / 2) / spread) ** 2).sum(axis=-1))
             gaussian /= gaussian.max()
-            if areas[number] < MIN_VISIBLE_SHARE * box_area(whole[number]):
+            if areas[number] < least_share * box_area(whole[number]):
                 # A sliver may or may not be told for what it is.
                 cell_weight[gaussian > np.maximum(heatmap.max(axis=0), GAUSSIAN_FOOT)] = 0
                 continue

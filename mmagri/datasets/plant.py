@@ -5,10 +5,11 @@ from typing import Any
 import cv2
 import numpy as np
 import torch
+from mmcv.transforms import BaseTransform
 from mmengine.registry import TRANSFORMS
 
 from mmagri.data.samples import Label, Sample
-from mmagri.datasets.field import IGNORED_ID, LoadIdMap
+from mmagri.datasets.field import IGNORED_ID, LoadIdMap, generator
 from mmagri.datasets.field_targets import PackBoxTargets
 from mmagri.geometry.outline import Outline
 from mmagri.geometry.pieces import central_pixel
@@ -76,11 +77,31 @@ def _aim(label: Label) -> tuple[float, float] | None:
 
 
 @TRANSFORMS.register_module()
+class PreferPhotosWithCuts(BaseTransform):
+    """Passes over a photo the more often, the fewer places to cut its labels state, up to `enough`.
+
+    A junction counts twice, since laterals are rarer than peduncles.
+    """
+
+    needs_tracing = False
+
+    def __init__(self, enough: int = 6) -> None:
+        self.enough = enough
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any] | None:
+        labels = [label for label in results["sample"].labels if not label.ignore]
+        places = sum(2 * bool(label.junction_xy) + bool(label.truss_box_xyxy) for label in labels)
+        return results if generator().integers(self.enough + 1) <= places else None
+
+
+@TRANSFORMS.register_module()
 class PackPlantTargets(PackBoxTargets):
     """What `FieldPlantHead` learns: the boxes' maps, and at stride 2 `labels` and `pixel_weight`.
 
     In `labels`, 0 is the background. The weight is 0 on ignore regions, and greatest where cuts are made.
     """
+
+    keeps_boxes_whole = True  # or the views, which are smaller than a near truss, teach a box for each part
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         ids = results["ids"][::2, ::2]

@@ -20,7 +20,6 @@ from mmagri.console import say, track
 from mmagri.data.capture import Capture
 from mmagri.data.samples import Sample
 from mmagri.datasets.guided import Encoding, GuidedView
-from mmagri.errors import InputError
 from mmagri.files import write_bytes
 from mmagri.runtime.preparation import prepare
 
@@ -54,12 +53,12 @@ class GuideHook(Hook):
         self.poses, self.max_bytes, self.cache_dir = POSES[:poses], max_gb * 1e9, cache_dir
 
     def before_train(self, runner: Any) -> None:
+        self._folder = Path(self.cache_dir or Path(runner.work_dir) / "tokens")
         dataset = runner.train_dataloader.dataset
         view = next((step for step in dataset.pipeline.transforms if isinstance(step, GuidedView)), None)
         if view is None:
-            raise InputError("GuideHook needs a GuidedView in the train_pipeline.")
+            return
         self._encoder, self._preparation = runner.model.guide.encoder, runner.card.preparation
-        self._folder = Path(self.cache_dir or Path(runner.work_dir) / "tokens")
         samples = [dataset.get_data_info(index)["sample"] for index in range(len(dataset))]
         say(f"Encoding {len(samples)} photos with {self._encoder.name}.")
         budget_seconds = 60 * (runner.train_loop.state.budget_minutes or np.inf)
@@ -85,6 +84,7 @@ class GuideHook(Hook):
             with suppress(OSError):
                 self._folder.rmdir()
 
+    @torch.no_grad()
     def _encode(self, sample: Sample, turns: int, is_mirrored: bool, scale: float) -> Encoding:
         usual = self._preparation
         sides = round(scale * usual.long_side), round(scale * usual.short_side)
@@ -103,8 +103,8 @@ class GuideHook(Hook):
 
 def cache_name(encoder: Any, sample: Sample, preparation: Preparation, turns: int, is_mirrored: bool) -> str:
     """A file name that changes with everything that the tokens depend on."""
-    first_weights = encoder.network.cls_token.detach().cpu().numpy().tobytes()
-    facts = (encoder.name, encoder.blocks, first_weights, sample.checksum(), preparation, turns, is_mirrored)
+    weights = encoder.network.blocks[encoder.blocks[-1]].attn.proj.bias.tolist()  # tuning changes these
+    facts = (encoder.name, encoder.blocks, weights, sample.checksum(), preparation, turns, is_mirrored)
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:32] + ".npy"
 
 

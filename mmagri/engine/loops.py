@@ -63,6 +63,7 @@ class BudgetLoop(BaseLoop):
         self.stop_training = False
         """Set by upstream's `EarlyStoppingHook`."""
         self._interrupted = False
+        self._batches = self._endless_batches()
 
     @property
     def iter(self) -> int:
@@ -75,20 +76,24 @@ class BudgetLoop(BaseLoop):
         self.epoch = state.position(self.max_epochs)
         runner.call_hook("before_train")
         self._plan_validation()
-        batches = self._batches()
         with handling_stop_signals(self._defer_interrupt):
             while state.progress < 1:
-                self._run_epoch(batches)
+                self._run_epoch()
             if not self.stop_training:
                 self._validate()
         runner.call_hook("after_train")
         return runner.model
 
-    def _run_epoch(self, batches: Iterator[Any]) -> None:
+    def restart_loader(self) -> None:
+        """After a change to the dataset, of which the loader's workers hold copies."""
+        self.dataloader._iterator = None
+        self._batches = self._endless_batches()
+
+    def _run_epoch(self) -> None:
         runner, state, epoch = self.runner, self.state, self.epoch
         runner.call_hook("before_train_epoch")
         while self.epoch == epoch and state.progress < 1:
-            self._step(batches)
+            self._step()
             if (epochs_done := state.position(self.max_epochs)) > epoch:
                 self.epoch = epochs_done - 1  # under a time budget, one step can end several
                 runner.call_hook("after_train_epoch")
@@ -111,7 +116,7 @@ class BudgetLoop(BaseLoop):
             say(f"Saved at step {self.iter}. To go on, add --resume.")
             raise KeyboardInterrupt
 
-    def _batches(self) -> Iterator[Any]:
+    def _endless_batches(self) -> Iterator[Any]:
         sampler = self.dataloader.sampler
         if self.iter:  # or each resumption would replay the run's first batches
             set_random_seed((self.runner.seed + 1000 * self.iter) % 2**32)
@@ -122,11 +127,11 @@ class BudgetLoop(BaseLoop):
                 sampler.set_epoch(epoch)
             yield from self.dataloader
 
-    def _step(self, batches: Iterator[Any]) -> None:
+    def _step(self) -> None:
         runner, state = self.runner, self.state
         began = self._tick()
         try:
-            batch = next(batches)
+            batch = next(self._batches)
         except Exception:
             if not self._interrupted:  # a signal to the whole process group ends the loader's workers
                 raise

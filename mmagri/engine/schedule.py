@@ -88,19 +88,21 @@ def _require_metric(name: str, metrics: dict[str, float], watcher: object) -> No
         )
 
 
+def trapezoid(done: float, rise: float, fall: float) -> float:
+    """Return the share of the peak rate, when the share `done` of the steps is done."""
+    return max(0.01, min(1.0, done / rise, (1 - done) / fall))
+
+
 @PARAM_SCHEDULERS.register_module()
 class TrapezoidLR(LRSchedulerMixin, _ParamScheduler):
     """Rises from near zero over the first `rise` of the run, and falls to near zero over the last `fall`."""
-
-    FLOOR = 0.01
 
     def __init__(self, optimizer: Any, rise: float, fall: float, **span: Any) -> None:
         self.rise, self.fall = rise, fall
         super().__init__(optimizer, **span)
 
     def _get_value(self) -> list[float]:
-        done = self.last_step / (self.end - self.begin)
-        share = max(self.FLOOR, min(1.0, done / self.rise, (1 - done) / self.fall))
+        share = trapezoid(self.last_step / (self.end - self.begin), self.rise, self.fall)
         return [share * value for value in self.base_values]
 
 

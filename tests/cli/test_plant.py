@@ -16,7 +16,7 @@ CONFIG = """
 _base_ = ["mmagri::pruning/fieldnet-plant_dinov2-s_pruning.py"]
 model = dict(
     backbone=dict(name="mobilenetv4_conv_small_050", pretrained=False),
-    guide=dict(channels=32, encoder=dict(name="test_vit", blocks=(0, 1), pretrained=False)),
+    guide=dict(channels=32, encoder=dict(name="test_vit", blocks=(0, 1), pretrained=False, tuned_from=1)),
     neck=dict(channels=(16, 24, 32, 32)),
 )
 preparation = dict(long_side=160, short_side=160)
@@ -25,7 +25,7 @@ train_pipeline = [
     dict(type="GuidedView", size_wh=(128, 128), scale=(0.9, 1.1), max_degrees=5),
     dict(type="PackPlantTargets"),
 ]
-default_hooks = dict(guide=dict(poses=2))
+default_hooks = dict(guide=dict(poses=2), tune=dict(start=0.85, view=dict(size_wh=(128, 128))))
 train_cfg = dict(max_iters=250)
 optim_wrapper = dict(optimizer=dict(lr=1e-2))
 """

@@ -18,14 +18,25 @@ from mmagri.errors import InputError
 from mmagri.models.backbones.timm import TimmNetwork
 
 TOKEN_PX = 16
+USUAL_FRAME_TOKENS = 42
+"""Along one side."""
 
 
 @MODELS.register_module()
 class FrozenTransformer(TimmNetwork):
-    """One of timm's plain vision transformers. Gives the tokens of its `blocks` as one map of stride 16."""
+    """One of timm's plain vision transformers. Gives the tokens of its `blocks` as one map of stride 16.
+
+    From block `tuned_from` on, all but the MLPs' matrices can learn, in steps that bring no cached tokens.
+    Attention alone adapts as well as the whole block, and costs less (Touvron et al. 2022).
+    """
 
     def __init__(
-        self, name: str, blocks: Sequence[int], pretrained: bool = True, weights_file: str | None = None
+        self,
+        name: str,
+        blocks: Sequence[int],
+        pretrained: bool = True,
+        weights_file: str | None = None,
+        tuned_from: int | None = None,
     ) -> None:
         super().__init__(name, pretrained, weights_file, num_classes=0)
         network = self.network
@@ -36,8 +47,10 @@ class FrozenTransformer(TimmNetwork):
         self.blocks = sorted(blocks)
         self.out_channels = network.embed_dim * len(blocks)
         self.requires_grad_(False)
+        if tuned_from is not None:
+            for path, weight in network.blocks[tuned_from:].named_parameters():
+                weight.requires_grad_(".attn." in path or path.endswith("bias") or ".norm" in path)
 
-    @torch.no_grad()
     def forward(self, images: Tensor) -> Tensor:
         """As timm's own `forward_intermediates`, but a traced graph of this takes images of any size."""
         network = self.network
@@ -46,8 +59,7 @@ class FrozenTransformer(TimmNetwork):
             functional.interpolate(images, scale_factor=scale, mode="bilinear")
         )
         batch, _, height, width = patches.shape
-        places = network.pos_embed[:, 1:].transpose(1, 2).unflatten(2, network.patch_embed.grid_size)
-        patches = patches + functional.interpolate(places, (height, width), mode="bicubic")
+        patches = patches + self._position_embedding(height, width)
         class_token = (network.cls_token + network.pos_embed[:, :1]).expand(batch, -1, -1)
         tokens = network.norm_pre(torch.cat([class_token, patches.flatten(2).transpose(1, 2)], dim=1))
         kept = []
@@ -56,6 +68,21 @@ class FrozenTransformer(TimmNetwork):
             if index in self.blocks:
                 kept.append(network.norm(tokens[:, 1:]))
         return torch.cat(kept, dim=2).reshape(batch, height, width, self.out_channels).permute(0, 3, 1, 2)
+
+    def _position_embedding(self, height: int, width: int) -> Tensor:
+        """A training view gets a random part of a whole frame's, so that neighbours are as alike in both."""
+        rows, columns = self.network.patch_embed.grid_size
+        embedding = self.network.pos_embed[:, 1:].transpose(1, 2).unflatten(2, (rows, columns))
+        is_view = self.training and torch.is_grad_enabled()
+        down, across = _resizing(rows, height, is_view), _resizing(columns, width, is_view)
+        return down.to(embedding) @ embedding @ across.to(embedding).T
+
+
+def _resizing(old: int, new: int, is_view: bool) -> Tensor:
+    """Bicubic, as a matrix (new, old): OpenVINO takes many seconds to compile a resize of all channels."""
+    whole = max(new, USUAL_FRAME_TOKENS) if is_view else new
+    matrix = functional.interpolate(torch.eye(old)[None, None], (whole, old), mode="bicubic")[0, 0]
+    return matrix.narrow(0, int(torch.randint(whole - new + 1, ())), new) if is_view else matrix
 
 
 @MODELS.register_module()
