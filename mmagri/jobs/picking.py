@@ -221,6 +221,8 @@ class Picking(Truss):
                 result.skipped.append(Skipped("cut", truss, str(reason)))
                 continue
             score = instances[stem].score_at(cut.xy) * instances[truss].score
+            if self.settings.method == "plant":
+                score *= parts.link_likeness(truss)
             details = {"truss": truss}
             result.targets.append(Target("cut", stem, cut.xy, cut.direction, details=details, score=score))
         return result

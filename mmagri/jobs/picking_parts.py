@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
+from mmagri.geometry.boxes import box_iou
 from mmagri.geometry.picking import peduncles
 from mmagri.geometry.picking.cut_points import Cut, NoCut, hough_cut, skeleton_cut, stem_region, truss_width
 from mmagri.geometry.pruning.branch import KEEP_OUT, MAIN_STEM
@@ -55,7 +56,14 @@ class PickingParts:
         stem = list(self.stems)[link.peduncle]
         obstacles = [*self.obstacles, *(instance_region(self.instances[index]) for index in self.fruit)]
         sureness = self.instances[stem].score_at
-        return stem, peduncles.peduncle_cut(self.stems[stem], link.fork_xy, obstacles, sureness, clearance_px)
+        return stem, peduncles.peduncle_cut(self.stems[stem], link.base_xy, obstacles, sureness, clearance_px)
+
+    def link_likeness(self, truss: int) -> float:
+        """Of a truss that `cut_along_plant` has cut. Where boxes overlap, its peduncle may be another's."""
+        box = self.instances[truss].box
+        others = [self.instances[index] for index in self.trusses if index != truss]
+        overlap = max((other.score * float(box_iou(box, other.box)) for other in others), default=0)
+        return self._links[self.trusses.index(truss)].likeness * (1 - overlap) ** 2
 
     @cached_property
     def _all_stems(self) -> Mask:

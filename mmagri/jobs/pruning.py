@@ -15,7 +15,7 @@ from mmagri.geometry.axis import stem_anchor
 from mmagri.geometry.depth_view import DepthView
 from mmagri.geometry.pruning.branch import KEEP_OUT, LATERAL, MAIN_STEM, image_scale
 from mmagri.geometry.pruning.skeleton import HIDDEN_WIDTHS
-from mmagri.geometry.pruning.whole_plant import PLANT_CLEARANCE_PX, reason_against_cut
+from mmagri.geometry.pruning.whole_plant import PLANT_CLEARANCE_PX, junction_likeness, reason_against_cut
 from mmagri.geometry.reasons import ON_OBSTACLE
 from mmagri.jobs.base import Predictions
 from mmagri.jobs.deleafing import DeleafingJob, DeleafingSettings
@@ -119,15 +119,21 @@ class Pruning(DeleafingJob):
             return refuse(
                 result, lambda cut: ON_OBSTACLE if any(x.contains(cut.xy) for x in obstacles) else None
             )
-        if settings.method == "plant":
-            fruit_stalks = [
-                x.mask for x in instances if x.mask and self.roles.get(x.label) in (PEDUNCLE, RACHIS)
-            ]
-            return refuse(
-                result,
-                lambda cut: reason_against_cut(cut, parts[cut.instance][1], scored, fruit_stalks, size_wh),
-            )
-        return result
+        return self._checked_against_plant(result, parts) if settings.method == "plant" else result
+
+    def _checked_against_plant(self, result: Result, parts: Parts) -> Result:
+        stems = [mask for role, mask in parts.values() if role in (MAIN_STEM, None)]
+        cuts = []
+        for cut in result.targets:
+            likeness = junction_likeness(cut, parts[cut.instance][1], stems, result.size)
+            cuts.append(replace(cut, score=likeness * (cut.score or 0)))
+        fruit_stalks = [
+            x.mask for x in result.instances if x.mask and self.roles.get(x.label) in (PEDUNCLE, RACHIS)
+        ]
+        return refuse(
+            replace(result, targets=cuts),
+            lambda cut: reason_against_cut(cut, parts[cut.instance][1], cuts, fruit_stalks, result.size),
+        )
 
     def _parts(self, instances: Sequence[Instance]) -> Parts:
         """What the rule sees: the stalks that the model is sure of, and every obstacle, however faint."""

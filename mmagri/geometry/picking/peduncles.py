@@ -12,7 +12,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from mmagri.geometry.outline import Outline, as_xy, dot, paint
+from mmagri.geometry.outline import Outline, as_xy, dot, outline_of, paint
 from mmagri.geometry.picking.cut_points import Box, Cut, NoCut
 from mmagri.masks import Mask
 
@@ -28,13 +28,20 @@ _SIZE_COST, _AT_STEM_COST, _RACHIS_GAIN = 0.3, 0.5, 0.3
 """The costs are added to a distance from the truss's centre at which its padded box ends at 1."""
 _WANTED_ROOM = 1.5
 _LEAST_ROOM_PX = 3
+_NEAR_BASE, _LOSS_BEYOND = 2.0, 0.15
+"""A place loses this share of its merit for each width further from the base: a fork may lie before it."""
+_GOOD_COST = 0.3
+_UNSEEN_BASE_LIKENESS = 0.7
+"""A stalk whose base is hidden or out of view may be a rachis."""
 
 
 @dataclass(frozen=True)
 class Link:
     peduncle: int
-    fork_xy: tuple[float, float]
-    """The peduncle's end towards the fruit."""
+    base_xy: tuple[float, float]
+    """Where the peduncle meets a main stem, or else its end away from the fruit."""
+    likeness: float
+    """How much the two look like a truss and its own peduncle, from 0 to 1."""
     rivals: list[int]
     """The trusses without a peduncle that it suits almost as well."""
 
@@ -49,10 +56,10 @@ def link_trusses(
     if not peduncles or not trusses:
         return {}
     boxes = np.array(trusses, float)
-    rachis_outlines = [Outline(mask).points_xy for mask in rachises]
-    stem_outlines = [Outline(mask).points_xy for mask in main_stems]
+    rachis_outlines = [outline_of(mask).points_xy for mask in rachises]
+    stem_outlines = [outline_of(mask).points_xy for mask in main_stems]
     ends, end_costs = [], []
-    for outline in map(Outline, peduncles):
+    for outline in map(outline_of, peduncles):
         ends.append(_ends(outline))
         for end_xy in ends[-1]:
             is_at_stem = any(mask.contains(end_xy) for mask in main_stems)
@@ -67,23 +74,27 @@ def link_trusses(
     links = {}
     for truss, peduncle in pairs.items():
         rivals = [x for x in unlinked if costs[peduncle, x] < costs[peduncle, truss] + _CLEAR_LEAD]
-        links[truss] = Link(peduncle, ends[peduncle][by_end[peduncle, :, truss].argmin()], rivals)
+        far_end_xy = ends[peduncle][by_end[peduncle, :, truss].argmax()]
+        on_stem_xy = _base_on_stem(outline_of(peduncles[peduncle]), far_end_xy, stem_outlines)
+        likeness = min(np.exp(_GOOD_COST - costs[peduncle, truss]), 1)
+        likeness *= 1 if on_stem_xy else _UNSEEN_BASE_LIKENESS
+        links[truss] = Link(peduncle, on_stem_xy or far_end_xy, float(likeness), rivals)
     return links
 
 
 def peduncle_cut(
     peduncle: Mask,
-    fork_xy: tuple[float, float],
+    base_xy: tuple[float, float],
     obstacles: Sequence[Mask],
     sureness: Callable[[tuple[float, float]], float],
     clearance_px: float = 0.0,
 ) -> Cut:
     """Return the best place on the peduncle's centre line, `clearance_px` or more from `obstacles`.
 
-    The best has room from them and from the fork, and the model's greatest `sureness` of the peduncle.
+    The best has room from them, lies near the base, and has the model's greatest `sureness` of the peduncle.
     Raises `NoCut`.
     """
-    width = Outline(peduncle).width
+    width = outline_of(peduncle).width
     least_room = max(clearance_px, width / 2, _LEAST_ROOM_PX)
     wanted_room = max(_WANTED_ROOM * width, least_room)
     box = (np.array(peduncle.box_xyxy) + (int(wanted_room) + 2) * np.array([-1, -1, 1, 1])).tolist()
@@ -97,15 +108,14 @@ def peduncle_cut(
     is_free = room >= least_room
     if not is_free.any():
         raise NoCut(NO_ROOM)
-    from_fork = np.abs(line - complex(*fork_xy))
-    merit = is_free * np.minimum(np.minimum(room, from_fork + width), wanted_room)
+    from_base = np.abs(line - complex(*base_xy))
+    merit = is_free * np.minimum(np.minimum(room, from_base + width / 2), wanted_room)
     merit *= [sureness(as_xy(point)) for point in line]
-    # Among places that are as good, the middle is the least likely to be off a mask that is slightly wrong.
-    point = line[np.argmax(merit - 1e-3 * np.abs(line - line.mean()) * merit / wanted_room)]
+    point = line[np.argmax(merit / (1 + _LOSS_BEYOND * np.maximum(from_base / width - _NEAR_BASE, 0)))]
 
     near = line[np.abs(line - point) <= 2 * width]
     axis = np.exp(0.5j * np.angle(((near - near.mean()) ** 2).sum()))
-    return Cut(as_xy(point), as_xy(axis if dot(axis, complex(*fork_xy) - point) >= 0 else -axis))
+    return Cut(as_xy(point), as_xy(axis if dot(axis, point - complex(*base_xy)) >= 0 else -axis))
 
 
 def _ends(outline: Outline) -> list[tuple[float, float]]:
@@ -114,6 +124,22 @@ def _ends(outline: Outline) -> list[tuple[float, float]]:
     first = points[np.abs(points - points.mean()).argmax()]
     second = points[np.abs(points - first).argmax()]
     return [as_xy(points[np.abs(points - tip) < 1.2 * outline.width].mean()) for tip in (first, second)]
+
+
+def _base_on_stem(
+    outline: Outline, far_end_xy: Sequence[float], stems: Sequence[np.ndarray]
+) -> tuple[float, float] | None:
+    """Of the places where the peduncle touches a main stem, the nearest to its end away from the fruit."""
+    if not stems:
+        return None
+    touching = outline.points_xy[
+        cdist(outline.points_xy, np.concatenate(stems)).min(axis=1) < outline.width / 2 + 2
+    ]
+    if not len(touching):
+        return None
+    points = touching @ (1, 1j)
+    first = points[np.abs(points - complex(*far_end_xy)).argmin()]
+    return as_xy(points[np.abs(points - first) < 1.5 * outline.width].mean())
 
 
 def _within(outlines: Sequence[np.ndarray], xy: Sequence[float], distance: float) -> list[np.ndarray]:

@@ -1,10 +1,13 @@
-"""Reasons against a pruning cut that show only where the rest of the plant is known too."""
+"""Doubts about a pruning cut that show only where the rest of the plant is known too."""
 
 import math
 from collections.abc import Sequence
 
+import cv2
+import numpy as np
+
 from mmagri.geometry import reasons
-from mmagri.geometry.outline import Outline, as_xy, dot, unit
+from mmagri.geometry.outline import Outline, as_xy, dot, outline_of, paint, unit
 from mmagri.geometry.pruning.branch import image_scale
 from mmagri.masks import Mask
 from mmagri.results import Target
@@ -17,6 +20,9 @@ _CROSSING_PX, _CROSSING_WIDTHS = 60, 6
 _IN_LINE_COSINE = 0.9
 _LEAST_STALK_SHARE = 0.3
 """A fruit stalk with less than this share of the lateral's area is more likely a stray patch on it."""
+_AROUND_JUNCTION_PX = 60
+_SQUARE_SINE = 0.85
+_USUAL_WIDTH_SHARE = 0.4
 
 
 def reason_against_cut(
@@ -29,13 +35,32 @@ def reason_against_cut(
     (x, y), scale = cut.xy, image_scale(size_wh)
     if min(x, y, size_wh[0] - 1 - x, size_wh[1] - 1 - y) < EDGE_PX * scale:
         return reasons.AT_EDGE
-    outline = Outline(lateral)
+    outline = outline_of(lateral)
     if _leads_to(outline, [x for x in fruit_stalks if x.area > _LEAST_STALK_SHARE * lateral.area]):
         return reasons.LEADS_TO_FRUIT
     reach = _CROSSING_PX * scale + _CROSSING_WIDTHS * outline.width
     if any(_are_in_line(cut, other, reach) for other in cuts if other is not cut):
         return reasons.CROSSES_STEM
     return None
+
+
+def junction_likeness(cut: Target, lateral: Mask, stems: Sequence[Mask], size_wh: Sequence[int]) -> float:
+    """Return how much the place looks like one where a lateral grows out of its stem, from 0 to 1.
+
+    What leaves a stem at a narrow angle is often a second vine, and what is far thinner than the stem is
+    often a stalk in the distance behind it.
+    """
+    assert cut.junction and cut.direction
+    reach = round(_AROUND_JUNCTION_PX * image_scale(size_wh))
+    x, y = map(round, cut.junction)
+    stem = paint(stems, (x - reach, y - reach, x + reach + 1, y + reach + 1))
+    stem_width = 2 * cv2.distanceTransform(stem, cv2.DIST_L2, cv2.DIST_MASK_3).max()
+    disc = cv2.circle(np.zeros_like(stem), (reach, reach), reach, 1, cv2.FILLED)
+    moments = cv2.moments(stem * disc)
+    axis = unit(complex(moments["mu20"] - moments["mu02"], 2 * moments["mu11"]) ** 0.5)
+    sine = abs(dot(complex(*cut.direction), 1j * axis))
+    width_share = outline_of(lateral).width / max(stem_width, 1)
+    return float(min(sine / _SQUARE_SINE, 1) ** 2 * min(width_share / _USUAL_WIDTH_SHARE, 1))
 
 
 def _leads_to(lateral: Outline, stalks: Sequence[Mask]) -> bool:
