@@ -87,9 +87,6 @@ class PickingPart(CuttingJob):
     def labels_with_roles(self, sample: Sample, wanted: Sequence[str]) -> list[Label]:
         return [label for label in sample.labels if not label.ignore and self.roles.get(label.name) in wanted]
 
-    def indices_with_roles(self, instances: Sequence[Instance], wanted: Sequence[str]) -> list[int]:
-        return [index for index, instance in enumerate(instances) if self.roles.get(instance.label) in wanted]
-
 
 @register_job("truss")
 class Truss(PickingPart):
@@ -123,11 +120,12 @@ class Truss(PickingPart):
 
     def propose(self, instances: list[Instance], size_wh: tuple[int, int]) -> Result:
         result = Result(size_wh, instances)
-        for index in self.indices_with_roles(instances, TRUSS_ROLES):
-            if self.sees_faint_instances and not self.is_sure(instances[index]):
+        for index, truss in enumerate(instances):
+            is_faint = self.sees_faint_instances and not self.is_sure(truss)
+            if is_faint or self.roles.get(truss.label) not in TRUSS_ROLES:
                 continue
-            x1, y1, x2, y2 = instances[index].box
-            if self.is_to_pick(instances[index].label, instances[index].details.get("red_share", 0)):
+            x1, y1, x2, y2 = truss.box
+            if self.is_to_pick(truss.label, truss.details.get("red_share", 0)):
                 result.targets.append(Target("approach", index, ((x1 + x2 - 1) / 2, (y1 + y2 - 1) / 2)))
             else:
                 result.skipped.append(Skipped("approach", index, NOT_RIPE))

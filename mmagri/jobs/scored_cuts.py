@@ -73,16 +73,16 @@ class ScoredCutJob(Job):
             novelty_limit=_novelty_limit(predictions),
         )
         card = Job.fit(type(self)(lenient), samples, predictions)
-        uncalibrated = type(self)(card).match_all(samples, predictions)
-        if not uncalibrated:  # a truss model, whose cuts come with a stem model that it has not met yet
+        matches = type(self)(card).match_all(samples, predictions)
+        if not matches:  # a truss model, whose cuts come with a stem model that it has not met yet
             return card
         right, wrong = [], []
-        for photo in uncalibrated:
+        for photo in matches:
             right += [cut.score or 0.0 for cut in photo.right]
             wrong += [cut.score or 0.0 for cut in photo.wrong]
-        card = replace(card, cut_calibration=fit_calibration(right, wrong))
-        matches = type(self)(card).match_all(samples, predictions)
-        return replace(card, cut_threshold=choose_operating_point(matches, self.settings.min_precision))
+        calibration = fit_calibration(right, wrong)
+        threshold = choose_operating_point(matches, self.settings.min_precision, calibration)
+        return replace(card, cut_calibration=calibration, cut_threshold=threshold)
 
     def match_all(self, samples: Sequence[Sample], predictions: Predictions) -> list[CutMatches]:
         """Return the matches of each photo's cuts, or none at all if the job makes no cuts."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from mmagri.geometry.pruning.branch import MAIN_STEM
 from mmagri.results import Instance, Target
+from mmagri.scoring.calibration import UNCALIBRATED, Calibration, calibrated
 from mmagri.scoring.counts import precision_recall_f1, prefixed, ratio, share_with_interval
 from mmagri.scoring.harm import PARTS
 from mmagri.scoring.thresholds import DEFAULT_THRESHOLD, best_threshold, sweep_thresholds
@@ -135,15 +136,21 @@ def _weighted_f1(matches: Sequence[CutMatches]) -> float:
     return _f1_with_harm(right, points, harmful, actual)
 
 
-def choose_operating_point(matches: Sequence[CutMatches], min_precision: float) -> float:
+def choose_operating_point(
+    matches: Sequence[CutMatches], min_precision: float, calibration: Calibration = UNCALIBRATED
+) -> float:
     """Return the threshold on the cuts' calibrated scores that puts harm first, precision second and F1 last.
 
     Precision goes by the mean score of the cuts that pass, which is steadier than a count of a few dozen.
     If no threshold lets a right cut pass on these terms, it is one that none of these cuts reaches.
     """
-    right = np.array([cut.score for photo in matches for cut in photo.right])
-    wrong = np.array([cut.score for photo in matches for cut in photo.wrong])
-    harmful = np.array([cut.score for photo in matches for cut, _ in photo.harmful])
+
+    def chances(cuts: Iterable[Target]) -> np.ndarray:
+        return np.array([calibrated(cut.score or 0.0, calibration) for cut in cuts])
+
+    right = chances(cut for photo in matches for cut in photo.right)
+    wrong = chances(cut for photo in matches for cut in photo.wrong)
+    harmful = chances(cut for photo in matches for cut, _ in photo.harmful)
     scores, actual = np.concatenate([right, wrong]), sum(photo.actual for photo in matches)
     merits = []
     for threshold in CUT_THRESHOLDS:

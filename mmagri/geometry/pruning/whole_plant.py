@@ -54,7 +54,7 @@ def junction_likeness(cut: Target, lateral: Mask, stems: Sequence[Mask], size_wh
     reach = round(_AROUND_JUNCTION_PX * image_scale(size_wh))
     x, y = map(round, cut.junction)
     stem = paint(stems, (x - reach, y - reach, x + reach + 1, y + reach + 1))
-    stem_width = 2 * cv2.distanceTransform(stem, cv2.DIST_L2, cv2.DIST_MASK_3).max()
+    stem_width = 2 * cv2.distanceTransform(stem, cv2.DIST_L2, cv2.DIST_MASK_5).max()
     disc = cv2.circle(np.zeros_like(stem), (reach, reach), reach, 1, cv2.FILLED)
     moments = cv2.moments(stem * disc)
     axis = unit(complex(moments["mu20"] - moments["mu02"], 2 * moments["mu11"]) ** 0.5)
