@@ -122,6 +122,8 @@ class BudgetLoop(BaseLoop):
             set_random_seed((self.runner.seed + 1000 * self.iter) % 2**32)
             if hasattr(sampler, "seed"):
                 sampler.seed += self.iter
+        if isinstance(sampler, InfiniteSampler):
+            sampler.indices = sampler._indices_of_rank()  # closing a loader's iterator closes these too
         for epoch in count():
             if hasattr(sampler, "set_epoch"):
                 sampler.set_epoch(epoch)

@@ -62,9 +62,13 @@ class FrozenTransformer(TimmNetwork):
         patches = patches + self._position_embedding(height, width)
         class_token = (network.cls_token + network.pos_embed[:, :1]).expand(batch, -1, -1)
         tokens = network.norm_pre(torch.cat([class_token, patches.flatten(2).transpose(1, 2)], dim=1))
+        # In bfloat16, a training step takes a quarter of the time, but only with attention written out.
+        is_quick = self.training and images.is_cpu and torch.cpu._is_avx512_bf16_supported()
         kept = []
         for index, block in enumerate(network.blocks[: self.blocks[-1] + 1]):
-            tokens = block(tokens)
+            block.attn.fused_attn = not is_quick
+            with torch.autocast("cpu", torch.bfloat16, enabled=is_quick):
+                tokens = block(tokens)
             if index in self.blocks:
                 kept.append(network.norm(tokens[:, 1:]))
         return torch.cat(kept, dim=2).reshape(batch, height, width, self.out_channels).permute(0, 3, 1, 2)
