@@ -32,6 +32,7 @@ class Evaluation:
     predictions: Predictions
     metrics: dict[str, float]
     history: Sequence[dict[str, float]] = ()
+    tile_px: int | None = None
 
     def write(self, out: Path) -> None:
         card, job, split = self.card, build_job(self.card), self.split
@@ -43,6 +44,7 @@ class Evaluation:
             "photos": len(split.samples),
             **asdict(split.provenance),
             "score_threshold": card.score_threshold,
+            "tile_px": self.tile_px,
             "main_metric": job.main_metric(),
         }
         write_json(out / METRICS_FILE, {**facts, "metrics": self.metrics, "history": list(self.history)})
@@ -92,7 +94,9 @@ def evaluate(
             metrics = predictor.job.evaluate(chosen.samples, predictions)
         else:
             predictions, metrics = _run_config(choice, predictor, chosen, out, dump)
-        evaluation = Evaluation(choice.path, predictor.card, chosen, predictions, metrics)
+        evaluation = Evaluation(
+            choice.path, predictor.card, chosen, predictions, metrics, tile_px=choice.tile_px
+        )
         folder.begin()
         evaluation.write(out)
     return evaluation

@@ -5,7 +5,6 @@ round, so its word counts there. The overlaps serve to tell which instances of t
 """
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,7 +17,7 @@ from mmagri.card import ModelCard, Preparation, fitted_size
 from mmagri.errors import InputError
 from mmagri.geometry.boxes import box_area, shared_area
 from mmagri.masks import Mask, SoftMask
-from mmagri.results import Instance
+from mmagri.results import SCORE_FLOOR, Instance
 from mmagri.scoring.matching import instance_region
 
 MIN_OVERLAP = 0.2
@@ -26,6 +25,8 @@ MIN_OVERLAP = 0.2
 MAX_ZOOM = 4
 SAME_OBJECT_SHARE = 0.5
 EDGE_PX = 4
+COMPACT_SHARE = 0.4
+"""Of the square on a mask's longer side. A fruit fills more, and a stalk less."""
 FAR_MORE_SHRUNK = 1.75
 
 Box = tuple[int, int, int, int]
@@ -104,14 +105,17 @@ class _Part:
 
 @dataclass(frozen=True, eq=False)
 class _StitchedSoftMask(SoftMask):
-    """Reads each point from the tile whose core is nearest."""
+    """Reads each point from the tile whose core is nearest, and 0 if that tile gives another class."""
 
     parts: Sequence[_Part]
+    label: str
+    undisputed_share: float
 
     def at(self, xy: Sequence[float] | np.ndarray) -> float:
         cores = np.array([part.tile.core for part in self.parts])
         distances = np.linalg.norm(np.clip(xy, cores[:, :2], cores[:, 2:] - 1) - xy, axis=1)
-        return self.parts[distances.argmin()].instance.score_at(xy)
+        nearest = self.parts[distances.argmin()].instance
+        return self.undisputed_share * nearest.score_at(xy) if nearest.label == self.label else 0.0
 
 
 def stitch(tiles: Sequence[Tile], found: Sequence[Sequence[Instance]]) -> list[Instance]:
@@ -128,8 +132,8 @@ def stitch(tiles: Sequence[Tile], found: Sequence[Sequence[Instance]]) -> list[I
             for first, second in _same_objects(parts, by_tile[earlier]):
                 objects.merge(first, second)
     in_order = {part: index for index, part in enumerate(objects)}
-    joined = (_join(sorted(parts, key=in_order.__getitem__)) for parts in objects.subsets())
-    return sorted(filter(None, joined), key=lambda instance: -instance.score)
+    joined = (x for parts in objects.subsets() for x in _join(sorted(parts, key=in_order.__getitem__)))
+    return sorted(joined, key=lambda instance: -instance.score)
 
 
 def _in_frame(instance: Instance, tile: Tile) -> _Part:
@@ -169,35 +173,50 @@ def _same_objects(firsts: Sequence[_Part], seconds: Sequence[_Part]) -> Iterator
             yield first, second
 
 
-def _join(parts: Sequence[_Part]) -> Instance | None:
-    """One object from its parts. None if it lies mostly in the cores of tiles that did not see it."""
+def _join(parts: Sequence[_Part]) -> list[Instance]:
+    """One object from its parts. Those that it leaves out stay as faint instances, to be obstacles."""
     cores = {part.tile.core for part in parts}
-    region = Mask.union([_without(part.region, cores - {part.tile.core}) for part in parts])
-    if 2 * sum(_area_in(region, core) for core in cores) < max(region.area, 1):
-        return None
-    weights = [_area_in(part.region, part.tile.core) for part in parts]
-    main = parts[np.argmax(weights)]
-    novelty = max(part.instance.novelty for part in parts)
+    own = {part: _without(part.region, cores - {part.tile.core}) for part in parts}
+    region = Mask.union(list(own.values()))
+    # It lies mostly in the cores of tiles that did not see it.
+    if 2 * sum(_area_in(region, core) for core in cores) < region.area:
+        return [_faint(part, own[part]) for part in parts]
+    weights = {part: _area_in(part.region, part.tile.core) for part in parts}
+    main = max(parts, key=weights.__getitem__)
+    mask, soft = main.instance.mask, main.instance.soft_mask
     grown = np.add(main.region.box_xyxy, (-EDGE_PX, -EDGE_PX, EDGE_PX, EDGE_PX))
     is_seen_whole = not main.is_cut_off and shared_area(grown, region.box_xyxy) == box_area(region.box_xyxy)
-    if len(parts) == 1 or is_seen_whole:
-        return replace(main.instance, novelty=novelty)
 
-    # A tile that gives another class counts as a score of 0, so that nothing acts on a disputed object.
-    votes: Counter[str] = Counter()
-    for part, weight in zip(parts, weights, strict=True):
-        votes[part.instance.label] += part.instance.score * weight  # type: ignore[assignment]
-    ((label, vote),) = votes.most_common(1)
+    # A tile that gives another class counts as a score of 0.
+    votes = {part.instance.label: 0.0 for part in parts}
+    for part, weight in weights.items():
+        votes[part.instance.label] += part.instance.score * weight
+    # A fruit has one class throughout, but a stalk may be a lateral here and a main stem there.
+    is_compact = region.area >= COMPACT_SHARE * max(region.pixels.shape) ** 2
+    stays_whole = len(votes) == 1 or not mask or (is_compact and not soft)
+    if len(parts) == 1 or (is_seen_whole and stays_whole):
+        found = main.instance
+    else:
+        label, total = max(votes, key=votes.__getitem__), sum(weights.values())
+        agreeing = [part for part in parts if part.instance.label == label]
+        if not stays_whole:
+            region = Mask.union([own[part] for part in agreeing])
+        share = sum(weights[part] for part in agreeing) / total
+        soft = soft and _StitchedSoftMask(soft.probabilities, soft.box_xyxy, parts, label, share)
+        found = Instance(label, votes[label] / total, _box_of(region), mask and region, soft_mask=soft)
+    dissent = [_faint(part, own[part]) for part in parts if part.instance.label != found.label]
+    return [replace(found, novelty=max(part.instance.novelty for part in parts)), *dissent]
+
+
+def _faint(part: _Part, region: Mask) -> Instance:
+    seen = part.instance
+    score = min(seen.score, SCORE_FLOOR)
+    return replace(seen, score=score, box=_box_of(region), mask=seen.mask and region, soft_mask=None)
+
+
+def _box_of(region: Mask) -> tuple[float, float, float, float]:
     x1, y1, x2, y2 = map(float, region.box_xyxy)
-    soft = main.instance.soft_mask
-    return Instance(
-        label,
-        vote / sum(weights),
-        (x1, y1, x2, y2),
-        main.instance.mask and region,
-        soft_mask=soft and _StitchedSoftMask(soft.probabilities, soft.box_xyxy, parts),
-        novelty=novelty,
-    )
+    return x1, y1, x2, y2
 
 
 def _window(mask: Mask, box: Box) -> tuple[slice, slice]:

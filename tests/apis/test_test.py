@@ -6,6 +6,7 @@ import sys
 import pytest
 
 import mmagri
+from tests.streams import painted_model
 
 FORK = """
 import os, signal, sys
@@ -80,3 +81,11 @@ def test_a_forked_child_predicts_too(kind, toy, request):
     folder = request.getfixturevalue(kind)
     model = folder if kind == "bundle" else folder / "best.pth"
     subprocess.run([sys.executable, "-c", FORK, model, toy.data / "val" / "101.png"], check=True)
+
+
+@pytest.mark.parametrize("tile_px", [None, 100])
+def test_the_metrics_name_the_tile_size(command, toy, monkeypatch, tmp_path, tile_px):
+    monkeypatch.setattr("mmagri.apis.load._open", lambda *_: painted_model())
+    options = ["--tile", tile_px] if tile_px else []
+    assert command("test", "model", "--data", toy.data, "--out", tmp_path / "out", *options) == 0
+    assert report(tmp_path / "out")["tile_px"] == tile_px

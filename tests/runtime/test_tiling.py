@@ -10,9 +10,10 @@ from scipy import ndimage
 import mmagri
 from mmagri.apis import load as loading
 from mmagri.errors import InputError
+from mmagri.jobs import build_job
 from mmagri.jobs.scored_cuts import UNFAMILIAR
-from mmagri.masks import Mask
-from mmagri.results import Instance
+from mmagri.masks import Mask, SoftMask
+from mmagri.results import SCORE_FLOOR, Instance
 from mmagri.runtime.predictor import Predictor
 from mmagri.runtime.tiling import lay_tiles, stitch, suggested_tile_px
 from tests.streams import LATERAL, STEM, painted_model, row_frame
@@ -129,21 +130,44 @@ def test_one_unfamiliar_tile_refuses_every_cut():
     assert UNFAMILIAR in {one.reason for one in result.skipped}
 
 
-def test_a_long_object_whose_class_is_disputed_stays_whole_and_loses_score():
-    (found,) = stitch(TWO_TILES, [[bar("lateral", 0.9, 20, 100)], [bar("main_stem", 0.8, 0, 60)]])
-    assert (found.label, found.box) == ("lateral", (20, 40, 120, 50))
+def test_each_stretch_of_a_disputed_stalk_keeps_its_tiles_class_and_loses_score():
+    found, other = stitch(TWO_TILES, [[bar("lateral", 0.9, 20, 100)], [bar("main_stem", 0.8, 0, 60)]])
+    assert (found.label, found.box) == ("lateral", (20, 40, 80, 50))
     assert found.score == pytest.approx(0.9 * 60 / 100)
+    assert (other.label, other.score, other.box) == ("main_stem", SCORE_FLOOR, (80, 40, 120, 50))
 
 
-def test_an_object_that_its_own_tile_sees_whole_keeps_that_tiles_class_and_score():
-    (found,) = stitch(TWO_TILES, [[bar("ripe", 0.9, 76, 96)], [bar("green", 0.6, 16, 36)]])
+def test_a_dispute_lowers_the_soft_mask_that_scores_the_cuts():
+    seen = bar("lateral", 0.9, 20, 100), bar("main_stem", 0.8, 0, 60)
+    soft = [[replace(x, soft_mask=SoftMask(np.full((2, 2), x.score), x.box))] for x in seen]
+    found = stitch(TWO_TILES, soft)[0]
+    assert (found.score_at((30, 45)), found.score_at((90, 45))) == (pytest.approx(found.score), 0)
+
+
+@pytest.mark.parametrize(("label", "cuts"), [("lateral", 1), ("main_stem", 0)])
+def test_no_cut_lands_where_its_own_tile_sees_a_main_stem(label, cuts):
+    """The first tile sees the whole lateral, whose base is in the second's core."""
+    first = [bar("main_stem", 0.95, 380, 400, 0, 400), bar("lateral", 0.9, 20, 380, 190, 204)]
+    second = [bar("main_stem", 0.95, 140, 170, 0, 400), bar(label, 0.85, 0, 140, 190, 204)]
+    found = stitch(lay_tiles((640, 400), 400), [first, second])
+    assert len(build_job(painted_model()[0]).plan(found, (640, 400)).targets) == cuts
+
+
+def test_a_stem_on_a_seam_that_the_next_tile_misses_stays_as_an_obstacle():
+    (found,) = stitch(TWO_TILES, [[bar("main_stem", 0.95, 76, 88, 0, 100)], []])
+    assert (found.label, found.score, found.mask.box_xyxy) == ("main_stem", SCORE_FLOOR, (76, 0, 88, 100))
+
+
+def test_a_fruit_that_its_own_tile_sees_whole_keeps_that_tiles_class_and_score():
+    found, _ = stitch(TWO_TILES, [[bar("ripe", 0.9, 76, 96)], [bar("green", 0.6, 16, 36)]])
     assert (found.label, found.score, found.box) == ("green", 0.6, (76, 40, 96, 50))
 
 
 def test_a_guess_at_a_tiles_side_neither_adds_an_object_nor_fuses_two():
     guesses = [bar("ripe", 0.9, 76, 100, 10, 20), bar("ripe", 0.9, 88, 100, 40, 60)]
     pair = [bar("ripe", 0.8, 28, 50, 40, 50), bar("ripe", 0.7, 28, 50, 50, 60)]
-    assert [x.box for x in stitch(TWO_TILES, [guesses, pair])] == [(88, 40, 110, 50), (88, 50, 110, 60)]
+    sure = [x for x in stitch(TWO_TILES, [guesses, pair]) if x.score > SCORE_FLOOR]
+    assert [x.box for x in sure] == [(88, 40, 110, 50), (88, 50, 110, 60)]
 
 
 def test_a_blob_outside_its_tiles_core_does_not_chain_the_objects_of_two_other_tiles():
