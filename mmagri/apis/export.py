@@ -25,7 +25,7 @@ from mmagri.deploy.sdk import write_sdk_files
 from mmagri.engine.networks import TorchNetwork
 from mmagri.errors import InputError
 from mmagri.files import atomic_folder, write_bytes, write_json
-from mmagri.runtime.backends import Backend, OpenVinoNetwork, has_fast_openvino
+from mmagri.runtime.backends import OPENVINO_ERRORS, Backend, OpenVinoNetwork, has_fast_openvino
 from mmagri.runtime.bundle import COMPARISON_FILE, NETWORK_FILE, STEM_FOLDER, open_bundle, seal_bundle
 from mmagri.runtime.predictor import Opened, Predictor
 from mmagri.runtime.preparation import prepare
@@ -62,7 +62,8 @@ class _Export:
         if found_nothing:
             self._compare_without_thresholds(models[0], outputs)
         # In float32, only attention is faster in OpenVINO, which fuses it.
-        if has_fast_openvino() and any(name.endswith(".attn") for name, _ in network.model.named_modules()):
+        has_attention = any(name.endswith(".attn") for name, _ in network.model.named_modules())
+        if has_attention and not found_nothing and _may_prefer_openvino(card):
             with _openvino_trial():
                 compare(models, self._in_openvino(bundle, folder), self.frames, OutputComparison(TOLERANCE))
                 seal_bundle(folder, card, prefer_openvino=True)
@@ -78,7 +79,7 @@ class _Export:
         return ModelChoice(folder, backend=self.backend).open()
 
     def _in_openvino(self, bundle: list[Opened], folder: Path) -> list[Opened]:
-        """As the default back end would run it. A stem model is left out, since its regions vary in shape."""
+        """As the default back end would run it, except that a failure is raised."""
         network = OpenVinoNetwork((folder / NETWORK_FILE).read_bytes(), Backend(threads=self.backend.threads))
         return [(bundle[0][0], network), *bundle[1:]]
 
@@ -98,7 +99,7 @@ class _Export:
         after, after_ms = measure(predictor_of(quantised), data.val)
         check_loss(metric, before, after, len(data.val))
         loss = {"float32": before, "int8": after, "network_ms": {"float32": before_ms, "int8": after_ms}}
-        if has_fast_openvino():
+        if _may_prefer_openvino(full[0][0]):
             with _openvino_trial():
                 after, after_ms = measure(predictor_of(self._in_openvino(quantised, folder)), data.val)
                 check_loss(metric, before, after, len(data.val))
@@ -127,12 +128,17 @@ class _Export:
             )
 
 
+def _may_prefer_openvino(card: ModelCard) -> bool:
+    """A stem model's regions vary in shape, and OpenVINO compiles for each."""
+    return card.job != "stem" and has_fast_openvino()
+
+
 @contextmanager
 def _openvino_trial() -> Iterator[None]:
     """A bundle that fails in OpenVINO is still good, and only slower."""
     try:
         yield
-    except (InputError, RuntimeError):
+    except OPENVINO_ERRORS:
         say("Note: this bundle did not pass in OpenVINO, so by default it runs in ONNX Runtime.")
 
 

@@ -43,8 +43,8 @@ BackendName = Annotated[
     typer.Option(
         "--backend",
         metavar="NAME",
-        help="What runs a bundle: auto (the default: the fastest installed), onnxruntime, cpu, cuda, "
-        "tensorrt, tensorrt-fp16 or openvino.",
+        help="What runs a bundle: auto (the default: as onnxruntime, but on a CPU OpenVINO if the bundle "
+        "prefers it), onnxruntime, cpu, cuda, tensorrt, tensorrt-fp16 or openvino.",
     ),
 ]
 Threads = Annotated[

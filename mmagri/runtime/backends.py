@@ -36,6 +36,8 @@ _FLEXIBLE = (DEFAULT, "onnxruntime")
 """These take what is present. Any other back end is used or refused, never replaced."""
 _NAMES_A_FILE = re.compile(rb"location(?<=[\x00\x08]location)")
 """The key of ONNX's external data, after its length. OpenVINO and old ONNX Runtimes would read that file."""
+OPENVINO_ERRORS = (InputError, RuntimeError, ImportError, OSError)
+"""Its install may be broken, or lack an operator that the version at export had."""
 MAX_THREADS = 1024
 MAX_COMPILED_SHAPES = 2
 """A camera gives one, and photos are wide or tall. Each takes about a second to compile."""
@@ -79,8 +81,8 @@ class Backend:
         # TensorRT refuses the unsigned activations that a CPU wants, and CUDA would only emulate them.
         on_cpu = self.name in _FLEXIBLE and (int8 or _installed(self.name)[0] == _CPU)
         if self.name == DEFAULT and on_cpu and prefer_openvino and has_fast_openvino():
-            with suppress(RuntimeError):  # another version than at export may lack an operator
-                return OpenVinoNetwork(graph, self)
+            with suppress(*OPENVINO_ERRORS):
+                return OpenVinoNetwork(graph, self, falls_back=True)
         return OnnxNetwork(graph, Backend("cpu", self.threads) if on_cpu else self)
 
 
@@ -152,7 +154,9 @@ class OpenVinoNetwork:
     _threads_process: int | None = None
     """The process that started OpenVINO's threads. A forked child lacks them, and would hang."""
 
-    def __init__(self, graph: bytes, backend: Backend) -> None:
+    def __init__(self, graph: bytes, backend: Backend, falls_back: bool = False) -> None:
+        """With `falls_back`, ONNX Runtime takes over for good once OpenVINO fails."""
+        self._falls_back, self._has_failed = falls_back, False
         # OpenVINO would read any format. ONNX Runtime refuses all but its own.
         options = _session_options(1)
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -167,15 +171,21 @@ class OpenVinoNetwork:
     def __call__(self, batch: np.ndarray) -> dict[str, np.ndarray]:
         is_forked = self._threads_process not in (None, os.getpid())
         has_room = batch.shape in self._requests or len(self._requests) < MAX_COMPILED_SHAPES
-        if self._backend.name == DEFAULT and (is_forked or not has_room):
+        if self._backend.name == DEFAULT and (self._has_failed or is_forked or not has_room):
             return self._spare(batch)
         if is_forked:
             raise InputError("OpenVINO cannot run in a forked process. Start it with the method `spawn`.")
         shape = batch.shape if has_room else None
-        with self._busy:
-            if shape not in self._requests:
-                self._requests[shape] = self._compile(shape).create_infer_request()
-            outputs = self._requests[shape].infer([batch], share_inputs=True)
+        try:
+            with self._busy:
+                if shape not in self._requests:
+                    self._requests[shape] = self._compile(shape).create_infer_request()
+                outputs = self._requests[shape].infer([batch], share_inputs=True)
+        except OPENVINO_ERRORS:
+            if not self._falls_back:
+                raise
+            self._has_failed, self.description = True, self._spare.description
+            return self._spare(batch)
         return dict(zip(self._names, outputs.to_tuple(), strict=True))
 
     @cached_property

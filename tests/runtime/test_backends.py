@@ -4,6 +4,7 @@ import subprocess
 import sys
 from importlib.util import find_spec
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import onnxruntime
@@ -93,6 +94,20 @@ def test_the_default_is_openvino_only_where_it_agreed_and_is_installed(preferrin
         assert loaded_in() == "ONNX"
     seal_bundle(preferring_openvino, mmagri.load(preferring_openvino).card)
     assert loaded_in() == "ONNX"
+
+
+@pytest.mark.parametrize("error", [ImportError, OSError])
+def test_the_default_falls_back_from_a_broken_openvino(preferring_openvino, monkeypatch, error):
+    monkeypatch.setattr(backends, "import_openvino", Mock(side_effect=error))
+    assert mmagri.load(preferring_openvino).network.description.startswith("ONNX")
+
+
+def test_only_the_default_falls_back_when_openvino_cannot_compile(preferring_openvino, monkeypatch):
+    monkeypatch.setattr(backends.import_openvino().Core, "compile_model", Mock(side_effect=RuntimeError))
+    model = mmagri.load(preferring_openvino)
+    assert len(model(FRAME).instances) == 1 and model.network.description.startswith("ONNX")
+    with pytest.raises(InputError, match="cannot compile"):
+        mmagri.load(preferring_openvino, backend="openvino")(FRAME)
 
 
 @pytest.mark.parametrize(("backend", "compiled"), [("auto", 2), ("openvino", 3)])
