@@ -34,16 +34,23 @@ def to_int8(graph: bytes, batches: Iterable[np.ndarray]) -> bytes:
     nodes = list(model.graph.node)
     convolutions, linears, attentions, maps = _choose(nodes, constants)
     factors = {name for node in nodes if node.name in linears | attentions for name in node.input}
-    writer = _Writer(constants, _measure(graph, (maps | factors) - set(constants), batches))
+    groups = _rescalable_groups(model.graph, convolutions)
+    channel_axes = {name: 1 for group in groups for name in group}
+    for node in nodes:
+        if node.name in convolutions or node.op_type in _KEEP_THE_RANGE:
+            channel_axes[node.input[0]] = channel_axes[node.output[0]] = 1
+        elif node.name in linears:
+            channel_axes[node.input[0]] = -1
+    writer = _Writer(constants, _measure(graph, (maps | factors) - set(constants), channel_axes, batches))
     maps &= set(writer.measured)
-    for group in _rescalable_groups(model.graph, convolutions):
+    for group in groups:
         writer.equalise(group)
     if "input" in maps:
         writer.add_map("input")
     for node in nodes:
         output = node.output[0]
         if node.op_type in _KEEP_THE_RANGE and {node.input[0], output} <= maps:
-            writer.measured[output] = writer.measured[node.input[0]]
+            writer.measured[output][:2] = writer.measured[node.input[0]][:2]
         if node.name in convolutions:
             writer.convolution(node)
         elif node.name in linears:
@@ -103,16 +110,22 @@ def _rescalable_groups(graph: onnx.GraphProto, convolutions: set[str]) -> set[fr
     return {group for group in groups.values() if fixed.isdisjoint(group)}
 
 
-def _measure(graph: bytes, names: set[str], batches: Iterable[np.ndarray]) -> dict[str, np.ndarray]:
-    """The least, greatest and mean values, as (3, batches, channels), of the maps and tokens in `names`."""
+def _measure(
+    graph: bytes, names: set[str], channel_axes: dict[str, int], batches: Iterable[np.ndarray]
+) -> dict[str, np.ndarray]:
+    """The least, greatest and mean values, as (3, batches, channels), of the maps and tokens in `names`.
+
+    One whose channel axis is unknown counts as a single channel.
+    """
     model = onnx.load_from_string(graph)
     model.graph.output.extend(map(helper.make_empty_tensor_value_info, names))
     network, measured = Backend("cpu").open(model.SerializeToString()), defaultdict(list)
     for batch in batches:
         for name, values in network(batch).items():
             if name in names and values.dtype == np.float32 and values.ndim > 2:
-                axes = (0, 1) if values.ndim == 3 else (0, 2, 3)
-                measured[name].append([values.min(axes), values.max(axes), values.mean(axes)])
+                planes = np.moveaxis(values, channel_axes[name], 0) if name in channel_axes else values[None]
+                axes = tuple(range(1, planes.ndim))
+                measured[name].append([planes.min(axes), planes.max(axes), planes.mean(axes)])
     return {name: np.stack(rows, axis=1) for name, rows in measured.items()}
 
 
@@ -199,14 +212,14 @@ class _Writer:
     def _stored(self, steps: np.ndarray, scale: np.ndarray, axis: int) -> str:
         return self._node("DequantizeLinear", steps, scale, np.zeros(len(scale), steps.dtype), axis=axis)
 
-    def _node(self, operator: str, *inputs: str | np.ndarray | np.number, **attributes: int) -> str:
+    def _node(self, operator: str, *inputs: str | np.ndarray | np.number, axis: int | None = None) -> str:
         """Add a node whose inputs are names or constants, and return its output's name."""
         output, names = f"int8/{len(self.nodes)}", []
         for index, given in enumerate(inputs):
             if not isinstance(given, str):
                 self.constants[f"{output}.{index}"], given = np.asarray(given), f"{output}.{index}"
             names.append(given)
-        self.nodes.append(helper.make_node(operator, names, [output], output, **attributes))
+        self.nodes.append(helper.make_node(operator, names, [output], output, axis=axis))
         return output
 
 

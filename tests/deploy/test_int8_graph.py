@@ -6,6 +6,7 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 import torch
+from timm.models.convnext import ConvNeXtBlock
 from timm.models.vision_transformer import Block
 from torch import nn
 
@@ -60,7 +61,25 @@ MIDDLES = {
         nn.Hardswish(), ECA(16), nn.Conv2d(16, 16, 1, bias=False), nn.ReLU6()
     ),
     "attention": Tokens,
+    "channels last": lambda: ConvNeXtBlock(16, ls_init_value=1.0),
 }
+
+
+def quantised(model, batches):
+    names = dict(input_names=["input"], dynamic_axes={"input": {2: "height"}})
+    torch.onnx.export(model, (torch.from_numpy(batches[0]),), file := io.BytesIO(), dynamo=False, **names)
+    return int8_graph.to_int8(file.getvalue(), batches)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_bias_after_a_max_pool_is_corrected_for_the_pooled_mean():
+    torch.manual_seed(0)
+    model, images = Trunk(nn.MaxPool2d(4)).eval(), torch.randn(5, 1, 3, 66, 66)
+    model.backbone = Stack(nn.Conv2d(3, 16, 3), nn.MaxPool2d(4), last := nn.Conv2d(16, 16, 1))
+    last.weight.data = torch.eye(16).clip(min=0.005)[..., None, None]  # the small ones round to 0
+    model.head = nn.Identity()
+    (actual,) = Backend("cpu").open(quantised(model, images[1:].numpy()))(images[0].numpy()).values()
+    assert abs((actual - model(images[0]).detach().numpy()).mean()) < 0.01
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -68,8 +87,7 @@ MIDDLES = {
 def test_int8_stays_near_float32_without_a_shift(middle):
     torch.manual_seed(0)
     model, images = Trunk(MIDDLES[middle]()).eval(), 2 + torch.randn(5, 1, 3, 24, 24)
-    torch.onnx.export(model, (images[0],), file := io.BytesIO(), input_names=["input"], dynamo=False)
-    graph = int8_graph.to_int8(file.getvalue(), images[1:].numpy())
+    graph = quantised(model, [*images[1:].numpy(), images[1, :, :, :20].numpy()])
     onnx.checker.check_model(graph, full_check=True)
     expected = model(images[0]).detach().numpy()
     spread = expected.std(axis=(2, 3)).mean()
