@@ -34,8 +34,8 @@ def cut_pieces(
     largest = largest[sizes[largest] >= MIN_PIECE_CELLS]
     renumbered = np.full(count + 1, -1, np.int16)
     renumbered[largest] = np.arange(len(largest))
-    piece = renumbered.take(piece)
-    return _grow(piece, cells, cell_class, size_hw), piece >= 0
+    kept = renumbered.take(piece)
+    return _grow(kept, cells, cell_class, size_hw), kept >= 0
 
 
 def _grow(
