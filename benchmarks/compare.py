@@ -3,6 +3,7 @@
 In an environment of its own: pip install '.[export]' -r benchmarks/peers/requirements.txt
 python benchmarks/compare.py train fieldnet|rtmdet|yolo DATA RUN [--minutes 15] [--seed 0]
 python benchmarks/compare.py score DATA RUN...
+python benchmarks/compare.py cuts DATA PLANT_RUN RUN...
 python benchmarks/compare.py time DATA OUR_RUN YOLO_RUN
 """
 
@@ -11,6 +12,7 @@ import re
 import subprocess
 import sys
 from collections import defaultdict
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from time import perf_counter
@@ -24,10 +26,14 @@ import mmagri
 from mmagri.data import load_data
 from mmagri.data.capture import Capture
 from mmagri.data.images import write_image
+from mmagri.data.samples import Sample
+from mmagri.jobs import build_job
+from mmagri.results import Instance
+from mmagri.scoring.cut_matches import summarise_matches
 from mmagri.scoring.instances import choose_instance_threshold, score_instances
 
 HERE = Path(__file__).parent
-CONFIGS = {"fieldnet": "mmagri::_base_/models/fieldnet.py", "rtmdet": HERE / "peers" / "rtmdet-ins_mnv4-s.py"}
+CONFIGS = {"fieldnet": "fruit", "rtmdet": HERE / "peers" / "rtmdet-ins_mnv4-s.py"}
 VECTOR_EXTENSIONS = r"\b(avx2|avx512f|avx(?:512)?_(?:vnni|bf16)|amx_int8|amx_bf16|asimd|asimddp|i8mm|sve)\b"
 
 app = typer.Typer(add_completion=False, help=__doc__, rich_markup_mode=None)
@@ -38,7 +44,7 @@ def run_mmagri(*arguments) -> None:
 
 
 def write_as_yolo(data: Path, folder: Path) -> None:
-    """A copy, since Ultralytics writes caches into its data. It takes one outline for each object."""
+    """A copy, since Ultralytics writes caches into its data. It knows no crowds."""
     labelled = load_data(data, need_masks=True)
     for split in ("train", "val"):
         (folder / split / "labels").mkdir(parents=True)
@@ -46,10 +52,9 @@ def write_as_yolo(data: Path, folder: Path) -> None:
             write_image(folder / split / "images" / f"{number}.png", sample.read())
             lines = []
             for label in (label for label in sample.labels if not label.ignore):
-                pixels = label.mask().to_full(sample.size_wh).view(np.uint8)
-                outline = max(cv2.findContours(pixels, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0], key=len)
+                outline = yolo.one_outline(label.mask().to_full(sample.size_wh))
                 if len(outline) > 2:
-                    shares = ((outline[:, 0] + 0.5) / sample.size_wh).ravel().round(5)
+                    shares = ((outline + 0.5) / sample.size_wh).ravel().round(5)
                     lines.append(" ".join(map(str, [labelled.classes.index(label.name), *shares])))
             (folder / split / "labels" / f"{number}.txt").write_text("\n".join(lines))
     settings = {"path": str(folder.resolve()), "train": "train/images", "val": "val/images"}
@@ -66,6 +71,29 @@ def train(model: str, data: Path, run: Path, minutes: float = 15, seed: int = 0)
         run_mmagri("train", CONFIGS[model], "--data", data, "--work-dir", run, *options)
 
 
+def predict(run: Path, samples: list[Sample]) -> list[list[Instance]]:
+    if (run / yolo.WEIGHTS).exists():
+        return list(map(yolo.predictor(run), (sample.read() for sample in samples)))
+    return list(map(mmagri.load(run / "best.pth").find_in_sample, samples))
+
+
+@app.command()
+def cuts(data: Path, runs: list[Path]) -> None:
+    """Pruning cuts on `val`, of each run's masks through the first run's rule, with no threshold for cuts.
+
+    Each model plans from the instances above the threshold that suits it best.
+    """
+    samples = load_data(data).splits["val"]
+    rule = replace(mmagri.load(runs[0] / "best.pth").card, output="full_masks")
+    print("| run | laterals cut | false cuts | harmful cuts |\n|---|---|---|---|")
+    for run in runs:
+        predictions = predict(run, samples)
+        card = replace(build_job(rule).fit(samples, predictions), cut_threshold=0.0, novelty_limit=None)
+        counts = summarise_matches(build_job(card).match_all(samples, predictions))
+        false = counts["points"] - counts["right"] - counts["harmful"]
+        print(f"| {run.name} | {counts['right']} of {counts['actual']} | {false} | {counts['harmful']} |")
+
+
 @app.command()
 def score(data: Path, runs: list[Path]) -> None:
     """On `val`, with full-size masks. Pixel F1 is at each model's threshold of best instance F1."""
@@ -73,10 +101,7 @@ def score(data: Path, runs: list[Path]) -> None:
     samples, classes = labelled.splits["val"], labelled.classes
     print("| run | mask AP | mask AP50 | pixel F1 |\n|---|---|---|---|")
     for run in runs:
-        if (run / yolo.WEIGHTS).exists():
-            predictions = list(map(yolo.predictor(run), (sample.read() for sample in samples)))
-        else:
-            predictions = list(map(mmagri.load(run / "best.pth").find_in_sample, samples))
+        predictions = predict(run, samples)
         threshold = choose_instance_threshold(samples, predictions, masks=True)
         metrics = score_instances(samples, predictions, classes, threshold, masks=True)
         cells = (f"{100 * metrics[name]:.1f}" for name in ("mask/ap", "mask/ap50", "pixel/f1"))

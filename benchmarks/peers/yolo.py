@@ -22,6 +22,7 @@ openvino = import_openvino()
 
 import torch  # noqa: E402
 from ultralytics import YOLO  # noqa: E402
+from ultralytics.data.converter import merge_multi_segment  # noqa: E402
 from ultralytics.nn.tasks import SegmentationModel  # noqa: E402
 
 WEIGHTS = Path("run/weights/last.pt")
@@ -30,6 +31,12 @@ EXPORTS = {
     "last_openvino_model": dict(format="openvino"),
     "last_int8_openvino_model": dict(format="openvino", quantize=8),
 }
+
+
+def one_outline(mask: np.ndarray) -> np.ndarray:
+    """The points (n, 2) round a mask. Its pieces are joined by thin lines, as in Ultralytics' own COCO."""
+    outlines = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
+    return np.concatenate(merge_multi_segment(outlines)) if len(outlines) > 1 else outlines[0][:, 0]
 
 
 def train(run: Path, minutes: float, seed: int) -> None:

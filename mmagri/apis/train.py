@@ -15,6 +15,7 @@ from mmengine.device import get_device
 from mmengine.dist import is_main_process
 
 from mmagri.apis.data import DataFolder, Split, choose_source, load_for_job, provenance_of, with_plain_boxes
+from mmagri.apis.teaching import with_taught_photos
 from mmagri.apis.test import Evaluation
 from mmagri.card import ModelCard
 from mmagri.console import say
@@ -62,6 +63,8 @@ class TrainingRequest:
     layout: Layout | None = None
     roles: Sequence[str] = ()
     """Each as `CLASS=ROLE`."""
+    teaching: tuple[Path, Path] | None = None
+    """A trained model, and the folder of unlabelled photos that it labels for this one."""
     options: Mapping[str, Any] = field(default_factory=dict)
     amp: bool = False
     auto_scale_lr: bool = False
@@ -102,6 +105,8 @@ def _train(config: Config, request: TrainingRequest, held: ExitStack) -> Evaluat
     if is_main_process():
         held.enter_context(sole_writer(folder.path))
     data = from_first(lambda: ensure_val(found, folder.path / SPLIT_FILE))
+    if teaching := request.teaching:
+        data = from_first(lambda: with_taught_photos(data, *teaching))
     train_samples, val_samples = data.splits["train"], data.splits["val"]
     config.work_dir, config.resume, config.load_from = str(folder.path), folder.resumes, folder.load_from
     if isinstance(source, ConfigDatasets) and source.background_class:

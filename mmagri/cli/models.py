@@ -51,6 +51,8 @@ def train(
     images: Images = None,
     labels: Labels = None,
     role: Roles = None,
+    teacher: Annotated[Path | None, typer.Option(help="A trained model that labels --unlabelled.")] = None,
+    unlabelled: Annotated[Path | None, typer.Option(help="More photos to train on, with --teacher.")] = None,
     channels: Annotated[
         str | None,
         typer.Option(metavar="rgb,depth,ir", help="What the model reads. By default the config's."),
@@ -73,6 +75,8 @@ def train(
         raise InputError(f"--minutes must be more than 0, not {minutes}.")
     if data is not None and not data.is_dir():  # before the seconds that importing torch takes
         raise InputError(f"{data} is not a folder. Name the folder of labelled photos with --data.")
+    if (teacher or unlabelled) and not (teacher and unlabelled and data):
+        raise InputError("--teacher and --unlabelled go together, and with --data.")
 
     from mmagri.apis.train import TrainingRequest, train_model
     from mmagri.data.classes import ClassMap
@@ -88,6 +92,7 @@ def train(
         class_map=ClassMap.parse(rename or [], drop or []),
         layout=Layout.parse(images, labels),
         roles=role or (),
+        teaching=(teacher, unlabelled) if teacher and unlabelled else None,
         options=parse_options(cfg_options) | {key: x for key, x in inputs.items() if x is not None},
         amp=amp,
         auto_scale_lr=auto_scale_lr,

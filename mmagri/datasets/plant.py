@@ -5,11 +5,10 @@ from typing import Any
 import cv2
 import numpy as np
 import torch
-from mmcv.transforms import BaseTransform
 from mmengine.registry import TRANSFORMS
 
 from mmagri.data.samples import Label, Sample
-from mmagri.datasets.field import IGNORED_ID, LoadIdMap, generator
+from mmagri.datasets.field import IGNORED_ID, LoadIdMap
 from mmagri.datasets.field_targets import PackBoxTargets
 from mmagri.geometry.outline import Outline
 from mmagri.geometry.pieces import central_pixel
@@ -74,24 +73,6 @@ def _aim(label: Label) -> tuple[float, float] | None:
         return label.junction_xy
     mask = label_region(label)
     return central_pixel(mask) if mask.area else None
-
-
-@TRANSFORMS.register_module()
-class PreferPhotosWithCuts(BaseTransform):
-    """Passes over a photo the more often, the fewer places to cut its labels state, up to `enough`.
-
-    A junction counts twice, since laterals are rarer than peduncles.
-    """
-
-    needs_tracing = False
-
-    def __init__(self, enough: int = 6) -> None:
-        self.enough = enough
-
-    def transform(self, results: dict[str, Any]) -> dict[str, Any] | None:
-        labels = [label for label in results["sample"].labels if not label.ignore]
-        places = sum(2 * bool(label.junction_xy) + bool(label.truss_box_xyxy) for label in labels)
-        return results if generator().integers(self.enough + 1) <= places else None
 
 
 @TRANSFORMS.register_module()

@@ -67,3 +67,29 @@ class FreezeHook(Hook):
             for part in self._parts:
                 part.train(not frozen)
         self._frozen = frozen
+
+
+@HOOKS.register_module()
+class FreezeNormHook(Hook):
+    """Fixes every batch norm's statistics after the share `after` of the run.
+
+    A batch of a few views has noisy statistics. Without that noise, the weights settle on the very network
+    that is deployed.
+    """
+
+    priority = "LOW"  # after FreezeHook, which thaws its parts
+
+    def __init__(self, after: float) -> None:
+        if not 0 < after <= 1:
+            raise ValueError(
+                f"FreezeNormHook's `after` is a share of the run, above 0 and up to 1, not {after}"
+            )
+        self.after = after
+
+    def before_train(self, runner: Any) -> None:
+        self._norms = [x for x in runner.model.modules() if isinstance(x, nn.BatchNorm2d | nn.SyncBatchNorm)]
+
+    def before_train_iter(self, runner: Any, batch_idx: int, data_batch: Any = None) -> None:
+        if runner.train_loop.state.progress >= self.after:
+            for norm in self._norms:  # at every step, since a validation ends in `model.train()`
+                norm.eval()

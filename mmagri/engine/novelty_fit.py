@@ -1,42 +1,53 @@
-"""Showing the light model's scene check what the training photos look like."""
+"""Showing FieldNet's scene check what the training photos look like."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from mmagri.card import Preparation
 from mmagri.data.samples import Sample
 from mmagri.datasets.field import RandomLight
 from mmagri.models.detectors.fieldnet import SCENE_MAP, FieldNet
-from mmagri.models.layers.novelty import MahalanobisNovelty
+from mmagri.models.layers.novelty import TokenNovelty
 from mmagri.runtime.preparation import prepare
 
 MOST_VIEWS, MOST_VIEWS_A_PHOTO = 200, 4
 VIEW_PX = 320
+MOST_ENCODED_PHOTOS = 16
 
 
 @torch.no_grad()
 def fit_novelty(model: nn.Module, samples: Sequence[Sample], preparation: Preparation) -> None:
-    """Fit a model in evaluation mode to relit and turned crops, if it has a check that needs that.
+    """Fit the scene check of a model in evaluation mode, if it has one.
 
-    The training's own views would not do: warping blurs them, so that every sharp frame looks novel.
+    The training's own views would not do: they are blurred close-ups, beside which every frame looks novel.
     """
-    if not (isinstance(model, FieldNet) and isinstance(model.novelty, MahalanobisNovelty)):
+    if not isinstance(model, FieldNet) or model.novelty is None:
         return
-    random, light, means = np.random.default_rng(0), RandomLight(), []
-    count = min(MOST_VIEWS, MOST_VIEWS_A_PHOTO * len(samples))
+    device, random = model.novelty.mean.device, np.random.default_rng(0)
     with torch.random.fork_rng(devices=[]):  # so that validating does not change what is trained on
-        for index in np.linspace(0, len(samples) - 1, count):
-            capture = samples[round(index)].capture(preparation)
-            batch, _ = prepare(
-                replace(capture, bgr=light.transform({"img": capture.bgr})["img"]), preparation
-            )
-            top, left = random.integers(np.maximum(np.array(batch.shape[2:]) - VIEW_PX, 0) + 1)
-            crop = torch.from_numpy(batch[:, :, top : top + VIEW_PX, left : left + VIEW_PX])
-            turns = int(random.integers(4) * random.integers(2))  # most stay upright
-            turned = crop.rot90(turns, (2, 3)).to(model.novelty.mean.device)
-            means.append(model.backbone(turned)[SCENE_MAP].mean(dim=(2, 3)))
-    model.novelty.fit(torch.cat(means))
+        if isinstance(model.novelty, TokenNovelty):
+            assert model.guide
+            photos = _relit_and_turned(samples, preparation, min(MOST_ENCODED_PHOTOS, len(samples)), random)
+            model.novelty.fit(model.guide.encoder(photo[:, :3].to(device)) for photo in photos)
+            return
+        count, means = min(MOST_VIEWS, MOST_VIEWS_A_PHOTO * len(samples)), []
+        for photo in _relit_and_turned(samples, preparation, count, random):
+            top, left = random.integers(np.maximum(np.array(photo.shape[2:]) - VIEW_PX, 0) + 1)
+            view = photo[:, :, top : top + VIEW_PX, left : left + VIEW_PX]
+            means.append(model.backbone(view.to(device))[SCENE_MAP].mean(dim=(2, 3)))
+        model.novelty.fit(torch.cat(means))
+
+
+def _relit_and_turned(
+    samples: Sequence[Sample], preparation: Preparation, count: int, random: np.random.Generator
+) -> Iterator[Tensor]:
+    light = RandomLight()
+    for index in np.linspace(0, len(samples) - 1, count):
+        capture = samples[round(index)].capture(preparation)
+        batch, _ = prepare(replace(capture, bgr=light.transform({"img": capture.bgr})["img"]), preparation)
+        turns = int(random.integers(4) * random.integers(2))  # most stay upright
+        yield torch.from_numpy(batch).rot90(turns, (2, 3))

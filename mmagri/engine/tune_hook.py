@@ -30,7 +30,7 @@ class TuneHook(Hook):
     priority = "HIGH"  # before GuideHook, which has nothing to encode once the views are free
 
     def __init__(
-        self, view: dict[str, Any], start: float = 0.7, lr_share: float = 0.3, tuned_share: float = 0.5
+        self, view: dict[str, Any], start: float = 0.6, lr_share: float = 0.3, tuned_share: float = 0.5
     ) -> None:
         if not 0 <= start <= 1:
             raise ValueError(f"TuneHook's `start` is a share of the run, from 0 to 1, and not {start}")

@@ -18,7 +18,6 @@ from mmagri.settings import Settings, between
 LOW_SCORE = "its score is under the threshold"
 UNFAMILIAR = "the scene is unlike the training photos"
 
-NOVELTY_MARGIN = 1.35
 PLANT_THRESHOLD = 0.25
 """A plant model plans from nearly all that it sees, since its cuts' own scores tell the doubtful ones."""
 
@@ -26,6 +25,8 @@ PLANT_THRESHOLD = 0.25
 class ScoreSettings(Settings):
     refuse_unfamiliar: bool = True
     """Whether a frame that is unlike the training photos gets no targets."""
+    novelty_margin: Annotated[float, between(1, 10)] = 1.35
+    """How far above the validation photos training sets the limit for that."""
     min_precision: Annotated[float, between(0, 1)] = 0.0
     """What training asks of the cuts that pass the threshold which it chooses."""
 
@@ -70,7 +71,7 @@ class ScoredCutJob(Job):
             score_threshold=SCORE_FLOOR,
             cut_threshold=0.0,
             cut_calibration=UNCALIBRATED,
-            novelty_limit=_novelty_limit(predictions),
+            novelty_limit=_novelty_limit(predictions, self.settings.novelty_margin),
         )
         card = Job.fit(type(self)(lenient), samples, predictions)
         matches = type(self)(card).match_all(samples, predictions)
@@ -99,9 +100,9 @@ class ScoredCutJob(Job):
         return LOW_SCORE if target.kind == "cut" and is_low else None
 
 
-def _novelty_limit(predictions: Predictions) -> float | None:
+def _novelty_limit(predictions: Predictions, margin: float) -> float | None:
     """A margin above nearly all the validation photos, and a wider one where they are few."""
     novelties = [found[0].novelty for found in predictions if found and found[0].novelty]
     if not novelties:
         return None
-    return round(float(np.quantile(novelties, 0.9)) * (NOVELTY_MARGIN + 1 / len(novelties)), 4)
+    return round(float(np.quantile(novelties, 0.9)) * (margin + 1 / len(novelties)), 4)

@@ -1,14 +1,20 @@
 """One model of a whole toy plant, from labels that mix masks and boxes, for both cutting jobs."""
 
 import json
+import shutil
+from dataclasses import replace
 
 import cv2
 import numpy as np
 import pytest
 
 import mmagri
+from mmagri.apis.teaching import with_taught_photos
+from mmagri.data import load_data
 from mmagri.data.classes import ClassMap
 from mmagri.engine.config import config_for_labels
+from mmagri.errors import InputError
+from mmagri.geometry.boxes import box_iou
 from mmagri.jobs.scored_cuts import LOW_SCORE, UNFAMILIAR
 from tests.conftest import run_command
 
@@ -45,6 +51,13 @@ def plant(seed):
         image[y1:y2, x1:x2] = bgr
         boxes[name] = [int(side) for side in (x1, y1, x2, y2)]
     return image, boxes
+
+
+def strange_plant():
+    image, _ = plant(9)
+    image[175:, 200:] = image[:100, :140] = (250, 0, 250)
+    image[90:175, 200:] = 0
+    return image
 
 
 @pytest.fixture(scope="module")
@@ -122,11 +135,41 @@ def test_a_higher_threshold_only_removes_targets(plant_bundle):
 
 
 def test_a_scene_unlike_the_training_photos_gets_no_cut_unless_asked(plant_bundle):
-    image, _ = plant(9)
-    image[175:, 200:] = image[:100, :140] = (250, 0, 250)
-    image[90:175, 200:] = 0
+    image = strange_plant()
     result = mmagri.load(plant_bundle, score_threshold=0.0)(image)
     assert not result.targets and UNFAMILIAR in [refusal.reason for refusal in result.skipped]
     assert mmagri.load(plant_bundle, score_threshold=0.0, settings={"refuse_unfamiliar": False})(
         image
     ).targets
+
+
+@pytest.fixture
+def unlabelled(data, tmp_path):
+    folder = tmp_path / "unlabelled"
+    folder.mkdir()
+    cv2.imwrite(str(folder / "new.png"), plant(7)[0])
+    cv2.imwrite(str(folder / "strange.png"), strange_plant())
+    shutil.copy(data / "val/100.png", folder / "copy.png")
+    return folder
+
+
+def test_a_teacher_labels_the_new_and_familiar_photos_alone(plant_bundle, data, unlabelled):
+    labelled = load_data(data)
+    taught = with_taught_photos(labelled, plant_bundle, unlabelled)
+    assert taught.splits["val"] == labelled.splits["val"]
+    (sample,) = taught.splits["train"][len(labelled.splits["train"]) :]
+    assert sample.path.name == "new.png" and sample.size_wh == (320, 240)
+    for name, box in plant(7)[1].items():
+        found = max((x for x in sample.labels if x.name == name), key=lambda x: box_iou(x.box_xyxy, box))
+        assert box_iou(found.box_xyxy, box) > 0.5 and (found.rle is None) == (name == "ripe_truss")
+    with pytest.raises(InputError, match="same classes"):
+        with_taught_photos(replace(labelled, classes=("lateral",)), plant_bundle, unlabelled)
+
+
+def test_the_small_model_trains_on_a_teachers_labels(plant_bundle, data, unlabelled, tmp_path, capsys):
+    training = ("train", "mmagri::pruning/fieldnet-plant_mnv4-s_pruning.py", "--data", data)
+    teaching = ("--teacher", plant_bundle, "--unlabelled", unlabelled)
+    small = ("model.backbone.pretrained=False", "preparation.long_side=160", "train_cfg.max_iters=2")
+    assert run_command(*training, *teaching[:2]) == 2
+    assert run_command(*training, *teaching, "--work-dir", tmp_path / "run", "--cfg-options", *small) == 0
+    assert "7 photos, 12 more for validation" in "".join(capsys.readouterr())

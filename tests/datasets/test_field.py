@@ -6,7 +6,8 @@ from mmengine.registry import TRANSFORMS
 
 from mmagri.data.images import write_image
 from mmagri.data.samples import Label, Sample
-from mmagri.datasets.field import RandomView
+from mmagri.datasets.field import IGNORED_ID, RandomView
+from mmagri.datasets.field_paste import PasteObjects
 from mmagri.datasets.labelled import LabelledDataset
 from mmagri.engine.config import read_config
 from mmagri.masks import Mask
@@ -91,3 +92,31 @@ def test_a_pruning_model_is_shown_stems_that_lie_across_the_picture(name):
         rows, columns = np.nonzero(view({"ids": ids, **loaded})["ids"])
         lies_across.append(np.ptp(columns) > np.ptp(rows))
     assert 4 <= sum(lies_across) <= 20
+
+
+def painted_view(grey, label, window):
+    """One object of one grey on black, and an ignore region in a corner."""
+    view = {"img": np.zeros((64, 64, 3), np.uint8), "ids": np.zeros((64, 64), np.uint16)}
+    view["img"][window], view["ids"][window], view["ids"][:4, :4] = grey, 1, IGNORED_ID
+    return view | {"id_labels": np.array([0, label])}
+
+
+@pytest.mark.parametrize(
+    ("behind", "own_area", "pasted_area"), [(1, 32 * 32, 16 * 32), (0, 16 * 32, 32 * 32)]
+)
+def test_a_pasted_object_keeps_its_class_and_hides_or_is_hidden(behind, own_area, pasted_area):
+    paste = PasteObjects(scale=(1, 1), behind=behind)
+    paste(painted_view(200, 2, np.s_[16:48, 8:40]))
+    view = paste(painted_view(100, 1, np.s_[16:48, 24:56]))
+    assert (view["ids"] == IGNORED_ID).sum() == 16
+    labels = view["id_labels"][np.where(view["ids"] == IGNORED_ID, 0, view["ids"])]
+    assert [(labels == 1).sum(), (labels == 2).sum()] == [own_area, pasted_area]
+    assert [np.median(view["img"][labels == label]) for label in range(3)] == [0, 100, 200]
+
+
+def test_pasting_shrinks_objects_and_leaves_views_with_depth_alone():
+    paste = PasteObjects(scale=(0.5, 0.5), behind=0)
+    paste(painted_view(200, 2, np.s_[16:48, 8:40]))
+    with_depth = paste(painted_view(100, 1, np.s_[60:, 60:]) | {"planes": np.zeros((64, 64, 1))})
+    assert with_depth["img"].max() == 100
+    assert (paste(painted_view(100, 1, np.s_[60:, 60:]))["ids"] == 3).sum() == 16 * 16

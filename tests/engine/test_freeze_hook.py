@@ -1,4 +1,5 @@
 import signal
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -6,7 +7,7 @@ from mmengine.model import BaseModule
 from torch import nn
 
 from mmagri.engine.checkpoint import read_checkpoint
-from mmagri.engine.freeze_hook import pretrained_parts
+from mmagri.engine.freeze_hook import FreezeNormHook, pretrained_parts
 from mmagri.models.backbones.timm import TimmBackbone
 from mmagri.models.detectors.fieldnet import FieldNet
 
@@ -56,3 +57,16 @@ def test_which_parts_are_pretrained():
         pretrained_parts(model) == pretrained_parts(model, names[1:]) == ["backbone.timm", "backbone.stock"]
     )
     assert pretrained_parts(model, names) == ["backbone"]
+
+
+def test_batch_statistics_stay_fixed_late_in_a_run_even_after_a_validation():
+    model, state = nn.Sequential(nn.BatchNorm2d(1)), SimpleNamespace()
+    runner, hook = SimpleNamespace(model=model, train_loop=SimpleNamespace(state=state)), FreezeNormHook(0.8)
+    hook.before_train(runner)
+    counted = []
+    for state.progress in (0.0, 0.79, 0.8, 0.9):
+        model.train()
+        hook.before_train_iter(runner, 0)
+        model(torch.rand(2, 1, 2, 2))
+        counted.append(int(model[0].num_batches_tracked))
+    assert counted == [1, 2, 2, 2]

@@ -12,7 +12,6 @@ model = dict(
     neck=dict(channels=(24, 64, 160, 160)),
 )
 train_pipeline = [
-    dict(type="PreferPhotosWithCuts"),
     dict(type="LoadPlantMap"),
     dict(type="GuidedView", size_wh=(384, 384), scale=(0.85, 1.2), max_degrees=10, on_object=0.6),
     dict(type="RandomLight"),
@@ -24,21 +23,20 @@ train_dataloader = dict(batch_size=3)
 # a higher rate, found fewer laterals.
 _close_view = dict(size_wh=(256, 256), scale=(0.8, 1.35), max_degrees=30, on_object=0.75, any_side_up=0.5)
 default_hooks = dict(
-    guide=dict(type="GuideHook"), tune=dict(type="TuneHook", view=dict(type="RandomView", **_close_view))
+    guide=dict(type="GuideHook"),
+    tune=dict(type="TuneHook", view=dict(type="RandomView", **_close_view)),
+    freeze_norm=dict(after=1.0),
 )
 param_scheduler = None
 
 # A few dozen cuts cannot tell checkpoints apart, and each validation takes long. So the last one is kept.
-train_cfg = dict(max_epochs=80, validations=1)
+train_cfg = dict(max_epochs=55, validations=1)
+_rates = {
+    f"encoder.network.blocks.{block}.": dict(lr_mult=round(0.1 * 0.85 ** (11 - block), 3), decay_mult=0)
+    for block in range(12)
+}
 optim_wrapper = dict(
-    optimizer=dict(lr=3e-3),
-    paramwise_cfg=dict(
-        custom_keys={
-            f"encoder.network.blocks.{block}.": dict(
-                lr_mult=round(0.1 * 0.85 ** (11 - block), 3), decay_mult=0
-            )
-            for block in range(12)
-        }
-    ),
+    optimizer=dict(type="AdamW", lr=3e-3),
+    paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.5), **_rates)),
 )
 auto_scale_lr = dict(base_batch_size=3)

@@ -63,8 +63,6 @@ class FieldNet(BaseModel):
             features = (*features, *self.guide(scene))
         maps = self.head(self.neck(features))
         if mode == "loss":
-            if isinstance(self.novelty, TokenNovelty):
-                self.novelty.observe(scene)
             return self.head.loss(maps, data_samples)
         if mode != "predict":
             return maps

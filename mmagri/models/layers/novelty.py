@@ -3,10 +3,11 @@
 `forward` takes maps (B, C, H, W), and gives one distance for each image.
 """
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor, nn
 
-_MOMENTUM = 0.01
 _SHRINKAGE = 0.01
 """Without it, a channel that was silent in training would outweigh all the others."""
 
@@ -24,13 +25,13 @@ class TokenNovelty(nn.Module):
         self.register_buffer("mean_square", torch.ones(channels))
         self.register_buffer("steps", torch.zeros(()))
 
-    @torch.no_grad()
-    def observe(self, features: Tensor) -> None:
-        """Learn from a training batch. Frozen tokens are the same in training as on a robot."""
-        self.steps += 1
-        share = (1 / self.steps).clamp(min=_MOMENTUM)
-        self.mean.lerp_(features.float().mean(dim=(0, 2, 3)), share)
-        self.mean_square.lerp_(features.float().square().mean(dim=(0, 2, 3)), share)
+    def fit(self, photos: Iterable[Tensor]) -> None:
+        """Learn from the tokens of whole training photos."""
+        self.steps.zero_()
+        for tokens in photos:
+            self.steps += 1
+            self.mean.lerp_(tokens.mean(dim=(0, 2, 3)), 1 / self.steps)
+            self.mean_square.lerp_(tokens.square().mean(dim=(0, 2, 3)), 1 / self.steps)
 
     def forward(self, features: Tensor) -> Tensor:
         variance = self.mean_square - self.mean**2
