@@ -32,7 +32,8 @@ def names_in(path):
 
 
 def test_a_robot_s_requirements_are_among_those_of_the_full_install():
-    assert names_in(REQUIREMENTS) - names_in(ROOT / "requirements.txt") == {"opencv-python-headless"}
+    robot_only = names_in(REQUIREMENTS) - names_in(ROOT / "requirements.txt")
+    assert robot_only == {"opencv-python-headless", "openvino"}  # the latter comes with the `export` extra
 
 
 @pytest.mark.slow

@@ -198,7 +198,7 @@ def test_a_plateau_lowers_the_rate_and_early_stopping_ends_the_run(command, toy,
     assert command("train", config, "--data", toy.data, "--work-dir", tmp_path / "run") == 0
     assert validated_steps(tmp_path / "run") == [2, 3, 4]
     rates = [row["lr"] for row in report(tmp_path / "run")["history"] if "lr" in row]
-    assert rates == pytest.approx([2e-3, 2e-3, 2e-3, 1e-3])
+    assert rates == pytest.approx([1e-2, 1e-2, 1e-2, 5e-3])
     assert read_checkpoint(tmp_path / "run" / "last.pth").training["progress"] == 1
 
 
