@@ -1,4 +1,4 @@
-_base_ = ["../_base_/models/fieldnet.py", "../_base_/jobs/fruit.py"]
+_base_ = ["../_base_/models/fieldnet-muon.py", "../_base_/jobs/fruit.py"]
 
 train_pipeline = [
     dict(type="LoadIdMap"),

@@ -1,5 +1,5 @@
 # FieldNet's box form, for labels that are boxes. It needs no map of stride 4.
-_base_ = "./fieldnet.py"
+_base_ = "./fieldnet-muon.py"
 
 model = dict(
     backbone=dict(out_strides=(8, 16, 32)),

@@ -13,7 +13,5 @@ train_pipeline = [
     dict(type="PackFieldTargets"),
 ]
 train_dataloader = dict(batch_size=8)
-optim_wrapper = dict(
-    optimizer=dict(type="AdamW", lr=1e-3), paramwise_cfg=dict(custom_keys={"backbone": dict(lr_mult=0.5)})
-)
+optim_wrapper = dict(optimizer=dict(lr=1e-3))
 auto_scale_lr = dict(base_batch_size=8)

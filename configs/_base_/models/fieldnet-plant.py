@@ -1,5 +1,5 @@
 # FieldNet's plant form, for real time: stalks as masks and trusses as boxes, any way up.
-_base_ = "./fieldnet.py"
+_base_ = "./fieldnet-muon.py"
 
 model = dict(head=dict(type="FieldPlantHead"), novelty=True)
 preparation = dict(long_side=768, short_side=576)

@@ -21,9 +21,8 @@ train_dataloader = dict(batch_size=4, collate_fn=dict(type="default_collate"))
 train_cfg = dict(max_epochs=600, min_iters=2000)
 optim_wrapper = dict(
     type="OptimWrapper",
-    optimizer=dict(type="MuonAdamW", lr=1e-2, weight_decay=0.05, fused=True),
-    paramwise_cfg=dict(norm_decay_mult=0, bias_decay_mult=0, custom_keys={"backbone": dict(lr_mult=0.03)}),
+    optimizer=dict(type="AdamW", lr=2e-3, weight_decay=0.05, fused=True),
+    paramwise_cfg=dict(norm_decay_mult=0, bias_decay_mult=0, custom_keys={"backbone": dict(lr_mult=0.5)}),
 )
-default_hooks = dict(freeze_norm=dict(type="FreezeNormHook", after=0.8))
 auto_scale_lr = dict(enable=False, base_batch_size=4)
 param_scheduler = [dict(type="TrapezoidLR", rise=0.03, fall=0.7, by_epoch=False)]
