@@ -31,9 +31,11 @@ from mmagri.jobs import build_job
 from mmagri.results import Instance
 from mmagri.scoring.cut_matches import summarise_matches
 from mmagri.scoring.instances import choose_instance_threshold, score_instances
+from mmagri.scoring.matching import MATCH_IOU
 
 HERE = Path(__file__).parent
 CONFIGS = {"fieldnet": "fruit", "rtmdet": HERE / "peers" / "rtmdet-ins_mnv4-s.py"}
+SMALL_PX = 1024
 VECTOR_EXTENSIONS = r"\b(avx2|avx512f|avx(?:512)?_(?:vnni|bf16)|amx_int8|amx_bf16|asimd|asimddp|i8mm|sve)\b"
 
 app = typer.Typer(add_completion=False, help=__doc__, rich_markup_mode=None)
@@ -96,16 +98,23 @@ def cuts(data: Path, runs: list[Path]) -> None:
 
 @app.command()
 def score(data: Path, runs: list[Path]) -> None:
-    """On `val`, with full-size masks. Pixel F1 is at each model's threshold of best instance F1."""
+    """On `val`, with full-size masks. The last two are at each model's threshold of best instance F1."""
     labelled = load_data(data, need_masks=True)
     samples, classes = labelled.splits["val"], labelled.classes
-    print("| run | mask AP | mask AP50 | pixel F1 |\n|---|---|---|---|")
+    print(
+        f"| run | mask AP | mask AP50 | pixel F1 | found, of those under {SMALL_PX} px |" + "\n|" + "---|" * 5
+    )
     for run in runs:
         predictions = predict(run, samples)
         threshold = choose_instance_threshold(samples, predictions, masks=True)
         metrics = score_instances(samples, predictions, classes, threshold, masks=True)
         cells = (f"{100 * metrics[name]:.1f}" for name in ("mask/ap", "mask/ap50", "pixel/f1"))
-        print(f"| {run.name} | {' | '.join(cells)} |")
+        small = []
+        for sample, found in zip(samples, predictions, strict=True):
+            masks = [instance.mask for instance in found if instance.score >= threshold]
+            labelled = [label.mask() for label in sample.labels if not label.ignore]
+            small += [any(x.iou(mask) >= MATCH_IOU for mask in masks) for x in labelled if x.area < SMALL_PX]
+        print(f"| {run.name} | {' | '.join(cells)} | {sum(small)} of {len(small)} |")
 
 
 def our_calls(data: Path, run: Path, frames: list[np.ndarray]) -> dict[str, list]:

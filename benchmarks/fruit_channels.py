@@ -20,6 +20,12 @@ from mmagri.scoring.tables import names_between
 INPUTS = {"rgb": "rgb", "rgbd": "rgb,depth", "rgbi": "rgb,ir", "rgbdi": "rgb,depth,ir"}
 # Half-size photos and small views, as YOLOv3's `cpu` config has them.
 SMALL_FIELDNET = {
+    # The plain recipe for every input, since objects are pasted into colour views alone.
+    "train_pipeline.2.count": 0,
+    "optim_wrapper.optimizer.type": "AdamW",
+    "optim_wrapper.optimizer.lr": 2e-3,
+    "optim_wrapper.paramwise_cfg.custom_keys.backbone.lr_mult": 0.5,
+    "default_hooks.freeze_norm.after": 1,
     "preparation.long_side": 320,
     "train_pipeline.1.size_wh": (160, 160),
     "train_pipeline.1.scale": (0.8, 1.25),

@@ -218,11 +218,11 @@ class Picking(Truss):
             except NoCut as reason:
                 result.skipped.append(Skipped("cut", truss, str(reason)))
                 continue
+            target = Target("cut", stem, cut.xy, cut.direction, details={"truss": truss})
             score = instances[stem].score_at(cut.xy) * instances[truss].score
             if self.settings.method == "plant":
-                score *= parts.link_likeness(truss)
-            details = {"truss": truss}
-            result.targets.append(Target("cut", stem, cut.xy, cut.direction, details=details, score=score))
+                score *= parts.likeness(target, truss, size_wh)
+            result.targets.append(replace(target, score=score))
         return result
 
     def main_metric(self) -> str:

@@ -8,8 +8,9 @@ from mmagri.geometry.picking import peduncles
 from mmagri.geometry.picking.cut_points import Cut, NoCut, hough_cut, skeleton_cut, stem_region, truss_width
 from mmagri.geometry.pruning.branch import KEEP_OUT, MAIN_STEM
 from mmagri.geometry.reasons import ON_OBSTACLE
+from mmagri.geometry.whole_plant import peduncle_likeness
 from mmagri.masks import Mask
-from mmagri.results import SCORE_FLOOR, Instance
+from mmagri.results import SCORE_FLOOR, Instance, Target
 from mmagri.scoring.harm import RACHIS
 from mmagri.scoring.matching import instance_region
 
@@ -58,12 +59,17 @@ class PickingParts:
         sureness = self.instances[stem].score_at
         return stem, peduncles.peduncle_cut(self.stems[stem], link.base_xy, obstacles, sureness, clearance_px)
 
-    def link_likeness(self, truss: int) -> float:
-        """Of a truss that `cut_along_plant` has cut. Where boxes overlap, its peduncle may be another's."""
+    def likeness(self, cut: Target, truss: int, size_wh: tuple[int, int]) -> float:
+        """Of a cut that `cut_along_plant` gave. Where boxes overlap, its peduncle may be another truss's."""
         box = self.instances[truss].box
         others = [self.instances[index] for index in self.trusses if index != truss]
         overlap = max((other.score * float(box_iou(box, other.box)) for other in others), default=0)
-        return self._links[self.trusses.index(truss)].likeness * (1 - overlap) ** 2
+        of_link = self._links[self.trusses.index(truss)].likeness * (1 - overlap) ** 2
+        return of_link * peduncle_likeness(cut, self._main_stems, size_wh)
+
+    @cached_property
+    def _main_stems(self) -> list[Mask]:
+        return list(self._masks((MAIN_STEM,), SCORE_FLOOR).values())
 
     @cached_property
     def _all_stems(self) -> Mask:
@@ -82,9 +88,8 @@ class PickingParts:
 
     def _link(self, trusses: Sequence[int]) -> dict[int, peduncles.Link]:
         rachises = list(self._masks((RACHIS,), SCORE_FLOOR).values())
-        main_stems = list(self._masks((MAIN_STEM,), SCORE_FLOOR).values())
         boxes = [self.instances[index].box for index in trusses]
-        return peduncles.link_trusses(list(self.stems.values()), rachises, main_stems, boxes)
+        return peduncles.link_trusses(list(self.stems.values()), rachises, self._main_stems, boxes)
 
     def _with_roles(self, roles: Sequence[str], threshold: float) -> list[int]:
         return [

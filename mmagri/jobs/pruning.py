@@ -15,8 +15,8 @@ from mmagri.geometry.axis import stem_anchor
 from mmagri.geometry.depth_view import DepthView
 from mmagri.geometry.pruning.branch import KEEP_OUT, LATERAL, MAIN_STEM, image_scale
 from mmagri.geometry.pruning.skeleton import HIDDEN_WIDTHS
-from mmagri.geometry.pruning.whole_plant import PLANT_CLEARANCE_PX, junction_likeness, reason_against_cut
 from mmagri.geometry.reasons import ON_OBSTACLE
+from mmagri.geometry.whole_plant import PLANT_CLEARANCE_PX, junction_likeness, reason_against_cut
 from mmagri.jobs.base import Predictions
 from mmagri.jobs.deleafing import DeleafingJob, DeleafingSettings
 from mmagri.jobs.placing import pixels_per_mm, place_cut, refuse

@@ -1,10 +1,11 @@
-"""Doubts about a pruning cut that show only where the rest of the plant is known too."""
+"""Doubts about a cut that show only where the rest of the plant is known too."""
 
 import math
 from collections.abc import Sequence
 
 import cv2
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from mmagri.geometry import reasons
 from mmagri.geometry.outline import Outline, as_xy, dot, outline_of, paint, unit
@@ -23,6 +24,9 @@ _LEAST_STALK_SHARE = 0.3
 _AROUND_JUNCTION_PX = 60
 _SQUARE_SINE = 0.85
 _USUAL_WIDTH_SHARE = 0.4
+_BEYOND_JUNCTION_PX, _TOUCH_PX = 35, 5
+_SECOND_CONTACT_LIKENESS = 0.6
+_PEDUNCLE_SINE, _IN_LINE_LIKENESS = 0.6, 0.4
 
 
 def reason_against_cut(
@@ -47,20 +51,40 @@ def reason_against_cut(
 def junction_likeness(cut: Target, lateral: Mask, stems: Sequence[Mask], size_wh: Sequence[int]) -> float:
     """Return how much the place looks like one where a lateral grows out of its stem, from 0 to 1.
 
-    What leaves a stem at a narrow angle is often a second vine, and what is far thinner than the stem is
-    often a stalk in the distance behind it.
+    What leaves a stem at a narrow angle, or meets one again further on, is often a second vine. What is far
+    thinner than the stem is often a stalk in the distance behind it.
     """
     assert cut.junction and cut.direction
-    reach = round(_AROUND_JUNCTION_PX * image_scale(size_wh))
-    x, y = map(round, cut.junction)
-    stem = paint(stems, (x - reach, y - reach, x + reach + 1, y + reach + 1))
+    scale, outline = image_scale(size_wh), outline_of(lateral)
+    stem = _stems_around(cut.junction, stems, scale)
     stem_width = 2 * cv2.distanceTransform(stem, cv2.DIST_L2, cv2.DIST_MASK_5).max()
-    disc = cv2.circle(np.zeros_like(stem), (reach, reach), reach, 1, cv2.FILLED)
-    moments = cv2.moments(stem * disc)
+    likeness = min(_sine_to(stem, cut.direction) / _SQUARE_SINE, 1) ** 2
+    likeness *= min(outline.width / max(stem_width, 1) / _USUAL_WIDTH_SHARE, 1)
+    beyond = outline.points_xy[cdist(outline.points_xy, [cut.junction])[:, 0] > _BEYOND_JUNCTION_PX * scale]
+    gaps = (cdist(beyond, outline_of(mask).points_xy).min(initial=np.inf) for mask in stems if mask.area)
+    if any(gap < _TOUCH_PX * scale for gap in gaps):
+        likeness *= _SECOND_CONTACT_LIKENESS
+    return float(likeness)
+
+
+def peduncle_likeness(cut: Target, stems: Sequence[Mask], size_wh: Sequence[int]) -> float:
+    """Return less than 1 for a peduncle in line with the main stem beside it, which it may be a part of."""
+    assert cut.direction
+    sine = _sine_to(_stems_around(cut.xy, stems, image_scale(size_wh)), cut.direction) if stems else 1
+    return float(np.interp(sine, (0, _PEDUNCLE_SINE), (_IN_LINE_LIKENESS, 1)))
+
+
+def _stems_around(xy: Sequence[float], stems: Sequence[Mask], scale: float) -> np.ndarray:
+    reach, (x, y) = round(_AROUND_JUNCTION_PX * scale), map(round, xy)
+    return paint(stems, (x - reach, y - reach, x + reach + 1, y + reach + 1))
+
+
+def _sine_to(stem: np.ndarray, direction: Sequence[float]) -> float:
+    """Of the angle to the stem's axis in the window's inner circle, or 1 if that holds no stem."""
+    reach = len(stem) // 2
+    moments = cv2.moments(stem * cv2.circle(np.zeros_like(stem), (reach, reach), reach, 1, cv2.FILLED))
     axis = unit(complex(moments["mu20"] - moments["mu02"], 2 * moments["mu11"]) ** 0.5)
-    sine = abs(dot(complex(*cut.direction), 1j * axis))
-    width_share = outline_of(lateral).width / max(stem_width, 1)
-    return float(min(sine / _SQUARE_SINE, 1) ** 2 * min(width_share / _USUAL_WIDTH_SHARE, 1))
+    return abs(dot(complex(*direction), 1j * axis)) if axis else 1.0
 
 
 def _leads_to(lateral: Outline, stalks: Sequence[Mask]) -> bool:
