@@ -233,6 +233,14 @@ class Picking(Truss):
             return PLANT_THRESHOLD
         return choose_matched_threshold(map(self._matcher_of, samples), predictions)
 
+    def matches_to_fit(self, samples: Sequence[Sample], predictions: Predictions) -> list[CutMatches]:
+        """Also those with every truss picked: ripe ones are few, and `--role` can add the rest later."""
+        matches = self.match_all(samples, predictions)
+        if self.settings.method == "plant" and {"pick", "leave"} <= set(self.roles.values()):
+            roles = tuple((name, "pick" if role == "leave" else role) for name, role in self.card.roles)
+            matches += Picking(replace(self.card, roles=roles)).match_all(samples, predictions)
+        return matches
+
     def match_cuts(self, sample: Sample, result: Result) -> CutMatches:
         return self._labelled_matcher(sample)(result)
 

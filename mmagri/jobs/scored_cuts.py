@@ -74,7 +74,7 @@ class ScoredCutJob(Job):
             novelty_limit=_novelty_limit(predictions, self.settings.novelty_margin),
         )
         card = Job.fit(type(self)(lenient), samples, predictions)
-        matches = type(self)(card).match_all(samples, predictions)
+        matches = type(self)(card).matches_to_fit(samples, predictions)
         if not matches:  # a truss model, whose cuts come with a stem model that it has not met yet
             return card
         right, wrong = [], []
@@ -84,6 +84,9 @@ class ScoredCutJob(Job):
         calibration = fit_calibration(right, wrong)
         threshold = choose_operating_point(matches, self.settings.min_precision, calibration)
         return replace(card, cut_calibration=calibration, cut_threshold=threshold)
+
+    def matches_to_fit(self, samples: Sequence[Sample], predictions: Predictions) -> list[CutMatches]:
+        return self.match_all(samples, predictions)
 
     def match_all(self, samples: Sequence[Sample], predictions: Predictions) -> list[CutMatches]:
         """Return the matches of each photo's cuts, or none at all if the job makes no cuts."""
