@@ -31,22 +31,22 @@ Models:
   - Name: fieldnet-plant_dinov2-s_pruning
     In Collection: FieldNet
     Config: configs/pruning/fieldnet-plant_dinov2-s_pruning.py
-    Metadata: {Training Resources: 1200 steps a fold on one Intel Xeon core}
+    Metadata: {Training Resources: 2000 steps a fold on one AMD EPYC core}
     Results:
       - Task: Cut points
         Dataset: tomato-plants (model-labelled, three folds)
-        Metrics: {success: 18, precision: 86}
+        Metrics: {success: 18, precision: 96}
   - Name: fieldnet-plant_mnv4-s_pruning
     In Collection: FieldNet
     Config: configs/pruning/fieldnet-plant_mnv4-s_pruning.py
   - Name: fieldnet_mnv4-s_pruning
     In Collection: FieldNet
     Config: configs/pruning/fieldnet_mnv4-s_pruning.py
-    Metadata: {Training Resources: 1322 steps on one Intel Xeon core}
+    Metadata: {Training Resources: 1322 steps on one AMD EPYC core}
     Results:
       - Task: Instance Segmentation
         Dataset: cherry-branches (val)
-        Metrics: {mask AP50: 49.0}
+        Metrics: {mask AP50: 56.0}
   - Name: fieldnet_r50_pruning
     In Collection: FieldNet
     Config: configs/pruning/fieldnet_r50_pruning.py
@@ -107,7 +107,7 @@ Models:
     Results:
       - Task: Object Detection
         Dataset: tomato-boxes (val)
-        Metrics: {box AP: 45.7, box AP50: 71.9}
+        Metrics: {box AP: 49.2, box AP50: 72.7}
   - Name: fieldnet-class_mnv4-s_stem
     In Collection: FieldNet
     Config: configs/picking/fieldnet-class_mnv4-s_stem.py
