@@ -59,7 +59,8 @@ class PasteObjects(BaseTransform):
         shown = ids > 0
         if random.random() < self.behind:
             shown &= results["ids"][window] == 0
-        shown &= np.bincount(ids[shown], minlength=len(labels))[ids] >= MIN_PASTED_PX
+        areas = np.bincount(ids[shown], minlength=len(labels))
+        shown &= areas[ids.astype(int)] >= MIN_PASTED_PX
         # A hard edge would give the pasted objects away.
         share = cv2.GaussianBlur(shown.astype(np.float32), (3, 3), 0.6)
         results["img"][window] = cv2.blendLinear(image, results["img"][window], share, 1 - share)
