@@ -130,7 +130,7 @@ def _best_pairs(scores: Tensor, classes: int, cfg: ConfigDict) -> tuple[Tensor, 
     return scores, rows, pairs - rows * classes
 
 
-def _candidates(
+def best_candidates(
     head: Any,
     cls_scores: list[Tensor],
     bbox_preds: list[Tensor],
@@ -172,7 +172,7 @@ def propose(
 ) -> tuple[Tensor, ...]:
     """As mmdet does. MMDeploy suppresses across levels, adds a score threshold and keeps empty boxes."""
     size_hw = batch_img_metas[0]["img_shape"]
-    boxes, scores, _, levels, *_ = _candidates(self, cls_scores, bbox_preds, size_hw, self.test_cfg)
+    boxes, scores, _, levels, *_ = best_candidates(self, cls_scores, bbox_preds, size_hw, self.test_cfg)
     return _suppress(boxes, scores, levels, self.test_cfg)
 
 
@@ -191,7 +191,7 @@ def detect_densely(
     if type(self)._predict_by_feat_single is not BaseDenseHead._predict_by_feat_single:
         raise NotImplementedError(f"{type(self).__name__} decodes its boxes in a way of its own")
     cfg, size_hw = self.test_cfg, batch_img_metas[0]["img_shape"]
-    boxes, scores, labels, _, _, indices = _candidates(self, cls_scores, bbox_preds, size_hw, cfg)
+    boxes, scores, labels, _, _, indices = best_candidates(self, cls_scores, bbox_preds, size_hw, cfg)
     scores = _above(scores, cfg)
     if score_factors is not None:
         scores = scores * torch.cat([_rows(level, 1) for level in score_factors])[indices, 0].sigmoid()
@@ -226,7 +226,7 @@ def detect_with_kernels(
 ) -> tuple[Tensor, ...]:
     """As mmdet does, with MMDeploy's dynamic convolution. MMDeploy does not clip the boxes to the image."""
     cfg, size_hw = self.test_cfg, batch_img_metas[0]["img_shape"]
-    boxes, scores, labels, _, priors, indices = _candidates(
+    boxes, scores, labels, _, priors, indices = best_candidates(
         self, cls_scores, bbox_preds, size_hw, cfg, with_stride=True
     )
     kernels = torch.cat([_rows(level, self.num_gen_params) for level in kernel_preds])[indices]

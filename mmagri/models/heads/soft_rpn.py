@@ -11,6 +11,7 @@ from mmdet.structures.bbox import get_box_tensor, scale_boxes
 from mmengine import ConfigDict
 from mmengine.registry import MODELS
 from mmengine.structures import InstanceData
+from torch import Tensor
 
 from mmagri.models.layers.soft_nms import soft_nms
 
@@ -30,10 +31,25 @@ class SoftNMSRPNHead(RPNHead):
 
     def predict_by_feat(self, *args: Any, **kwargs: Any) -> Any:
         if torch.onnx.is_in_onnx_export():
-            from mmagri.models.heads.soft_proposals import propose_softly  # needs the export extra
-
-            return propose_softly(self, *args, **kwargs)
+            return self._predict_while_traced(*args, **kwargs)
         return super().predict_by_feat(*args, **kwargs)
+
+    def _predict_while_traced(
+        self, cls_scores: list[Tensor], bbox_preds: list[Tensor], batch_img_metas: list[dict], **unused: Any
+    ) -> tuple[Tensor, Tensor]:
+        """Return dets (1, K + 1, 5) and levels (1, K + 1), with a last row of 0, as `rewrites.propose` does.
+
+        MMDeploy's own rewrite of an RPN refuses soft-NMS.
+        """
+        from mmagri.upstream.rewrites import best_candidates  # needs the export extra
+
+        cfg, size_hw = self.test_cfg, batch_img_metas[0]["img_shape"]
+        boxes, scores, _, levels, *_ = best_candidates(self, cls_scores, bbox_preds, size_hw, cfg)
+        kept, lowered = soft_nms(boxes, scores, levels, self.sigma, cfg.max_per_img)
+        dets = torch.cat([boxes[kept], lowered[:, None]], dim=1)
+        padded_dets = torch.cat([dets, dets.new_zeros(1, 5)])
+        padded_levels = torch.cat([levels[kept], levels.new_zeros(1)])
+        return padded_dets[None], padded_levels[None]
 
     def _bbox_post_process(
         self, results: InstanceData, cfg: ConfigDict, rescale: bool, img_meta: dict
