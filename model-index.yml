@@ -36,6 +36,9 @@ Models:
       - Task: Cut points
         Dataset: tomato-plants (model-labelled, three folds)
         Metrics: {success: 18, precision: 96}
+  - Name: fieldnet-plant_dinov2-b_pruning
+    In Collection: FieldNet
+    Config: configs/pruning/fieldnet-plant_dinov2-b_pruning.py
   - Name: fieldnet-plant_mnv4-s_pruning
     In Collection: FieldNet
     Config: configs/pruning/fieldnet-plant_mnv4-s_pruning.py
@@ -119,6 +122,9 @@ Models:
   - Name: fieldnet-plant_dinov2-s_picking
     In Collection: FieldNet
     Config: configs/picking/fieldnet-plant_dinov2-s_picking.py
+  - Name: fieldnet-plant_dinov2-b_picking
+    In Collection: FieldNet
+    Config: configs/picking/fieldnet-plant_dinov2-b_picking.py
   - Name: fieldnet-plant_mnv4-s_picking
     In Collection: FieldNet
     Config: configs/picking/fieldnet-plant_mnv4-s_picking.py

@@ -21,6 +21,7 @@ import mmagri
 from mmagri.card import ModelCard, Preparation
 from mmagri.data.capture import Capture
 from mmagri.geometry.camera import Camera
+from mmagri.jobs.pipeline import locate, screen
 from mmagri.masks import Mask
 from mmagri.results import Instance, Result, Target
 from mmagri.runtime.predictor import Predictor
@@ -172,11 +173,11 @@ def measure(model: Predictor | None, seeds: range, speed_px: float) -> dict[str,
                 if model
                 else rough_labels(row, owners, rng)
             )
-            plan = job.plan(instances, SIZE_WH)
+            plan = screen(job, job.plan(instances, SIZE_WH))
             for record, tracker, capture in zip(
                 records.values(), trackers, (Capture(posed.bgr), posed), strict=True
             ):
-                raw, began = job.locate(plan, capture), time.perf_counter()
+                raw, began = locate(job, plan, capture), time.perf_counter()
                 steady = tracker.update(raw, capture)
                 record.seconds.append(time.perf_counter() - began)
                 laterals = [lateral_under(target, row, owners) for target in raw.targets]

@@ -16,6 +16,7 @@ import typer
 import mmagri
 from mmagri.data.capture import Capture
 from mmagri.data.images import read_image
+from mmagri.jobs.pipeline import screen
 from mmagri.masks import Mask
 from mmagri.results import Instance
 from mmagri.runtime.agreement import agreement
@@ -67,7 +68,7 @@ class Sdk:
     def compare(self, bgr):
         """Ours against the SDK's instances, and the targets that mmagri's geometry finds in those."""
         job, expected = self.ours.job, self.ours(bgr)
-        actual = job.plan(job.inspect(self(bgr), Capture(bgr)), expected.size)
+        actual = screen(job, job.plan(job.inspect(self(bgr), Capture(bgr)), expected.size))
         return agreement(expected, actual, self.card.score_threshold)
 
     @staticmethod

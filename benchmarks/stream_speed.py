@@ -21,6 +21,7 @@ import numpy as np
 
 import mmagri
 from mmagri.data.capture import Capture
+from mmagri.jobs.pipeline import locate, screen
 from mmagri.synth import draw_scene, scene_seed
 
 FRAMES_PER_SCENE = 8
@@ -52,9 +53,9 @@ def time_scene(model, index):
         times = [time.process_time()]
         instances = model.find_instances(capture)
         times.append(time.process_time())
-        plan = model.job.plan(instances, capture.size_wh)
+        plan = screen(model.job, model.job.plan(instances, capture.size_wh))
         times.append(time.process_time())
-        result = model.job.locate(plan, capture).without_faint(model.score_threshold)
+        result = locate(model.job, plan, capture).without_faint(model.score_threshold)
         times.append(time.process_time())
         result = tracker.update(result, capture)
         times.append(time.process_time())

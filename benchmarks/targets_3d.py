@@ -19,6 +19,7 @@ from mmagri.card import ModelCard, Preparation
 from mmagri.data.capture import Capture
 from mmagri.geometry.boxes import box_iou
 from mmagri.jobs import JOBS, build_job
+from mmagri.jobs.pipeline import locate, screen
 from mmagri.masks import Mask
 from mmagri.results import Instance
 from mmagri.synth import draw_scene, scene_seed
@@ -122,9 +123,9 @@ def measure(job, split="test", scenes=100, model=None):
             if job != "pruning":
                 sources["boxes"] = labelled_instances(scene, 0, ("ripe", "ripe_truss", "unripe_truss"))
         for source, instances in sources.items():
-            plan = build_job(card).plan(instances, capture.size_wh)
+            plan = screen(build_job(card), build_job(card).plan(instances, capture.size_wh))
             start = time.process_time()
-            result = build_job(card).locate(plan, capture)
+            result = locate(build_job(card), plan, capture)
             seconds.append(time.process_time() - start)
             errors = errors_of_fruit(scene, result) if job == "fruit" else errors_of_cuts(job, scene, result)
             for kind, outcome in (*errors, *errors_of_approaches(scene, result)):

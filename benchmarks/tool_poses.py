@@ -17,6 +17,7 @@ from targets_3d import GROWTHS_PX, label_card, labelled_instances
 
 from mmagri.data.capture import Capture
 from mmagri.jobs import build_job
+from mmagri.jobs.pipeline import locate, screen
 from mmagri.jobs.tool_poses import TOOL_HITS
 from mmagri.synth import draw_scene, scene_seed
 
@@ -81,13 +82,13 @@ def add_scene(counts, scene, capture, instances, clearance_mm, tool_mm):
     settings = {"clearance_mm": clearance_mm, "tool_tip_mm": TIP_MM}
     unchecked = build_job(replace(card, job_settings=settings))
     checked = build_job(replace(card, job_settings=settings | {"tool_size_mm": tool_mm}))
-    plan = checked.plan(instances, capture.size_wh)
-    for cut in unchecked.locate(plan, capture).targets:
+    plan = screen(checked, checked.plan(instances, capture.size_wh))
+    for cut in locate(unchecked, plan, capture).targets:
         if cut.xyz:
             counts.axis_errors_degrees.append(axis_error_degrees(cut, scene))
             counts.unchecked_hits += gap_to_stems_mm(cut, scene, tool_mm) < 0
     start = time.process_time()
-    result = checked.locate(plan, capture)
+    result = locate(checked, plan, capture)
     counts.seconds.append(time.process_time() - start)
     counts.gaps_mm += [gap_to_stems_mm(cut, scene, tool_mm) for cut in result.targets]
     counts.refused += sum(skipped.reason.startswith(TOOL_HITS) for skipped in result.skipped)

@@ -9,8 +9,9 @@ from pydantic import TypeAdapter, ValidationError
 from typing_extensions import Self
 
 from mmagri.errors import InputError
+from mmagri.roles import PEDUNCLE, TRUSS
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_INPUT_SIDE = 8192
 CHANNELS = ("rgb", "depth", "ir")
 SCALE_FIX = "Give the metres per unit with --depth-scale: 0.001 for mm, 0.0001 for 0.1 mm, 1 for metres."
@@ -64,7 +65,6 @@ class JobCard:
     """The fields of a `ModelCard` that differ when the same network does another job."""
 
     job: str | None
-    roles: tuple[tuple[str, str], ...]
     job_settings: dict[str, Any]
     score_threshold: float
     cut_threshold: float
@@ -111,6 +111,13 @@ class ModelCard:
     """The width and height of the median training photo."""
     weights_id: str | None = None
     """Names the trained weights. A checkpoint and the bundles made from it have the same."""
+    marks_cuts: bool = False
+    """Whether the network marks the points to cut, as every plant model from format version 3 on does."""
+
+    @property
+    def is_plant_model(self) -> bool:
+        """Whether the model gives stalks as masks and trusses as boxes."""
+        return self.output == "plant"
 
     @property
     def lowest_score(self) -> float:
@@ -126,8 +133,11 @@ class ModelCard:
         """Read a card of any released version. `path` is the file to name if it is damaged or too new."""
         try:
             if stored["format_version"] in range(1, FORMAT_VERSION + 1):
-                return TypeAdapter(cls).validate_python({**stored, "config": _untag_tuples(stored["config"])})
-        except (KeyError, TypeError, RecursionError, ValidationError) as error:
+                current = {"config": _untag_tuples(stored["config"])}
+                if stored["format_version"] < 3:
+                    current["roles"] = _shared_roles(stored)
+                return TypeAdapter(cls).validate_python(stored | current)
+        except (KeyError, TypeError, ValueError, RecursionError) as error:
             cause = repr(error)
             if isinstance(error, ValidationError):
                 first = error.errors()[0]
@@ -137,6 +147,16 @@ class ModelCard:
             f"{path} has format version {stored['format_version']}, and this mmagri reads versions up to "
             f"{FORMAT_VERSION}. Upgrade mmagri."
         )
+
+
+def _shared_roles(stored: dict[str, Any]) -> list[tuple[str, str]]:
+    """Before version 3, picking called the peduncle `stem`, and was the only job to tell ripe trusses."""
+    roles = dict(stored.get("roles", ()))
+    for other in stored.get("other_jobs", ()):
+        roles |= {name: role for name, role in other["roles"] if roles.get(name) == TRUSS}
+    if stored.get("job") not in ("picking", "truss", "stem"):
+        return list(roles.items())
+    return [(name, PEDUNCLE if role == "stem" else role) for name, role in roles.items()]
 
 
 def _tag_tuples(value: Any) -> Any:

@@ -27,8 +27,8 @@ def mmagri_without_extras(*arguments, status=0):
 @pytest.mark.slow
 @pytest.mark.smoke
 def test_training_and_prediction_need_no_extra_and_export_names_its_own(toy, bundle, tmp_path):
-    options = ["--cfg-options", "model.backbone.pretrained=False", "train_cfg.max_iters=2"]
-    mmagri_without_extras("train", "pruning", "--data", toy.data, "--work-dir", tmp_path / "run", *options)
+    options = ["--cfg-options", "train_cfg.max_iters=2"]
+    mmagri_without_extras("train", toy.config, "--data", toy.data, "--work-dir", tmp_path / "run", *options)
     for name, model in (("checkpoint", tmp_path / "run/best.pth"), ("bundle", bundle)):
         mmagri_without_extras("predict", model, toy.data / "val", "--out", tmp_path / name)
         results = [json.loads(line) for line in (tmp_path / name / "results.jsonl").read_text().splitlines()]

@@ -8,6 +8,7 @@ train_pipeline = [
     dict(type="LoadIdMap"),
     dict(type="RandomView", size_wh=(320, 320), any_side_up=0.5),
     dict(type="RandomLight"),
+    dict(type="RandomCameraFlaws"),
     dict(type="PackFieldTargets"),
 ]
 model = dict(novelty=True)

@@ -19,12 +19,13 @@ from mmagri.data.samples import LabelledSet, Sample
 from mmagri.errors import InputError
 from mmagri.jobs.base import Job
 from mmagri.jobs.variants import parse_roles
+from mmagri.roles import BRANCH, LATERAL, MAIN_STEM, PEDUNCLE
 from mmagri.visualization.summary import Provenance
 
 if TYPE_CHECKING:
     from mmengine.config import Config
 
-_STALK_ROLES = ("main_stem", "lateral", "branch", "stem")
+_STALK_ROLES = (MAIN_STEM, LATERAL, BRANCH, PEDUNCLE)
 
 
 class DataSource(Protocol):
@@ -118,12 +119,12 @@ def choose_split(source: DataSource, name: str | None, card: ModelCard, extra: C
     """Read a split in the model's classes. By default it is `test`, or else `val`, or else all the photos."""
     class_map = ClassMap((*card.renames, *extra.renames), (*card.drops, *extra.drops), card.unused)
     wanted: dict[str, Any] = {
-        "need_masks": card.output not in ("boxes", "plant"),
+        "need_masks": card.output != "boxes" and not card.is_plant_model,
         "known_classes": card.classes,
     }
     only = [name] if name and not card.held_out else None
     data = refuse_errors(source.inspect(class_map, splits=only, **wanted))
-    if card.output == "plant":
+    if card.is_plant_model:
         data = with_plain_boxes(data, dict(card.roles))
     _show_problems(data)
     data, origins = replace(data, splits=_named_splits(data, name, card)), source.origins

@@ -63,6 +63,8 @@ class Counts:
     """That ended the run."""
     unmeasured: Counter[str] = field(default_factory=Counter)
     """How many frames had each `no_measurement`."""
+    refused: Counter[str] = field(default_factory=Counter)
+    """How many frames were refused whole, for each reason."""
     frames_with_unit_in_doubt: int = 0
 
     def add(self, result: Result) -> None:
@@ -72,6 +74,8 @@ class Counts:
         self.frames_with_unit_in_doubt += any(reason.endswith(UNIT_IN_DOUBT) for reason in reasons)
         if result.no_measurement:
             self.unmeasured[result.no_measurement] += 1
+        if result.refused:
+            self.refused[result.refused] += 1
 
 
 def predict_frames(

@@ -93,7 +93,7 @@ def _match_cuts(
     job: Job, samples: Sequence[Sample], predictions: Predictions
 ) -> tuple[list[Result], list[CutMatches]]:
     """Return each photo's result and the matches of its cuts. A job that does not cut has no matches."""
-    results = [job.with_scores(result) for result in job.results(samples, predictions)]
+    results = list(job.results(samples, predictions))
     matches = [job.match_cuts(sample, result) for sample, result in zip(samples, results, strict=True)]
     return results, [one for one in matches if one is not None]
 
@@ -117,7 +117,8 @@ def _cut_findings(
     outcomes = Outcomes.of_cuts(cuts)
     # The cuts that were really made stand for the higher scores, so that the chart agrees with the counts.
     below = [scored for scored in Outcomes.of_cuts(weak_cuts).scored if scored[0] < threshold]
-    summary = summarise_cuts(tested, summarise_matches(cuts), outcomes, provenance)
+    refusals = [result.refused for result in results if result.refused]
+    summary = summarise_cuts(tested, summarise_matches(cuts), outcomes, provenance, refusals)
     return _Findings(summary, photos, replace(outcomes, scored=outcomes.scored + below))
 
 

@@ -15,7 +15,6 @@ from mmengine.device import get_device
 from mmengine.dist import is_main_process
 
 from mmagri.apis.data import DataFolder, Split, choose_source, load_for_job, provenance_of, with_plain_boxes
-from mmagri.apis.teaching import with_taught_photos
 from mmagri.apis.test import Evaluation
 from mmagri.card import ModelCard
 from mmagri.console import say
@@ -30,6 +29,7 @@ from mmagri.engine.config import (
     is_semantic,
     job_of,
     learns_boxes_too,
+    marks_cuts,
     predicts_masks,
     preparation_of,
     read_config,
@@ -63,8 +63,6 @@ class TrainingRequest:
     layout: Layout | None = None
     roles: Sequence[str] = ()
     """Each as `CLASS=ROLE`."""
-    teaching: tuple[Path, Path] | None = None
-    """A trained model, and the folder of unlabelled photos that it labels for this one."""
     options: Mapping[str, Any] = field(default_factory=dict)
     amp: bool = False
     auto_scale_lr: bool = False
@@ -96,6 +94,12 @@ def _train(config: Config, request: TrainingRequest, held: ExitStack) -> Evaluat
             f"{config.filename} gives boxes only, and {job_name} needs a model that gives masks."
         )
 
+    if settings.get("method") == "plant" and not marks_cuts(config):
+        raise InputError(
+            f"{config.filename} has method='plant', and a model that marks no cut points. Inherit from "
+            "mmagri::_base_/models/fieldnet-plant.py, or use method='skeleton'."
+        )
+
     only_masks = need_masks and not learns_boxes_too(config)
     found, class_map, roles, source = from_first(
         lambda: (*load_for_job(source, job, request.class_map, request.roles, only_masks), source)
@@ -105,8 +109,6 @@ def _train(config: Config, request: TrainingRequest, held: ExitStack) -> Evaluat
     if is_main_process():
         held.enter_context(sole_writer(folder.path))
     data = from_first(lambda: ensure_val(found, folder.path / SPLIT_FILE))
-    if teaching := request.teaching:
-        data = from_first(lambda: with_taught_photos(data, *teaching))
     train_samples, val_samples = data.splits["train"], data.splits["val"]
     config.work_dir, config.resume, config.load_from = str(folder.path), folder.resumes, folder.load_from
     if isinstance(source, ConfigDatasets) and source.background_class:
@@ -132,6 +134,7 @@ def _train(config: Config, request: TrainingRequest, held: ExitStack) -> Evaluat
             job=job_name,
             roles=tuple(roles.items()),
             job_settings=settings,
+            marks_cuts=marks_cuts(config),
             renames=class_map.renames,
             drops=class_map.drops,
             unused=class_map.unused,

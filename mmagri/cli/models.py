@@ -3,6 +3,7 @@
 import math
 import os
 import time
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -51,8 +52,6 @@ def train(
     images: Images = None,
     labels: Labels = None,
     role: Roles = None,
-    teacher: Annotated[Path | None, typer.Option(help="A trained model that labels --unlabelled.")] = None,
-    unlabelled: Annotated[Path | None, typer.Option(help="More photos to train on, with --teacher.")] = None,
     channels: Annotated[
         str | None,
         typer.Option(metavar="rgb,depth,ir", help="What the model reads. By default the config's."),
@@ -75,8 +74,6 @@ def train(
         raise InputError(f"--minutes must be more than 0, not {minutes}.")
     if data is not None and not data.is_dir():  # before the seconds that importing torch takes
         raise InputError(f"{data} is not a folder. Name the folder of labelled photos with --data.")
-    if (teacher or unlabelled) and not (teacher and unlabelled and data):
-        raise InputError("--teacher and --unlabelled go together, and with --data.")
 
     from mmagri.apis.train import TrainingRequest, train_model
     from mmagri.data.classes import ClassMap
@@ -92,7 +89,6 @@ def train(
         class_map=ClassMap.parse(rename or [], drop or []),
         layout=Layout.parse(images, labels),
         roles=role or (),
-        teaching=(teacher, unlabelled) if teacher and unlabelled else None,
         options=parse_options(cfg_options) | {key: x for key, x in inputs.items() if x is not None},
         amp=amp,
         auto_scale_lr=auto_scale_lr,
@@ -197,15 +193,18 @@ def _beside(model: Path) -> Path:
 
 def _summarise(evaluation: "Evaluation", out: Path) -> None:
     from mmagri.apis.test import REPORT_FILE
-    from mmagri.jobs import job_class
+    from mmagri.jobs import build_job
     from mmagri.scoring.tables import headline_cells
 
-    card = evaluation.card
+    card, job = evaluation.card, build_job(evaluation.card)
     for_cuts = f", and {card.cut_threshold:g} for cuts" if card.cut_threshold else ""
     print(f"On {evaluation.split.name}, at score threshold {card.score_threshold:g}{for_cuts}:")
-    for title, cell in headline_cells(evaluation.metrics, job_class(evaluation.card.job).headlines).items():
+    for title, cell in headline_cells(evaluation.metrics, job.headlines).items():
         print(f"  {title:<32}{cell.text:>12}  {cell.note}".rstrip())
     for name in UPSTREAM_HEADLINES:
         if name in evaluation.metrics:
             print(f"  {name:<32}{evaluation.metrics[name]:>12g}")
+    for reason, count in Counter(map(job.reason_against_frame, evaluation.predictions)).items():
+        if reason:
+            print(f"Refused {count} of the {len(evaluation.predictions)} photos: {reason}.")
     print(f"Report: {out / REPORT_FILE}")

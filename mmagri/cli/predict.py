@@ -158,6 +158,8 @@ def _summarise(counts: "Counts", frames: "Source", out: Path) -> None:
     from mmagri.card import SCALE_FIX
 
     print(f"{counts.targets} targets in {counts.frames} {'frames' if frames.is_stream else 'photos'}.")
+    for reason, count in counts.refused.items():
+        print(f"Refused {count} of them: {reason}.")
     for reason, count in frames.lacks.items():
         print(f"No xyz in {count} of them: {reason}.")
     if counts.frames_with_unit_in_doubt:

@@ -33,7 +33,7 @@ class LoadIdMap(BaseTransform):
     """
 
     def __init__(
-        self, long_side: int, short_side: int, cache_mb: int = 512, preparation: dict[str, Any] | None = None
+        self, long_side: int, short_side: int, cache_mb: int = 1024, preparation: dict[str, Any] | None = None
     ) -> None:
         self.long_side, self.short_side = long_side, short_side
         self.preparation = Preparation(**preparation) if preparation else None
@@ -41,28 +41,34 @@ class LoadIdMap(BaseTransform):
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         sample, classes = results["sample"], results["classes"]
-        maps = self._cache.get(sample.name) or self._load(sample)
+        maps = self._cache.get(sample.name) or self._load(results)
         labels = [0] + [0 if label.ignore else classes.index(label.name) for label in sample.labels]
         boxes = np.array([(0, 0, 0, 0), *(label.box_xyxy for label in sample.labels)], np.float32)
         scored = [False, *(not label.ignore for label in sample.labels)]
         boxes *= np.outer(scored, np.tile(np.divide(maps["ids"].shape[::-1], sample.size_wh), 2))
         by_id = {"id_labels": np.array(labels), "id_boxes": boxes}
-        return {**maps, "name": sample.name, "class_count": len(classes), **by_id}
+        return {**maps, "class_count": len(classes), **by_id}
 
     def paint(self, sample: Sample) -> np.ndarray:
         """Return `ids` at the photo's own size."""
         values = [IGNORED_ID if label.ignore else number for number, label in enumerate(sample.labels, 1)]
         return paint_labels(sample, values, np.uint16)
 
-    def _load(self, sample: Sample) -> dict[str, np.ndarray]:
+    def label_maps(self, results: dict[str, Any], size_wh: tuple[int, int]) -> dict[str, np.ndarray]:
+        """Return what the labels of `results["sample"]` give at this size. It is cached with the photo."""
+        return {
+            "ids": cv2.resize(self.paint(results["sample"]), size_wh, interpolation=cv2.INTER_NEAREST_EXACT)
+        }
+
+    def _load(self, results: dict[str, Any]) -> dict[str, np.ndarray]:
+        sample = results["sample"]
         size_wh = fitted_size(sample.size_wh, self.long_side, self.short_side)
-        ids = cv2.resize(self.paint(sample), size_wh, interpolation=cv2.INTER_NEAREST_EXACT)
         if self.preparation:
             capture = sample.capture(self.preparation)
             bgr, maps = capture.bgr, {"planes": extra_planes(capture, self.preparation, size_wh)}
         else:
             bgr, maps = sample.read(), {}
-        maps |= {"img": resize_photo(bgr, size_wh), "ids": ids}
+        maps |= {"img": resize_photo(bgr, size_wh), **self.label_maps(results, size_wh)}
         self._cache.put(sample.name, maps)
         return maps
 
@@ -71,7 +77,7 @@ class LoadIdMap(BaseTransform):
 class RandomView(BaseTransform):
     """Scale, stretch, turn, mirror and crop `img`, `ids` and any `planes` in one warp.
 
-    A share `on_object` of the views is aimed at one of any `aims_xy`, or else at a random object, so that
+    A share `on_object` of the views is aimed at one of any `sites_xy`, or else at a random object, so that
     small and rare ones are seen.
     A share `any_side_up` of them gets a random number of quarter turns, which keep a box exact.
     """
@@ -96,11 +102,7 @@ class RandomView(BaseTransform):
         random = generator()
         degrees = 90 * random.integers(4) if random.random() < self.any_side_up else 0
         turn = cv2.getRotationMatrix2D((0, 0), float(degrees), 1)[:, :2]
-        return self.cut_view(results, np.diag([random.choice([-1, 1]), 1]) @ turn)
-
-    def cut_view(self, results: dict[str, Any], pose: np.ndarray) -> dict[str, Any]:
-        """Cut a view that is close to the linear map `pose` (2, 2), and add its `warp` (2, 3)."""
-        random = generator()
+        pose = np.diag([random.choice([-1, 1]), 1]) @ turn
         scale = np.exp(random.uniform(*np.log(self.scale)))
         stretch = self.stretch ** random.uniform(-0.5, 0.5)
         turn = cv2.getRotationMatrix2D((0, 0), random.uniform(-1, 1) * self.max_degrees, scale)[:, :2]
@@ -113,17 +115,17 @@ class RandomView(BaseTransform):
         if "planes" in results:
             planes = cv2.warpAffine(results["planes"], warp, self.size_wh, flags=cv2.INTER_NEAREST)
             results["planes"] = np.atleast_3d(planes)
-        if "aims_xy" in results:
-            results["aims_xy"] = results["aims_xy"] @ linear.T + warp[:, 2]
+        if "sites_xy" in results:
+            results["sites_xy"] = results["sites_xy"] @ linear.T + warp[:, 2]
         results["id_boxes"] = _warp_boxes(results["id_boxes"], warp)
-        return results | {"warp": warp}
+        return results
 
     def _centre(self, results: dict[str, Any], reach: np.ndarray, random: np.random.Generator) -> np.ndarray:
         ids, id_count = results["ids"], len(results["id_labels"])
         size = np.array(ids.shape[::-1])
         centre = random.uniform(0, size)
         if id_count > 1 and random.random() < self.on_object:
-            aims_xy = results.get("aims_xy", ())
+            aims_xy = results["sites_xy"][:, 0] if "sites_xy" in results else ()
             if not len(aims_xy):
                 aims_xy = 2 * np.argwhere(ids[::2, ::2] == random.integers(1, id_count))[:, ::-1]
             if len(aims_xy):
@@ -158,3 +160,32 @@ class RandomLight(BaseTransform):
         gain = exposure * contrast * np.diag(tint) @ mix
         results["img"] = cv2.transform(results["img"], np.column_stack([gain, [110 * (1 - contrast)] * 3]))
         return results
+
+
+@TRANSFORMS.register_module()
+class RandomCameraFlaws(BaseTransform):
+    """Blur, sensor noise and JPEG compression, each with the chance `prob`.
+
+    The limits are a Gaussian's deviation in pixels, the noise's in grey levels, and a JPEG quality.
+    """
+
+    needs_tracing = False
+
+    def __init__(
+        self, prob: float = 0.2, max_blur_px: float = 1.2, max_noise: float = 7.0, min_quality: int = 50
+    ) -> None:
+        self.prob, self.min_quality = prob, min_quality
+        self.max_blur_px, self.max_noise = max_blur_px, max_noise
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        random, bgr = generator(), results["img"]
+        if random.random() < self.prob:
+            bgr = cv2.GaussianBlur(bgr, (0, 0), self.max_blur_px * random.uniform(0.25, 1))
+        if random.random() < self.prob:
+            noise = random.standard_normal(bgr.shape, np.float32) * random.uniform(0, self.max_noise)
+            bgr = cv2.add(bgr, noise, dtype=cv2.CV_8U)
+        if random.random() < self.prob:
+            quality = int(random.integers(self.min_quality, 100))
+            _, jpeg = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])
+            bgr = cv2.imdecode(jpeg, cv2.IMREAD_COLOR)
+        return results | {"img": bgr}

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from mmagri.datasets.field import IGNORED_ID
 from mmagri.geometry.boxes import box_area
-from mmagri.models.heads.field_box import BOX_CELL_PX
+from mmagri.runtime.decoding import BOX_CELL_PX
 
 FAR_LARGER = 3
 GAUSSIAN_SPREAD = 0.15

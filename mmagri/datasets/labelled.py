@@ -35,6 +35,7 @@ class LabelledDataset(BaseDataset):
             {
                 "sample": sample,
                 "classes": self._metainfo["classes"],
+                "roles": self._metainfo.get("roles", {}),
                 "img_id": index,
                 "img_path": str(sample.path),
                 "width": sample.size_wh[0],
@@ -70,6 +71,7 @@ class LoadSample(BaseTransform):
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         # Mosaic and its kin copy `results` many times; they have no use for the sample.
         sample, classes = results.pop("sample"), results.pop("classes")
+        results.pop("roles", None)
         if self.preparation:
             capture = sample.capture(self.preparation)
             image, results["planes"] = capture.bgr, extra_planes(capture, self.preparation, sample.size_wh)

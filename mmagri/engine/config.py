@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config, ConfigDict
+from mmengine.device import get_device
 from mmengine.registry import MODELS
 
 from mmagri.card import CHANNELS, Preparation
@@ -55,7 +56,7 @@ def config_for_labels(
 
 
 def read_config(name: str | Path, options: Mapping[str, Any] | None = None) -> Config:
-    """Read a config with its bases, and apply `--cfg-options`."""
+    """Read a config with its bases, and apply its `on_gpu` section on a GPU, and then `--cfg-options`."""
     path = find_config(name)
     # For its `custom_imports`. Last, so that it hides no package; for good, since spawned workers need it.
     if not path.is_relative_to(config_folder()) and (folder := str(path.resolve().parent)) not in sys.path:
@@ -70,7 +71,10 @@ def read_config(name: str | Path, options: Mapping[str, Any] | None = None) -> C
         raise InputError(f"{path} has no `model`. Name a config that can be trained, or inherit from one.")
     if str(name) in JOBS:  # a user's job may have no config of its own
         config.setdefault("job", ConfigDict(name=str(name)))
+    on_gpu = config.pop("on_gpu", {})
     try:
+        if get_device() == "cuda":
+            config.merge_from_dict(on_gpu)
         config.merge_from_dict(dict(options or {}))
     except (KeyError, TypeError) as error:
         raise InputError(f"--cfg-options does not fit the config: {error}") from error
@@ -101,6 +105,10 @@ def predicts_masks(config: Config) -> bool:
 def learns_boxes_too(config: Config) -> bool:
     """Whether the model learns some classes from masks and others from boxes."""
     return config.model.type == "FieldNet" and MODELS.get(config.model.head.type).output == "plant"
+
+
+def marks_cuts(config: Config) -> bool:
+    return learns_boxes_too(config) and bool(config.model.head.get("points"))
 
 
 def source_datasets(holder: Mapping[str, Any] | None) -> list[dict[str, Any]]:

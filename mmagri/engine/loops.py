@@ -84,11 +84,6 @@ class BudgetLoop(BaseLoop):
         runner.call_hook("after_train")
         return runner.model
 
-    def restart_loader(self) -> None:
-        """After a change to the dataset, of which the loader's workers hold copies."""
-        self.dataloader._iterator = None
-        self._batches = self._endless_batches()
-
     def _run_epoch(self) -> None:
         runner, state, epoch = self.runner, self.state, self.epoch
         runner.call_hook("before_train_epoch")
@@ -122,8 +117,6 @@ class BudgetLoop(BaseLoop):
             set_random_seed((self.runner.seed + 1000 * self.iter) % 2**32)
             if hasattr(sampler, "seed"):
                 sampler.seed += self.iter
-        if isinstance(sampler, InfiniteSampler):
-            sampler.indices = sampler._indices_of_rank()  # closing a loader's iterator closes these too
         for epoch in count():
             if hasattr(sampler, "set_epoch"):
                 sampler.set_epoch(epoch)

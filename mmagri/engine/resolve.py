@@ -44,7 +44,7 @@ _PLAIN_TEST_STEPS = (
 # Where a run's files lay is of no use to a model's later users, and not theirs to know.
 _PRIVATE_KEYS = (
     *("work_dir", "data_root", "ann_file", "data_prefix", "load_from", "resume", "weights_file"),
-    *("out_dir", "outfile_prefix", "experiment_name", "cache_dir"),
+    *("out_dir", "outfile_prefix", "experiment_name"),
 )
 
 

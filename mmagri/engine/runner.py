@@ -101,7 +101,8 @@ class AgriRunner(Runner):
                 kept = {"pipeline"}
             for key in dataset.keys() - kept:
                 del dataset[key]
-            dataset.update(type=OUR_DATASET, samples=samples, metainfo={"classes": self.card.classes})
+            metainfo = {"classes": self.card.classes, "roles": dict(self.card.roles)}
+            dataset.update(type=OUR_DATASET, samples=samples, metainfo=metainfo)
         return loader
 
     def train(self) -> Any:

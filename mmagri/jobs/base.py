@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -14,12 +13,13 @@ from mmagri.data.capture import Capture
 from mmagri.data.classes import class_key
 from mmagri.data.samples import Sample
 from mmagri.errors import InputError
-from mmagri.geometry.depth_unit import contradicts_unit
-from mmagri.geometry.depth_view import NO_CAMERA, NO_DEPTH, UNIT_IN_DOUBT, DepthView
+from mmagri.geometry.depth_view import DepthView
 from mmagri.geometry.surface import find_surface
-from mmagri.jobs.placing import Xyz, as_xyz, in_robot_frame, place_all, unplaced
+from mmagri.jobs.pipeline import screen
+from mmagri.jobs.placing import Xyz, as_xyz
+from mmagri.jobs.workspace import WorkspaceSettings, keep_in_workspace
 from mmagri.results import Instance, Result, Target
-from mmagri.scoring.calibration import calibrated, fit_calibration
+from mmagri.scoring.calibration import fit_calibration
 from mmagri.scoring.cut_matches import CutMatches
 from mmagri.scoring.instances import choose_instance_threshold, choose_pixel_threshold, score_instances
 from mmagri.scoring.matching import match_instances
@@ -129,52 +129,31 @@ class Job:
         return instances
 
     def plan(self, instances: list[Instance], size_wh: tuple[int, int]) -> Result:
-        """Find the targets, in pixels, among the instances that reached the threshold."""
+        """Propose targets in pixels. `pipeline.find_targets` then calibrates, places and filters them."""
         return Result(size_wh, instances)
+
+    def reason_against_frame(self, instances: Sequence[Instance]) -> str | None:
+        """Return why no target of a frame with these instances can be trusted, or None."""
+        return None
 
     def place(self, target: Target, result: Result, view: DepthView) -> Target:
         """Return one target of a plan with its `xyz` in the optical frame. Raises `NoDepth`."""
         surface = find_surface(view, result.instances[target.instance])
         return replace(target, xyz=as_xyz(view.point(target.xy, surface.middle_m)))
 
-    def place_targets(self, result: Result, view: DepthView) -> Result:
-        """Give each target of a plan an `xyz` in the optical frame, or else a `no_xyz`."""
-        return place_all(result, partial(self.place, result=result, view=view))
+    def replan(self, placed: Result, view: DepthView) -> Result | None:
+        """Return a new plan, if a setting in millimetres needs one now that the targets' depths are known."""
+        return None
 
-    def locate(self, result: Result, capture: Capture) -> Result:
-        """Turn a plan in pixels into one in metres, as far as the frame's depth and camera allow."""
-        result, view = self._place(result, capture)
-        result = replace(result, no_measurement=capture.no_measurement)
-        result = self.apply_rules(result, capture, view)
-        if view is not None and view.camera.pose is not None:
-            result = in_robot_frame(result, view.camera.pose)
+    def keep_limits(self, result: Result, capture: Capture, view: DepthView | None) -> Result:
+        """Refuse the placed targets that break a limit of the robot's. `view` is None without depth."""
+        if isinstance(self.settings, WorkspaceSettings):
+            return keep_in_workspace(result, view, self.settings, self.fixed_point)
         return result
-
-    def _place(self, plan: Result, capture: Capture) -> tuple[Result, DepthView | None]:
-        """Also returns the depth that placed the targets, or None if there is none to trust."""
-        if capture.depth_m is None:
-            return unplaced(plan, NO_DEPTH), None
-        if capture.camera is None:
-            return unplaced(plan, NO_CAMERA), None
-        view = DepthView(capture.depth_m, capture.camera)
-        placed = self.place_targets(plan, view)
-        if capture.is_unit_assumed and contradicts_unit(placed.targets):
-            return unplaced(plan, UNIT_IN_DOUBT), None
-        return placed, view
 
     def apply_rules(self, result: Result, capture: Capture, view: DepthView | None) -> Result:
-        """Keep and order the placed targets, still in the optical frame. `view` is None without depth."""
+        """Choose among the targets that keep the limits, and order them. They are in the optical frame."""
         return result
-
-    def with_scores(self, result: Result) -> Result:
-        """Give each target without a score of its own the calibrated chance that its instance is right."""
-        targets = []
-        for target in result.targets:
-            if target.score is None:
-                raw_score = result.instances[target.instance].score
-                target = replace(target, score=calibrated(raw_score, self.card.instance_calibration))
-            targets.append(target)
-        return replace(result, targets=targets)
 
     def fixed_point(self, target: Target) -> Xyz | None:
         """Return the point of the plant that a target acts on, which is the same from every viewpoint."""
@@ -230,9 +209,9 @@ class Job:
         return None
 
     def results(self, samples: Sequence[Sample], predictions: Predictions) -> Iterator[Result]:
-        """Yield each photo's plan at the card's threshold."""
+        """Yield each photo's targets, in pixels, at the card's thresholds."""
         for sample, kept in zip(samples, self.above_threshold(predictions), strict=True):
-            yield self.plan(kept, sample.size_wh)
+            yield screen(self, self.plan(kept, sample.size_wh))
 
     def above_threshold(self, predictions: Predictions) -> list[list[Instance]]:
         threshold = self.card.score_threshold

@@ -1,22 +1,38 @@
-"""What the jobs that cut a stalk share: the tool, its pose, and the rules for where it may cut."""
+"""What the jobs that cut a stalk share: the scene check, the tool, and the threshold for cuts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Annotated
 
+import numpy as np
 from pydantic import PositiveFloat, model_validator
 from typing_extensions import Self
 
+from mmagri.card import ModelCard
 from mmagri.data.capture import Capture
+from mmagri.data.samples import Sample
 from mmagri.geometry.depth_view import DepthView
 from mmagri.geometry.tool import Tool
+from mmagri.jobs.base import Job, Predictions
 from mmagri.jobs.main_stems import MainStem, by_plant, find_main_stems, rank_cuts
+from mmagri.jobs.pipeline import screen
 from mmagri.jobs.placing import refuse
-from mmagri.jobs.scored_cuts import ScoredCutJob, ScoreSettings
 from mmagri.jobs.tool_poses import add_tool_poses, find_obstacles
-from mmagri.jobs.workspace import WorkspaceSettings, in_visiting_order, keep_in_workspace
-from mmagri.results import Result, Target
+from mmagri.jobs.workspace import Share, WorkspaceSettings, in_visiting_order
+from mmagri.results import SCORE_FLOOR, Instance, Result, Target
+from mmagri.scoring.calibration import UNCALIBRATED
+from mmagri.scoring.cut_matches import CutMatches
+from mmagri.scoring.operating_point import fit_operating_point
+from mmagri.scoring.outcomes import Outcomes
 from mmagri.settings import Settings, between
+
+UNFAMILIAR = "the scene is unlike the training photos"
+NO_MARKED_CUTS = (
+    "this model marks no cut points, so its thresholds no longer hold. Refit it with "
+    "`mmagri train JOB --data DATA --cfg-options load_from=CHECKPOINT`"
+)
+PLANT_THRESHOLD = 0.25
+"""A plant model lists nearly all that it sees, since its cuts' own scores tell the doubtful ones."""
 
 TOO_THIN = "min_diameter_mm: the stalk is thinner"
 TOO_THICK = "max_diameter_mm: the stalk is thicker"
@@ -28,7 +44,9 @@ RULES_IN_METRES = (*_CUT_RULES_IN_METRES, "workspace_box_m")
 Millimetres = Annotated[float, between(0.5, 500)]
 
 
-class CutSettings(WorkspaceSettings, ScoreSettings):
+class RobotSettings(WorkspaceSettings):
+    """The tool and the workspace. They belong to the model, and hold for whichever job it does."""
+
     max_depth_m: PositiveFloat | None = 1.0
     """Stalks are cut from 0.3 to 0.6 m, and a greenhouse's next row is 1.4 m away or more."""
     clearance_mm: Millimetres | None = None
@@ -51,39 +69,61 @@ class CutSettings(WorkspaceSettings, ScoreSettings):
         return Tool(*(size_mm / 1000 for size_mm in (*self.tool_size_mm, self.tool_tip_mm)))
 
 
-class CuttingJob(ScoredCutJob):
+class CutSettings(RobotSettings):
+    method: str = "skeleton"
+    """How cuts are proposed. `plant` takes the points that a plant model marks."""
+    refuse_unfamiliar: bool = True
+    """Whether a frame that is unlike the training photos gets no targets."""
+    novelty_margin: Annotated[float, between(1, 10)] = 1.35
+    """How far above the validation photos training sets the limit for that."""
+    min_precision: Share = 0.9
+    max_harm: Share = 0.01
+    """Training chooses the threshold for cuts so that the expected precision and harm keep these two."""
+
+
+class CuttingJob(Job):
+    """A job whose plan does not depend on the user's threshold, so that a higher one only removes cuts.
+
+    Its `plan` gets the instances under the card's threshold too, which still count as obstacles.
+    """
+
     settings_class: type[Settings] = CutSettings
     settings: CutSettings
+    sees_faint_instances = True
 
-    def replan(self, placed: Result, view: DepthView) -> Result:
-        """Plan again to keep `clearance_mm`, now that the depths of the cuts are known."""
-        return placed
+    @property
+    def uses_marked_cuts(self) -> bool:
+        return self.settings.method == "plant"
 
-    def place_targets(self, result: Result, view: DepthView) -> Result:
-        placed = super().place_targets(result, view)
-        if self.settings.clearance_mm is None:
-            return placed
-        return super().place_targets(self.replan(placed, view), view)
+    def is_sure(self, instance: Instance) -> bool:
+        """Return whether the instance reaches the card's threshold, so that a cut may be planned from it."""
+        return instance.score >= self.card.score_threshold
 
-    def apply_rules(self, result: Result, capture: Capture, view: DepthView | None) -> Result:
+    def reason_against_frame(self, instances: Sequence[Instance]) -> str | None:
+        if (self.uses_marked_cuts or self.card.is_plant_model) and not self.card.marks_cuts:
+            return NO_MARKED_CUTS
+        limit = self.card.novelty_limit
+        if limit and self.settings.refuse_unfamiliar and any(x.novelty > limit for x in instances):
+            return UNFAMILIAR
+        return None
+
+    def keep_limits(self, result: Result, capture: Capture, view: DepthView | None) -> Result:
+        """Keep to the workspace and the stalks' sizes, and give each cut a pose in which the tool fits."""
         if not result.targets:
             return result
         stems = self.main_stems(result, capture)
-        result = rank_cuts(result, stems)
-        result = keep_in_workspace(result, view, self.settings, self.fixed_point)
+        result = super().keep_limits(rank_cuts(result, stems), capture, view)
         result = refuse(result, self._reason_by_size)
         if view is not None and any(target.xyz for target in result.targets):
             obstacles = find_obstacles(result, self.roles, stems, view)
             result = add_tool_poses(result, view, obstacles, self.settings.tool())
-        result = self.choose_cuts(result, stems)
+        return result
+
+    def apply_rules(self, result: Result, capture: Capture, view: DepthView | None) -> Result:
         return replace(result, targets=in_visiting_order(by_plant(result.targets)))
 
     def main_stems(self, result: Result, capture: Capture) -> list[MainStem]:
         return find_main_stems(result, self.roles, None, capture.camera, self.card.score_threshold)
-
-    def choose_cuts(self, result: Result, stems: Sequence[MainStem]) -> Result:
-        """Of the cuts that the tool can make, keep those that the grower wants."""
-        return result
 
     def _reason_by_size(self, target: Target) -> str | None:
         settings = self.settings
@@ -98,3 +138,54 @@ class CuttingJob(ScoredCutJob):
         if settings.max_diameter_mm and diameter_mm > settings.max_diameter_mm:
             return TOO_THICK
         return None
+
+    # Scoring
+
+    def results(self, samples: Sequence[Sample], predictions: Predictions) -> Iterator[Result]:
+        for sample, found in zip(samples, predictions, strict=True):
+            yield screen(self, self.plan(list(found), sample.size_wh)).without_faint(
+                self.card.score_threshold
+            )
+
+    def match_all(self, samples: Sequence[Sample], predictions: Predictions) -> list[CutMatches]:
+        """Return the matches of each photo's cuts, or none at all if the job makes no cuts."""
+        results = zip(samples, self.results(samples, predictions), strict=True)
+        return [matches for sample, result in results if (matches := self.match_cuts(sample, result))]
+
+    def ranking_metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
+        """Compute the metrics that do not depend on the threshold for cuts."""
+        lenient = type(self)(replace(self.card, cut_threshold=0.0))
+        ranked = Outcomes.of_cuts(lenient.match_all(samples, predictions))
+        return {
+            "cut/ap": ranked.average_precision(),
+            "cut/success_at_90": ranked.success_at(0.9),
+            "cut/refused_photos": sum(bool(self.reason_against_frame(found)) for found in predictions),
+        }
+
+    def fit(self, samples: Sequence[Sample], predictions: Predictions) -> ModelCard:
+        """Choose the instances to plan from, calibrate their cuts, and then choose the cuts to give."""
+        lenient = replace(
+            self.card,
+            score_threshold=SCORE_FLOOR,
+            cut_threshold=0.0,
+            cut_calibration=UNCALIBRATED,
+            novelty_limit=_novelty_limit(predictions, self.settings.novelty_margin),
+        )
+        card = Job.fit(type(self)(lenient), samples, predictions)
+        matches = type(self)(card).matches_to_fit(samples, predictions)
+        if not matches:  # a truss model, whose cuts come with a stem model that it has not met yet
+            return card
+        cuts, settings = Outcomes.of_cuts(matches), self.settings
+        calibration, threshold = fit_operating_point(cuts, settings.min_precision, settings.max_harm)
+        return replace(card, cut_calibration=calibration, cut_threshold=threshold)
+
+    def matches_to_fit(self, samples: Sequence[Sample], predictions: Predictions) -> list[CutMatches]:
+        return self.match_all(samples, predictions)
+
+
+def _novelty_limit(predictions: Predictions, margin: float) -> float | None:
+    """Return a limit above nearly all the validation photos, and further above where they are few."""
+    novelties = [found[0].novelty for found in predictions if found and found[0].novelty]
+    if not novelties:
+        return None
+    return round(float(np.quantile(novelties, 0.9)) * (margin + 1 / len(novelties)), 4)

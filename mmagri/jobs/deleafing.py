@@ -1,21 +1,20 @@
 """The grower's rules for which laterals of a plant to take."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 from pydantic import PositiveInt
 
 from mmagri.card import ModelCard
-from mmagri.data.capture import Capture
 from mmagri.data.classes import class_key
 from mmagri.errors import InputError
-from mmagri.jobs.cutting import CutSettings, CuttingJob
-from mmagri.jobs.main_stems import MainStem, Up, by_plant, find_main_stems, nearest_stem
+from mmagri.jobs.cutting import CutSettings
+from mmagri.jobs.main_stems import MainStem, Up, by_plant, nearest_stem
 from mmagri.jobs.placing import refuse
 from mmagri.results import Result, Target
-from mmagri.settings import Settings
+from mmagri.roles import BRANCH, LATERAL, MAIN_STEM
 
 NOT_LOWEST = "lowest_laterals: it is higher up its stem"
 ABOVE_TRUSS = "below_lowest_truss: it is above its stem's lowest truss"
@@ -39,39 +38,26 @@ class DeleafingSettings(CutSettings):
     max_cuts_per_plant: PositiveInt | None = None
 
 
-class DeleafingJob(CuttingJob):
-    """A job that cuts laterals off main stems."""
+class DeleafingRules:
+    """Raises InputError if the settings need a class that the model lacks."""
 
-    settings_class: type[Settings] = DeleafingSettings
-    settings: DeleafingSettings
-
-    def __init__(self, card: ModelCard) -> None:
-        super().__init__(card)
-        has_clearance = self.settings.clearance_mm or card.job_settings.get("clearance_px")
-        if self.settings.tool_size_mm and not has_clearance:
-            # The usual stub is shorter than most tools need. This one suits a lateral at 45 degrees.
-            thickness_mm, width_mm, _ = self.settings.tool_size_mm
-            self.settings = self.settings.model_copy(update={"clearance_mm": (thickness_mm + width_mm) / 2})
-        self.truss_classes = self.settings.truss_classes or [
-            name for name in card.classes if self._is_truss_by_name(name)
-        ]
-        is_lacking = self.settings.below_lowest_truss and not self.truss_classes
+    def __init__(self, settings: DeleafingSettings, card: ModelCard) -> None:
+        self.settings, self.card = settings, card
+        self.truss_classes = settings.truss_classes or list(filter(self._is_truss_by_name, card.classes))
+        is_lacking = settings.below_lowest_truss and not self.truss_classes
         if is_lacking or not set(self.truss_classes) <= set(card.classes):
             raise InputError(
                 "below_lowest_truss needs a model that finds trusses or fruit. Name them in truss_classes, "
                 f"from this model's classes: {', '.join(card.classes)}."
             )
 
-    def main_stems(self, result: Result, capture: Capture) -> list[MainStem]:
-        return find_main_stems(
-            result, self.roles, self.settings.up, capture.camera, self.card.score_threshold
-        )
-
-    def choose_cuts(self, result: Result, stems: Sequence[MainStem]) -> Result:
+    def choose_cuts(self, result: Result, find_stems: Callable[[], Sequence[MainStem]]) -> Result:
+        """Keep the cuts that the grower wants. The main stems are only found if a rule needs them."""
         settings = self.settings
         if settings.lowest_laterals is not None:
             result = refuse(result, self._reason_by_rank)
-        if settings.below_lowest_truss:
+        if settings.below_lowest_truss and result.targets:
+            stems = find_stems()
             lowest_px = self._lowest_trusses(result, stems)
             result = refuse(result, lambda cut: _reason_by_truss(cut, stems, lowest_px))
         if settings.max_cuts_per_plant is not None:
@@ -79,7 +65,7 @@ class DeleafingJob(CuttingJob):
         return result
 
     def _is_truss_by_name(self, name: str) -> bool:
-        is_stalk = self.roles.get(name) in ("main_stem", "lateral", "branch")
+        is_stalk = dict(self.card.roles).get(name) in (MAIN_STEM, LATERAL, BRANCH)
         return not is_stalk and any(word in class_key(name) for word in _TRUSS_WORDS)
 
     def _reason_by_rank(self, cut: Target) -> str | None:
@@ -101,7 +87,7 @@ class DeleafingJob(CuttingJob):
             stem, along_px, gap_px = nearest_stem(stems, (first + last) / 2)
             if gap_px < _TRUSS_REACH * (last - first).max():
                 lowest_px[stem.instance] = min(along_px, lowest_px.get(stem.instance, np.inf))
-                if self.is_sure(truss):
+                if truss.score >= self.card.score_threshold:
                     with_sure_truss.add(stem.instance)
         return {stem: lowest_px[stem] for stem in with_sure_truss}
 

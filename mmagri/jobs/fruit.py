@@ -15,7 +15,7 @@ from mmagri.geometry.surface import find_surface
 from mmagri.jobs.base import Job, Predictions
 from mmagri.jobs.placing import as_xyz
 from mmagri.jobs.registry import register_job
-from mmagri.jobs.workspace import WorkspaceSettings, in_visiting_order, keep_in_workspace
+from mmagri.jobs.workspace import WorkspaceSettings, in_visiting_order
 from mmagri.results import Instance, Result, Target
 from mmagri.scoring.fruit_accuracy import ACCURACY_HEADLINES, score_fruit_accuracy
 
@@ -50,7 +50,6 @@ class Fruit(Job):
         )
 
     def apply_rules(self, result: Result, capture: Capture, view: DepthView | None) -> Result:
-        result = keep_in_workspace(result, view, self.settings, self.fixed_point)
         return replace(result, targets=in_visiting_order([[fruit] for fruit in result.targets]))
 
     def metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:

@@ -9,10 +9,10 @@ import numpy as np
 from mmagri.geometry import merge_branches
 from mmagri.geometry.camera import Camera
 from mmagri.geometry.outline import outline_of
-from mmagri.geometry.pruning.branch import MAIN_STEM
 from mmagri.geometry.stem_line import StemLine
 from mmagri.masks import Mask
 from mmagri.results import Result, Target
+from mmagri.roles import MAIN_STEM
 
 Up = Literal["top", "bottom", "left", "right"]
 

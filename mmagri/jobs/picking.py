@@ -15,25 +15,36 @@ from pydantic import PositiveFloat, model_validator
 from typing_extensions import Self
 
 from mmagri.data.capture import Capture
+from mmagri.data.classes import class_key
 from mmagri.data.samples import Label, Sample
 from mmagri.errors import InputError
 from mmagri.geometry.axis import Anchor
 from mmagri.geometry.depth_view import PLANT_UNSEEN, DepthView, NoDepth
-from mmagri.geometry.picking.cut_points import (
-    CLEARANCE,
-    NoCut,
-    truss_width,
-)
+from mmagri.geometry.marked_cuts import cut_at_point, truss_chances
+from mmagri.geometry.picking.cut_points import CLEARANCE, NoCut, truss_width
 from mmagri.geometry.picking.ripeness import red_share
-from mmagri.geometry.pruning.branch import KEEP_OUT, MAIN_STEM
+from mmagri.geometry.reasons import SECOND_CUT
 from mmagri.geometry.surface import find_surface
 from mmagri.jobs.base import Predictions, instance_metrics
-from mmagri.jobs.cutting import CutSettings, CuttingJob
-from mmagri.jobs.picking_parts import TRUSS_ROLES, PickingParts
+from mmagri.jobs.cutting import PLANT_THRESHOLD, CutSettings, CuttingJob
+from mmagri.jobs.picking_parts import PickingParts
+from mmagri.jobs.pipeline import screen
 from mmagri.jobs.placing import Xyz, as_xyz, pixels_per_mm, place_cut
 from mmagri.jobs.registry import register_job
-from mmagri.jobs.scored_cuts import PLANT_THRESHOLD
 from mmagri.results import Instance, Result, Skipped, Target
+from mmagri.roles import (
+    FRUIT,
+    KEEP_OUT,
+    LATERAL,
+    LEAVE,
+    MAIN_STEM,
+    NAMES_BY_ROLE,
+    PEDUNCLE,
+    PICK,
+    RACHIS,
+    TRUSS,
+    TRUSS_ROLES,
+)
 from mmagri.scoring.counts import overall_and_by_condition
 from mmagri.scoring.cut_matches import (
     CUT_ROWS,
@@ -42,13 +53,14 @@ from mmagri.scoring.cut_matches import (
     choose_matched_threshold,
     summarise_matches,
 )
-from mmagri.scoring.harm import OTHER, RACHIS, Hazard, find_hazards
+from mmagri.scoring.harm import OTHER, find_hazards
+from mmagri.scoring.matching import instance_region
 from mmagri.scoring.picks import followed_links, link_stems, match_picks, stated_links
 from mmagri.scoring.tables import Table, metric_table
 from mmagri.settings import between
 
 NOT_RIPE = "not ripe"
-_STEM_NAMES = ("stem", "peduncle", "stalk", "果梗")
+NO_PEDUNCLE = "no peduncle in view leads to this truss"
 
 
 class PickingSettings(CutSettings):
@@ -72,17 +84,24 @@ class PickingPart(CuttingJob):
     settings_class = PickingSettings
     settings: PickingSettings
     scenes = "picking"
-    names_by_role = {
-        "pick": ("pick", "ripe_truss", "red_truss", "ripe", "red"),
-        "truss": ("truss", "cluster", "bunch", "果串"),
-        "leave": ("leave", "unripe_truss", "green_truss", "unripe", "green", "half_ripe"),
-        "fruit": ("fruit", "tomato", "番茄"),
-        "stem": _STEM_NAMES,
-        "rachis": ("rachis",),
-        "main_stem": ("main_stem", "mainstem", "trunk", "主茎", "主干"),
-        "lateral": ("lateral", "side_stem", "side_shoot", "lateral_branch", "sucker", "侧枝"),
-        "keep_out": ("keep_out",),
+    names_by_role = NAMES_BY_ROLE | {
+        PICK: (*NAMES_BY_ROLE[PICK], "ripe", "red"),
+        LEAVE: (*NAMES_BY_ROLE[LEAVE], "unripe", "green", "half_ripe"),
+        PEDUNCLE: (*NAMES_BY_ROLE[PEDUNCLE], "stem", "stalk"),
     }
+
+    @classmethod
+    def assign_roles(cls, classes: Sequence[str], given: Mapping[str, str]) -> dict[str, str]:
+        """A class named `stem` or `stalk` is cut only where nothing suggests that it is a main stem."""
+        # The picking paper calls the peduncle a stem, and so may `--role`.
+        given = {name: PEDUNCLE if role == "stem" else role for name, role in given.items()}
+        vague = [name for name in classes if class_key(name) in ("stem", "stalk") and name not in given]
+        others = {given.get(name) or cls.role_by_name(name) for name in classes if name not in vague}
+        if MAIN_STEM not in others and (others & {PEDUNCLE, LATERAL} or len(vague) > 1):
+            given |= {name: MAIN_STEM for name in vague if class_key(name) == "stem" or PEDUNCLE in others}
+        elif PEDUNCLE in others:
+            given |= dict.fromkeys(vague, KEEP_OUT)
+        return super().assign_roles(classes, given)
 
     def labels_with_roles(self, sample: Sample, wanted: Sequence[str]) -> list[Label]:
         return [label for label in sample.labels if not label.ignore and self.roles.get(label.name) in wanted]
@@ -95,9 +114,9 @@ class Truss(PickingPart):
 
     @classmethod
     def complete_roles(cls, roles: dict[str, str | None]) -> dict[str, str | None]:
-        if list(roles.values()) in ([None], ["fruit"]):
-            return dict.fromkeys(roles, "truss")
-        if not {"pick", "truss"} & set(roles.values()):
+        if list(roles.values()) in ([None], [FRUIT]):
+            return dict.fromkeys(roles, TRUSS)
+        if not {PICK, TRUSS} & set(roles.values()):
             raise InputError(
                 f"Picking cannot tell what to pick from the classes {', '.join(roles)}. Say so with "
                 "--role NAME=pick, or with --role NAME=truss for a class that is picked when it is red."
@@ -106,19 +125,19 @@ class Truss(PickingPart):
 
     @classmethod
     def unused_classes(cls, classes: Sequence[str], roles: Mapping[str, str]) -> list[str]:
-        return [name for name in classes if roles.get(name) == "stem"]
+        return [name for name in classes if roles.get(name) == PEDUNCLE]
 
     def inspect(self, instances: list[Instance], capture: Capture) -> list[Instance]:
         threshold = self.card.score_threshold
-        fruit = [x.box for x in instances if self.roles.get(x.label) == "fruit" and x.score >= threshold]
+        fruit = [x.box for x in instances if self.roles.get(x.label) == FRUIT and x.score >= threshold]
         return [
             replace(x, details={"red_share": red_share(capture.bgr, x.box, fruit)})
-            if self.roles.get(x.label) == "truss"
+            if self.roles.get(x.label) == TRUSS
             else x
             for x in instances
         ]
 
-    def propose(self, instances: list[Instance], size_wh: tuple[int, int]) -> Result:
+    def plan(self, instances: list[Instance], size_wh: tuple[int, int]) -> Result:
         result = Result(size_wh, instances)
         for index, truss in enumerate(instances):
             is_faint = self.sees_faint_instances and not self.is_sure(truss)
@@ -142,29 +161,30 @@ class Truss(PickingPart):
 
     def is_to_pick(self, name: str, red: float) -> bool:
         """The class marked for picking; where none is, a truss that is red enough."""
-        if "pick" in self.roles.values():
-            return self.roles.get(name) == "pick"
-        return self.roles.get(name) == "truss" and red >= self.settings.min_red_share
+        if PICK in self.roles.values():
+            return self.roles.get(name) == PICK
+        return self.roles.get(name) == TRUSS and red >= self.settings.min_red_share
 
 
 @register_job("picking")
 class Picking(Truss):
     config = "picking/fieldnet_mnv4-s_picking.py"
     plant_config = "picking/fieldnet-plant_dinov2-s_picking.py"
-    plant_roles = ("main_stem", "stem")
+    plant_roles = (MAIN_STEM, PEDUNCLE)
     needs_masks = sees_faint_instances = True
     headlines = {
         "cut/success": "Trusses cut on their own stem",
         "cut/precision": "Cut precision",
         "cut/harmful": "Harmful cuts",
+        "cut/ap": "AP of the ranked cuts",
     }
 
     @classmethod
     def complete_roles(cls, roles: dict[str, str | None]) -> dict[str, str | None]:
-        if "stem" not in roles.values():
+        if PEDUNCLE not in roles.values():
             raise InputError(
-                f"None of the classes {', '.join(roles)} is a stem. Name it with --role NAME=stem; or, if "
-                "trusses and stems are labelled apart, run `mmagri train truss` and `mmagri train stem`."
+                f"None of the classes {', '.join(roles)} is a peduncle. Name it with --role NAME=peduncle; "
+                "or, where the two are labelled apart, run `mmagri train truss` and `mmagri train stem`."
             )
         return {name: role or KEEP_OUT for name, role in super().complete_roles(roles).items()}
 
@@ -172,7 +192,7 @@ class Picking(Truss):
     def unused_classes(cls, classes: Sequence[str], roles: Mapping[str, str]) -> list[str]:
         return []
 
-    def propose(self, instances: list[Instance], size_wh: tuple[int, int]) -> Result:
+    def plan(self, instances: list[Instance], size_wh: tuple[int, int]) -> Result:
         return self._propose(instances, size_wh, {})
 
     def place(self, target: Target, result: Result, view: DepthView) -> Target:
@@ -189,55 +209,97 @@ class Picking(Truss):
         anchor = Anchor(surface.front_m - slack_m, surface.middle_m + surface.width_m / 2 + slack_m)
         return place_cut(target, result, view, anchor)
 
-    def replan(self, placed: Result, view: DepthView) -> Result:
-        assert self.settings.clearance_mm is not None
+    def replan(self, placed: Result, view: DepthView) -> Result | None:
+        if self.settings.clearance_mm is None:
+            return None
         clearances_px = {
             cut.details["truss"]: self.settings.clearance_mm * pixels_per_mm(cut, view)
             for cut in placed.targets
             if cut.kind == "cut" and cut.xyz
         }
-        again = self.accept(self._propose(placed.instances, placed.size, clearances_px))
-        return replace(placed, targets=again.targets, skipped=again.skipped)
+        return self._propose(placed.instances, placed.size, clearances_px)
 
     def _propose(
         self, instances: list[Instance], size_wh: tuple[int, int], clearances_px: Mapping[int, float]
     ) -> Result:
         """`clearances_px` replaces the setting for some trusses."""
-        result = super().propose(instances, size_wh)
+        approaches = super().plan(instances, size_wh)
         parts = PickingParts(instances, self.roles, self.card.score_threshold)
-        to_pick = [target.instance for target in result.targets]
-        for truss in to_pick:
+        add_cuts = self._add_marked_cuts if self.uses_marked_cuts else self._add_cuts_by_rule
+        return add_cuts(approaches, parts, clearances_px)
+
+    def _add_marked_cuts(
+        self, result: Result, parts: PickingParts, clearances_px: Mapping[int, float]
+    ) -> Result:
+        """Cut each peduncle where the network marks it, if the truss that it leads to is to be picked."""
+        instances, trusses = result.instances, parts.with_roles(TRUSS_ROLES)
+        pick_chances = np.array([self._pick_chance(instances[index]) for index in trusses])
+        obstacles = parts.obstacles + [instance_region(instances[index]) for index in parts.fruit]
+        points = [(stem, point) for stem in parts.stems for point in instances[stem].cut_points]
+        served: set[int] = set()
+        for stem, point in sorted(points, key=lambda marked: -marked[1].score):
             try:
-                if self.settings.method == "plant":
-                    stem, cut = parts.cut_along_plant(truss, to_pick, clearances_px.get(truss, 0.0))
-                elif self.settings.method == "hough":
-                    stem, cut = parts.cut_above(truss, size_wh, None)
-                else:
-                    usual_px = self.settings.clearance * truss_width(instances[truss].box)
-                    stem, cut = parts.cut_above(truss, size_wh, clearances_px.get(truss, usual_px))
+                chances = truss_chances(point, [instances[index] for index in trusses])
+                truss = trusses[chances.argmax()]
+                if not self.is_to_pick(instances[truss].label, instances[truss].details.get("red_share", 0)):
+                    continue
+                room_px = clearances_px.get(truss, 0.0)
+                cut = cut_at_point(parts.stems[stem], point, obstacles, result.size, room_px=room_px)
+                if truss in served:
+                    raise NoCut(SECOND_CUT)
+            except NoCut as reason:
+                result.skipped.append(Skipped("cut", stem, str(reason), point.xy))
+                continue
+            served.add(truss)
+            score = point.score * float(chances @ pick_chances) ** 2
+            result.targets.append(
+                Target("cut", stem, cut.xy, cut.direction, details={"truss": truss}, score=score)
+            )
+        for approach in result.targets:
+            if approach.kind == "approach" and approach.instance not in served:
+                result.skipped.append(Skipped("cut", approach.instance, NO_PEDUNCLE))
+        return result
+
+    def _pick_chance(self, truss: Instance) -> float:
+        """Return the chance that a truss is one to pick: a box that is called ripe may be nearly unripe."""
+        if not self.is_to_pick(truss.label, truss.details.get("red_share", 0)):
+            return 0.0
+        if all(role == PICK for role in self.roles.values() if role in TRUSS_ROLES) or not truss.soft_mask:
+            return 1.0
+        return truss.soft_mask.at(np.reshape(truss.box, (2, 2)).mean(axis=0))
+
+    def _add_cuts_by_rule(
+        self, result: Result, parts: PickingParts, clearances_px: Mapping[int, float]
+    ) -> Result:
+        """Cut the stem that ends at the top of each truss to pick."""
+        instances = result.instances
+        for truss in [target.instance for target in result.targets]:
+            usual_px = self.settings.clearance * truss_width(instances[truss].box)
+            clearance_px = None if self.settings.method == "hough" else clearances_px.get(truss, usual_px)
+            try:
+                stem, cut = parts.cut_above(truss, result.size, clearance_px)
             except NoCut as reason:
                 result.skipped.append(Skipped("cut", truss, str(reason)))
                 continue
-            target = Target("cut", stem, cut.xy, cut.direction, details={"truss": truss})
             score = instances[stem].score_at(cut.xy) * instances[truss].score
-            if self.settings.method == "plant":
-                score *= parts.likeness(target, truss, size_wh)
-            result.targets.append(replace(target, score=score))
+            result.targets.append(
+                Target("cut", stem, cut.xy, cut.direction, details={"truss": truss}, score=score)
+            )
         return result
 
     def main_metric(self) -> str:
-        return "cut/f1"
+        return "cut/ap" if self.uses_marked_cuts else "cut/f1"
 
     def choose_threshold(self, samples: Sequence[Sample], predictions: Predictions) -> float:
-        if self.card.output == "plant":
+        if self.uses_marked_cuts:
             return PLANT_THRESHOLD
         return choose_matched_threshold(map(self._matcher_of, samples), predictions)
 
     def matches_to_fit(self, samples: Sequence[Sample], predictions: Predictions) -> list[CutMatches]:
         """Also those with every truss picked: ripe ones are few, and `--role` can add the rest later."""
         matches = self.match_all(samples, predictions)
-        if self.settings.method == "plant" and {"pick", "leave"} <= set(self.roles.values()):
-            roles = tuple((name, "pick" if role == "leave" else role) for name, role in self.card.roles)
+        if self.uses_marked_cuts and {PICK, LEAVE} <= set(self.roles.values()):
+            roles = tuple((name, PICK if role == LEAVE else role) for name, role in self.card.roles)
             matches += Picking(replace(self.card, roles=roles)).match_all(samples, predictions)
         return matches
 
@@ -246,7 +308,7 @@ class Picking(Truss):
 
     def metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
         """Cuts by the model's own rule (`cut/`), and by the Hough rule (`hough_rule/`)."""
-        metrics: dict[str, float] = {}
+        metrics = self.ranking_metrics(samples, predictions)
         hough_settings = {**self.card.job_settings, "method": "hough", "clearance_mm": None}
         hough = Picking(replace(self.card, job_settings=hough_settings))
         for prefix, job in (("cut", self), ("hough_rule", hough)):
@@ -256,7 +318,7 @@ class Picking(Truss):
 
     def evaluate(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
         """Instance metrics leave out the stems, which two models seek only above the trusses to pick."""
-        stems = {name for name, role in self.card.roles if role == "stem"}
+        stems = {name for name, role in self.card.roles if role == PEDUNCLE}
         if not any(label.name in stems and label.rle for sample in samples for label in sample.labels):
             raise InputError(
                 "These labels have no stem masks. Test the truss model and the stem model apart."
@@ -274,24 +336,23 @@ class Picking(Truss):
 
     def _matcher_of(self, sample: Sample) -> CutMatcher:
         match = self._labelled_matcher(sample)
-        return lambda kept: match(self.plan(kept, sample.size_wh))
+        return lambda kept: match(screen(self, self.plan(kept, sample.size_wh)))
 
     def _labelled_matcher(self, sample: Sample) -> partial[CutMatches]:
         trusses = self.labels_with_roles(sample, TRUSS_ROLES)
-        fruit = self.labels_with_roles(sample, ("fruit",))
+        fruit = self.labels_with_roles(sample, (FRUIT,))
         reds = [0.0] * len(trusses)
-        if "pick" not in self.roles.values():
+        if PICK not in self.roles.values():
             bgr = sample.read()
             reds = [red_share(bgr, truss.box_xyxy, [one.box_xyxy for one in fruit]) for truss in trusses]
         ripe = [self.is_to_pick(truss.name, red) for truss, red in zip(trusses, reds, strict=True)]
-        stems = self.labels_with_roles(sample, ("stem",))
+        stems = self.labels_with_roles(sample, (PEDUNCLE,))
         if any(stem.truss_box_xyxy for stem in stems):
             linked = stated_links(trusses, ripe, stems)
-        elif self.settings.method == "plant":
+        elif self.uses_marked_cuts:
             rachises, main_stems = (self.labels_with_roles(sample, (role,)) for role in (RACHIS, MAIN_STEM))
             linked = followed_links(trusses, ripe, stems, rachises, main_stems)
         else:
             linked = link_stems(trusses, ripe, stems)
         hazards = find_hazards(sample.labels, self.roles, (MAIN_STEM, OTHER))
-        hazards += [Hazard(OTHER, mask) for label in trusses + fruit if (mask := label.mask())]
         return partial(match_picks, linked, hazards)

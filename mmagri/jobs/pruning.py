@@ -8,28 +8,32 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat
 
+from mmagri.card import ModelCard
+from mmagri.data.capture import Capture
 from mmagri.data.samples import Sample
 from mmagri.errors import InputError
 from mmagri.geometry import plan_cuts
 from mmagri.geometry.axis import stem_anchor
 from mmagri.geometry.depth_view import DepthView
-from mmagri.geometry.pruning.branch import KEEP_OUT, LATERAL, MAIN_STEM, image_scale
+from mmagri.geometry.marked_cuts import cut_at_point
+from mmagri.geometry.picking.cut_points import NoCut
 from mmagri.geometry.pruning.skeleton import HIDDEN_WIDTHS
 from mmagri.geometry.reasons import ON_OBSTACLE
-from mmagri.geometry.whole_plant import PLANT_CLEARANCE_PX, junction_likeness, reason_against_cut
 from mmagri.jobs.base import Predictions
-from mmagri.jobs.deleafing import DeleafingJob, DeleafingSettings
+from mmagri.jobs.cutting import PLANT_THRESHOLD, CuttingJob
+from mmagri.jobs.deleafing import DeleafingRules, DeleafingSettings
+from mmagri.jobs.main_stems import MainStem, find_main_stems
+from mmagri.jobs.pipeline import screen
 from mmagri.jobs.placing import pixels_per_mm, place_cut, refuse
 from mmagri.jobs.registry import register_job
-from mmagri.jobs.scored_cuts import PLANT_THRESHOLD
 from mmagri.masks import Mask
 from mmagri.results import SCORE_FLOOR, Instance, Result, Skipped, Target
+from mmagri.roles import BRANCH, KEEP_OUT, LATERAL, MAIN_STEM, NAMES_BY_ROLE, PEDUNCLE, TRUSS_ROLES
 from mmagri.scoring.cut_matches import CUT_ROWS, CutMatches
 from mmagri.scoring.cuts import choose_planning_threshold, judge_cuts, score_cuts
-from mmagri.scoring.harm import PEDUNCLE, RACHIS, TRUSS
 from mmagri.scoring.matching import instance_region
 from mmagri.scoring.merging import score_merging
-from mmagri.scoring.plants import BRANCH, geometry_role
+from mmagri.scoring.plants import geometry_role
 from mmagri.scoring.tables import Table, metric_table
 
 Parts = dict[int, tuple[str | None, Mask]]
@@ -52,48 +56,41 @@ class PruningSettings(DeleafingSettings):
 
     @property
     def rule(self) -> str:
-        """The rule that places the cuts. The plant method only refuses more of the skeleton rule's."""
+        """The rule on masks: it merges the pieces of a branch, and places the cuts that are not marked."""
         return "paper" if self.method == "paper" else "skeleton"
 
 
 @register_job("pruning")
-class Pruning(DeleafingJob):
+class Pruning(CuttingJob):
     settings_class = PruningSettings
     settings: PruningSettings
     config = "pruning/fieldnet_mnv4-s_pruning.py"
     plant_config = "pruning/fieldnet-plant_dinov2-s_pruning.py"
-    plant_roles = ("main_stem", "peduncle")
+    plant_roles = (MAIN_STEM, PEDUNCLE)
     needs_masks = True
-    names_by_role = {
-        "main_stem": ("main_stem", "mainstem", "trunk", "stem", "主茎", "主干"),
-        "lateral": ("lateral", "side_stem", "side_shoot", "lateral_branch", "sucker", "侧枝"),
-        "branch": ("branch",),
-        "peduncle": ("peduncle", "果梗"),
-        "rachis": ("rachis",),
-        "truss": (
-            "truss",
-            "ripe_truss",
-            "unripe_truss",
-            "red_truss",
-            "green_truss",
-            "cluster",
-            "bunch",
-            "果串",
-        ),
-        "keep_out": ("keep_out",),
-    }
+    names_by_role = NAMES_BY_ROLE | {MAIN_STEM: (*NAMES_BY_ROLE[MAIN_STEM], "stem")}
     headlines = {
         "cut/success": "Cut success",
         "cut/precision": "Cut precision",
         "cut/harmful": "Harmful cuts",
+        "cut/ap": "AP of the ranked cuts",
     }
+
+    def __init__(self, card: ModelCard) -> None:
+        super().__init__(card)
+        settings = self.settings
+        if settings.tool_size_mm and not (settings.clearance_mm or settings.clearance_px):
+            # The usual stub is shorter than most tools need. This one suits a lateral at 45 degrees.
+            thickness_mm, width_mm, _ = settings.tool_size_mm
+            self.settings = settings.model_copy(update={"clearance_mm": (thickness_mm + width_mm) / 2})
+        self.rules = DeleafingRules(self.settings, card)
 
     @classmethod
     def complete_roles(cls, roles: dict[str, str | None]) -> dict[str, str | None]:
         if list(roles.values()) == [None]:
-            return dict.fromkeys(roles, "branch")
+            return dict.fromkeys(roles, BRANCH)
         played = set(roles.values())
-        if "branch" not in played and not {"main_stem", "lateral"} <= played:
+        if BRANCH not in played and not {MAIN_STEM, LATERAL} <= played:
             raise InputError(
                 f"Pruning cannot tell main stems and laterals from the classes {', '.join(roles)}. Say "
                 "which is which, with --role NAME=main_stem --role NAME=lateral, or with --role NAME=branch "
@@ -101,16 +98,42 @@ class Pruning(DeleafingJob):
             )
         return {name: role or KEEP_OUT for name, role in roles.items()}
 
-    def propose(self, instances: list[Instance], size_wh: tuple[int, int]) -> Result:
+    def plan(self, instances: list[Instance], size_wh: tuple[int, int]) -> Result:
         return self._propose(instances, size_wh, {})
 
     def _propose(
         self, instances: list[Instance], size_wh: tuple[int, int], own_clearances_px: Mapping[int, float]
     ) -> Result:
+        """`own_clearances_px` replaces the setting `clearance_px` for some instances."""
+        propose = self._marked_cuts if self.uses_marked_cuts else self._cuts_by_rule
+        return propose(instances, size_wh, own_clearances_px)
+
+    def _marked_cuts(
+        self, instances: list[Instance], size_wh: tuple[int, int], own_clearances_px: Mapping[int, float]
+    ) -> Result:
+        """Cut each lateral where the network marks it."""
+        result, parts = Result(size_wh, instances), self._parts(instances)
+        obstacles = [mask for role, mask in parts.values() if role in (MAIN_STEM, KEEP_OUT)]
+        for index, (role, lateral) in parts.items():
+            if role in (MAIN_STEM, KEEP_OUT):
+                continue
+            stub_px = own_clearances_px.get(index, self.settings.clearance_px)
+            for point in instances[index].cut_points:
+                try:
+                    cut = cut_at_point(lateral, point, obstacles, size_wh, stub_px)
+                except NoCut as reason:
+                    result.skipped.append(Skipped("cut", index, str(reason), point.xy))
+                    continue
+                target = Target("cut", index, cut.xy, cut.direction, junction=point.junction_xy)
+                result.targets.append(replace(target, score=point.score))
+        return result
+
+    def _cuts_by_rule(
+        self, instances: list[Instance], size_wh: tuple[int, int], own_clearances_px: Mapping[int, float]
+    ) -> Result:
+        """Find each lateral's junction from the masks alone."""
         settings, parts = self.settings, self._parts(instances)
-        rule = {"method": settings.rule, **settings.model_dump(include={"clearance_px", "hidden_widths"})}
-        if settings.method == "plant" and settings.clearance_px is None:
-            rule["clearance_px"] = PLANT_CLEARANCE_PX * image_scale(size_wh)
+        rule = settings.model_dump(include={"method", "clearance_px", "hidden_widths"})
         cuts, skipped = find_targets(parts, size_wh, own_clearances_px, **rule)
         scored = [replace(cut, score=self._raw_score(cut, instances)) for cut in cuts]
         result = Result(size_wh, instances, scored, skipped)
@@ -119,21 +142,7 @@ class Pruning(DeleafingJob):
             return refuse(
                 result, lambda cut: ON_OBSTACLE if any(x.contains(cut.xy) for x in obstacles) else None
             )
-        return self._checked_against_plant(result, parts) if settings.method == "plant" else result
-
-    def _checked_against_plant(self, result: Result, parts: Parts) -> Result:
-        stems = [mask for role, mask in parts.values() if role in (MAIN_STEM, None)]
-        cuts = []
-        for cut in result.targets:
-            likeness = junction_likeness(cut, parts[cut.instance][1], stems, result.size)
-            cuts.append(replace(cut, score=likeness * (cut.score or 0)))
-        fruit_stalks = [
-            x.mask for x in result.instances if x.mask and self.roles.get(x.label) in (PEDUNCLE, RACHIS)
-        ]
-        return refuse(
-            replace(result, targets=cuts),
-            lambda cut: reason_against_cut(cut, parts[cut.instance][1], cuts, fruit_stalks, result.size),
-        )
+        return result
 
     def _parts(self, instances: Sequence[Instance]) -> Parts:
         """What the rule sees: the stalks that the model is sure of, and every obstacle, however faint."""
@@ -143,7 +152,7 @@ class Pruning(DeleafingJob):
             role = self.roles.get(instance.label)
             if index in parts or role in (None, LATERAL) or instance.score < SCORE_FLOOR:
                 continue
-            if role == TRUSS and instance.mask is None:  # its box holds as much leaf and stalk as fruit
+            if role in TRUSS_ROLES and instance.mask is None:  # its box holds as much leaf and stalk as fruit
                 continue
             mask = instance_region(instance)
             # A detector gives one stalk under each class. The fainter guess is then no object of its own.
@@ -171,29 +180,37 @@ class Pruning(DeleafingJob):
         stems = [
             x.mask
             for index, x in enumerate(result.instances)
-            if x.mask and index != target.instance and self.roles.get(x.label) in ("main_stem", "branch")
+            if x.mask and index != target.instance and self.roles.get(x.label) in (MAIN_STEM, BRANCH)
         ]
         cut = place_cut(target, result, view, stem_anchor(view, stems, junction, target.xy))
         stub_mm = math.dist(cut.xy, junction) / pixels_per_mm(cut, view)
         return replace(cut, details=cut.details | {"clearance_mm": stub_mm})
 
-    def replan(self, placed: Result, view: DepthView) -> Result:
-        assert self.settings.clearance_mm is not None
+    def replan(self, placed: Result, view: DepthView) -> Result | None:
+        if self.settings.clearance_mm is None:
+            return None
         own_px: dict[int, float] = {}
         for cut in (cut for cut in placed.targets if cut.xyz):
             clearance_px = self.settings.clearance_mm * pixels_per_mm(cut, view)
             own_px[cut.instance] = max(clearance_px, own_px.get(cut.instance, 0))
-        again = self.accept(self._propose(placed.instances, placed.size, own_px))
-        return replace(placed, targets=again.targets, skipped=again.skipped)
+        return self._propose(placed.instances, placed.size, own_px)
+
+    def main_stems(self, result: Result, capture: Capture) -> list[MainStem]:
+        threshold = self.card.score_threshold
+        return find_main_stems(result, self.roles, self.settings.up, capture.camera, threshold)
+
+    def apply_rules(self, result: Result, capture: Capture, view: DepthView | None) -> Result:
+        wanted = self.rules.choose_cuts(result, lambda: self.main_stems(result, capture))
+        return super().apply_rules(wanted, capture, view)
 
     def main_metric(self) -> str:
-        return "cut/f1"
+        return "cut/ap" if self.uses_marked_cuts else "cut/f1"
 
     def choose_threshold(self, samples: Sequence[Sample], predictions: Predictions) -> float:
-        if self.card.output == "plant":
+        if self.uses_marked_cuts:
             return PLANT_THRESHOLD
         return choose_planning_threshold(
-            samples, predictions, self.roles, lambda found, size: self.plan(found, size).targets
+            samples, predictions, self.roles, lambda found, size: screen(self, self.plan(found, size)).targets
         )
 
     def metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
@@ -212,7 +229,9 @@ class Pruning(DeleafingJob):
         for sample, found in zip(samples, predictions, strict=True):
             stalks = stalks_of(found, self.roles, self.card.score_threshold)
             published.append(find_targets(stalks, sample.size_wh, method="paper")[0])
-        metrics = score_cuts(samples, own, self.roles, prefix="cut")
+        metrics = score_cuts(samples, own, self.roles, prefix="cut") | self.ranking_metrics(
+            samples, predictions
+        )
         return metrics | score_cuts(samples, published, self.roles, prefix="paper_rule")
 
     def tables(self, metrics: Mapping[str, float]) -> list[Table]:

@@ -20,6 +20,7 @@ from mmagri.jobs.placing import place_cut
 from mmagri.jobs.registry import register_job
 from mmagri.masks import Mask
 from mmagri.results import Instance, Result, Skipped, Target
+from mmagri.roles import PEDUNCLE
 from mmagri.scoring.counts import overall_and_by_condition
 from mmagri.scoring.cut_matches import CUT_ROWS, CutMatches, summarise_matches
 from mmagri.scoring.matching import label_region
@@ -54,20 +55,22 @@ class Stem(PickingPart):
     @classmethod
     def complete_roles(cls, roles: dict[str, str | None]) -> dict[str, str | None]:
         if list(roles.values()) == [None]:
-            return dict.fromkeys(roles, "stem")
-        if "stem" not in roles.values():
+            return dict.fromkeys(roles, PEDUNCLE)
+        if PEDUNCLE not in roles.values():
             raise InputError(
-                f"Say which of the classes {', '.join(roles)} is the stem, with --role NAME=stem."
+                f"Say which of the classes {', '.join(roles)} is the stem, with --role NAME=peduncle."
             )
         return roles
 
     @classmethod
     def unused_classes(cls, classes: Sequence[str], roles: Mapping[str, str]) -> list[str]:
-        return [name for name in classes if roles.get(name) != "stem"]
+        return [name for name in classes if roles.get(name) != PEDUNCLE]
 
     def measure_settings(self, samples: Sequence[Sample]) -> dict[str, Any]:
         sides = self.card.preparation.long_side, self.card.preparation.short_side
-        stems = [(sample, label) for sample in samples for label in self.labels_with_roles(sample, ("stem",))]
+        stems = [
+            (sample, label) for sample in samples for label in self.labels_with_roles(sample, (PEDUNCLE,))
+        ]
         widths = [
             Outline(mask).width * fitted_size(sample.size_wh, *sides)[0] / sample.size_wh[0]
             for sample, label in stems[:: len(stems) // _MEASURED_STEMS + 1]
@@ -75,7 +78,7 @@ class Stem(PickingPart):
         ]
         return {"stem_width_px": round(float(np.median(widths)), 2)} if widths else {}
 
-    def propose(self, instances: list[Instance], size_wh: tuple[int, int]) -> Result:
+    def plan(self, instances: list[Instance], size_wh: tuple[int, int]) -> Result:
         """The robot stands before one truss, so only the stem nearest to the middle of the view is cut."""
         result = Result(size_wh, instances)
         masks = {
@@ -110,7 +113,7 @@ class Stem(PickingPart):
         return "pixel/iou"
 
     def match_cuts(self, sample: Sample, result: Result) -> CutMatches:
-        return match_close_up(self.labels_with_roles(sample, ("stem",)), result)
+        return match_close_up(self.labels_with_roles(sample, (PEDUNCLE,)), result)
 
     def metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
         results = self.results(samples, predictions)

@@ -10,13 +10,8 @@ from mmagri.data.classes import class_key
 from mmagri.data.samples import Sample
 from mmagri.errors import InputError
 from mmagri.jobs.base import NO_ROLE, Predictions
+from mmagri.jobs.cutting import RobotSettings
 from mmagri.jobs.registry import build_job, job_class
-
-_SAME_PARTS = {
-    "picking": {"peduncle": "stem", "branch": "keep_out"},
-    "pruning": {"stem": "peduncle", "pick": "truss", "leave": "truss", "fruit": "keep_out"},
-}
-"""For each job, its own word for a role of the other's."""
 
 
 def parse_roles(pairs: Sequence[str], classes: Sequence[str]) -> dict[str, str]:
@@ -43,7 +38,10 @@ def with_roles(card: ModelCard, pairs: Sequence[str]) -> ModelCard:
 
 
 def for_job(card: ModelCard, name: str | None) -> ModelCard:
-    """Return the card by which the model does the job `name`. None is the one that it was trained for."""
+    """Return the card by which the model does the job `name`. None is the one that it was trained for.
+
+    The roles, the tool and the workspace stay. The thresholds and the job's other settings change.
+    """
     if name in (None, card.job):
         return card
     others = {other.job: other for other in card.other_jobs}
@@ -51,6 +49,7 @@ def for_job(card: ModelCard, name: str | None) -> ModelCard:
         jobs = " and ".join(str(job) for job in (card.job or "no job", *others))
         raise InputError(f"--job {name}: this model was calibrated for {jobs}.")
     chosen = others.pop(name)
+    chosen = replace(chosen, job_settings=chosen.job_settings | _robot_settings(card))
     return replace(card, **vars(chosen), other_jobs=(JobCard.of(card), *others.values()))
 
 
@@ -60,13 +59,15 @@ def fit_other_jobs(
     """Calibrate the model for those of a config's `other_jobs` that its classes can do."""
     fitted = []
     for entry in jobs:
-        settings = dict(entry)
+        # What is asked of one job's cuts is asked of the other's, unless its entry says otherwise.
+        asked = {key: x for key, x in card.job_settings.items() if key in ("min_precision", "max_harm")}
+        settings = asked | dict(entry)
         name = settings.pop("name")
         try:
-            roles = job_class(name).assign_roles(card.classes, _carried_roles(card, name))
+            job_class(name).complete_roles(dict(card.roles))
         except InputError:
             continue
-        job = build_job(replace(card, job=name, roles=tuple(roles.items()), job_settings=settings))
+        job = build_job(replace(card, job=name, job_settings=settings))
         inspected = [
             job.inspect(list(found), Capture(sample.read()))
             for sample, found in zip(samples, predictions, strict=True)
@@ -75,12 +76,5 @@ def fit_other_jobs(
     return replace(card, other_jobs=tuple(fitted))
 
 
-def _carried_roles(card: ModelCard, job: str) -> dict[str, str]:
-    """Names alone would not do: `stem` is a main stem to pruning, and the stalk to cut to picking."""
-    roles = dict.fromkeys(card.classes, NO_ROLE)
-    for name, role in card.roles:
-        roles[name] = _SAME_PARTS.get(job, {}).get(role, role)
-        if roles[name] == "truss":  # only its name tells whether it is ripe
-            by_name = job_class(job).role_by_name(name)
-            roles[name] = by_name if by_name in ("pick", "leave") else "truss"
-    return roles
+def _robot_settings(card: ModelCard) -> dict[str, Any]:
+    return {key: value for key, value in card.job_settings.items() if key in RobotSettings.model_fields}

@@ -16,6 +16,28 @@ _INSTANCE_DETAILS = ("truss", "main_stem")
 
 
 @dataclass(frozen=True)
+class CutPoint:
+    """A place on a stalk that the plant model marks for cutting."""
+
+    xy: tuple[float, float]
+    junction_xy: tuple[float, float]
+    """Where the stalk leaves its main stem."""
+    truss_xy: tuple[float, float]
+    """On a peduncle, where the centre of its truss is."""
+    score: float
+    """From 0 to 1, and not calibrated."""
+
+    @classmethod
+    def of(cls, points_xy: np.ndarray, score: float) -> "CutPoint":
+        """Build one from its three points (3, 2), in the order of the fields."""
+        xy, junction_xy, truss_xy = ((x, y) for x, y in points_xy.tolist())
+        return cls(xy, junction_xy, truss_xy, score)
+
+    def moved(self, by_xy: Sequence[float]) -> "CutPoint":
+        return self.of(np.add([self.xy, self.junction_xy, self.truss_xy], by_xy), self.score)
+
+
+@dataclass(frozen=True)
 class Instance:
     label: str
     score: float
@@ -29,6 +51,8 @@ class Instance:
     """The probability of its class around it, from a model that gives one."""
     novelty: float = field(default=0.0, compare=False, repr=False)
     """How unlike the training photos its whole frame is, from a model that measures that."""
+    cut_points: tuple[CutPoint, ...] = field(default=(), compare=False, repr=False)
+    """The places on it that a plant model marks."""
 
     def score_at(self, xy: Sequence[float] | np.ndarray) -> float:
         """Return how sure the model is of this instance at a point on it or just beside it."""
@@ -95,6 +119,8 @@ class Result:
     """The camera's optical frame, or the robot's where the camera has a pose. None without depth."""
     no_measurement: str | None = None
     """Why the frame says nothing new about the crop: it is blank, or it repeats the last one."""
+    refused: str | None = None
+    """Why the whole frame gets no target, such as a scene that is unlike the training photos."""
     faint: list[Instance] = field(default_factory=list, compare=False, repr=False)
     """The instances that `without_faint` took out. A tracked cut still keeps off them."""
     classes: tuple[str, ...] = field(default=(), compare=False, repr=False)
@@ -153,6 +179,7 @@ class Result:
             "size": list(self.size),
             "xyz_frame": self.xyz_frame,
             "no_measurement": self.no_measurement,
+            "refused": self.refused,
             "instances": [
                 {
                     "label": instance.label,

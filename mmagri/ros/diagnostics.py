@@ -20,7 +20,7 @@ class Diagnostics:
         self.reported_at = time.monotonic()
         self._latencies_s: list[float] = []
         self._counts: Counter[str] = Counter()
-        self._processed = 0
+        self._processed = self._refused = 0
 
     def add(self, outcome: Outcome, latency_s: float) -> None:
         result = outcome.result
@@ -31,6 +31,7 @@ class Diagnostics:
         self._counts["unconfirmed"] = sum(target.confirmed is False for target in result.targets)
         self._latencies_s.append(latency_s)
         self._processed += 1
+        self._refused += result.refused is not None
 
     def clear_counts(self) -> None:
         self._counts = Counter(targets=0)
@@ -42,6 +43,7 @@ class Diagnostics:
             "latency_ms": f"{1000 * fmean(latencies_s):.0f}" if latencies_s else "",
             "frames_received": received,
             "frames_processed": self._processed,
+            "frames_refused": self._refused,
             **self._counts,
         }
         self.reported_at, self._latencies_s = now, []

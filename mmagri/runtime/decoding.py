@@ -10,13 +10,17 @@ import numpy as np
 
 from mmagri.card import ModelCard, Output
 from mmagri.masks import Mask, SoftMask
-from mmagri.results import Instance
+from mmagri.results import CutPoint, Instance
 from mmagri.runtime.fieldnet.grouping import CELL_PX, group_cells, sigmoid, winners
+from mmagri.runtime.fieldnet.peaks import find_cut_points
 
 MAX_INSTANCES = 300
+BOX_CELL_PX = 8
 
 _SOFT_MARGIN_CELLS = 4
 _SPECK_CELLS = 6
+_POINT_REACH_PX = 8
+"""How far from its stalk a marked point may lie, in the input's pixels."""
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -27,6 +31,7 @@ class Detection(NamedTuple):
     extent: Mask | np.ndarray
     """A mask, or else a box."""
     soft_mask: SoftMask | None = None
+    cut_points: tuple[CutPoint, ...] = ()
 
 
 Found = Iterator[Detection]
@@ -70,13 +75,13 @@ def decode(outputs: Arrays, card: ModelCard, frame: Frame, threshold: float) -> 
     arrays = {name: batch[0] for name, batch in outputs.items()}
     novelty = float(arrays.get("novelty", 0))
     instances = []
-    for label, score, extent, soft_mask in DECODERS[card.output](arrays, frame, threshold):
+    for label, score, extent, soft_mask, cut_points in DECODERS[card.output](arrays, frame, threshold):
         mask = extent if isinstance(extent, Mask) else None
         box = extent.box_xyxy if isinstance(extent, Mask) else extent.clip(0, frame.size_wh * 2)
         x1, y1, x2, y2 = (round(float(side), 2) for side in box)
         if x1 < x2 and y1 < y2:
             name, box_xyxy = card.classes[label], (x1, y1, x2, y2)
-            instances.append(Instance(name, float(score), box_xyxy, mask, {}, soft_mask, novelty))
+            instances.append(Instance(name, float(score), box_xyxy, mask, {}, soft_mask, novelty, cut_points))
     return instances
 
 
@@ -130,10 +135,38 @@ def _semantic(outputs: Arrays, frame: Frame, threshold: float) -> Found:
 
 
 def _plant(outputs: Arrays, frame: Frame, threshold: float) -> Found:
-    """The pieces of the classes that have masks, and the boxes of the others."""
-    stalks = _class_pieces(outputs["probabilities"], frame, threshold, CELL_PX, _SPECK_CELLS)
-    found = [*stalks, *_detections(_box)(outputs, frame, threshold)]
-    return iter(sorted(found, key=lambda detection: -detection.score))
+    """The pieces of the classes that have masks, with their cut points, and the boxes of the others."""
+    stalks = list(_class_pieces(outputs["probabilities"], frame, threshold, CELL_PX, _SPECK_CELLS))
+    boxes = list(_detections(_box)(outputs, frame, threshold))
+    if "point_heatmap" in outputs:  # plant models of format version 2 have none
+        stalks = _with_cut_points(stalks, outputs, frame)
+        boxes = _with_class_shares(boxes, outputs["box_heatmap"], frame)
+    return iter(sorted(stalks + boxes, key=lambda detection: -detection.score))
+
+
+def _with_cut_points(stalks: list[Detection], outputs: Arrays, frame: Frame) -> list[Detection]:
+    """Give each marked point to the stalk of its class that covers the most around it, if any does."""
+    reach = math.ceil(_POINT_REACH_PX * frame.size_wh[0] / frame.input_wh[0])
+    points: list[list[CutPoint]] = [[] for _ in stalks]
+    for label, point in find_cut_points(outputs, frame.input_wh, frame.size_wh):
+        x, y = map(round, point.xy)
+        around = Mask(x - reach, y - reach, np.ones((2 * reach + 1,) * 2, bool))
+        overlaps = [
+            stalk.extent.overlap(around) if stalk.label == label and isinstance(stalk.extent, Mask) else 0
+            for stalk in stalks
+        ]
+        if any(overlaps):
+            points[np.argmax(overlaps)].append(point)
+    return [stalk._replace(cut_points=tuple(own)) for stalk, own in zip(stalks, points, strict=True)]
+
+
+def _with_class_shares(boxes: list[Detection], heatmaps: np.ndarray, frame: Frame) -> list[Detection]:
+    """Give each box its class's share of the heat, which tells a ripe truss from one that is turning."""
+    smoothed = np.stack([cv2.blur(heatmap, (3, 3)) for heatmap in heatmaps])
+    shares = smoothed / (smoothed.sum(axis=0) + 1e-9)
+    height, width = heatmaps.shape[1:]
+    covered = frame.to_source(np.multiply((0, 0, width, height), BOX_CELL_PX))
+    return [box._replace(soft_mask=SoftMask(shares[box.label], covered)) for box in boxes]
 
 
 def _class_pieces(

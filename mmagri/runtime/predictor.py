@@ -12,6 +12,7 @@ from mmagri.data.capture import Capture
 from mmagri.data.samples import Sample
 from mmagri.errors import InputError
 from mmagri.jobs import build_job
+from mmagri.jobs.pipeline import find_targets
 from mmagri.results import SCORE_FLOOR, Instance, Result
 from mmagri.runtime.arguments import Photo, capture_photo, zip_frames
 from mmagri.runtime.decoding import Frame, decode
@@ -77,8 +78,7 @@ class Predictor:
 
     def find_targets(self, instances: list[Instance], capture: Capture) -> Result:
         """The second half of `predict`, which may run in one thread while `detect` runs in another."""
-        located = self.job.locate(self.job.plan(instances, capture.size_wh), capture)
-        result = self.job.with_scores(located.without_faint(self.score_threshold))
+        result = find_targets(self.job, instances, capture).without_faint(self.score_threshold)
         self.on_stage("geometry")
         return replace(result, classes=self.card.classes, draw_job=self.job.draw)
 

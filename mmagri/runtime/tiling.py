@@ -140,11 +140,15 @@ def _in_frame(instance: Instance, tile: Tile) -> _Part:
     x, y = tile.box[:2]
     x1, y1, x2, y2 = (round(side + by, 2) for side, by in zip(instance.box, (x, y, x, y), strict=True))
     mask, soft = instance.mask, instance.soft_mask
+    x1_core, y1_core, x2_core, y2_core = tile.core
+    points = [point.moved((x, y)) for point in instance.cut_points]
+    in_core = [one for one in points if x1_core <= one.xy[0] < x2_core and y1_core <= one.xy[1] < y2_core]
     moved = replace(
         instance,
         box=(x1, y1, x2, y2),
         mask=mask and Mask(mask.x + x, mask.y + y, mask.pixels),
         soft_mask=soft and SoftMask(soft.probabilities, np.add(soft.box_xyxy, (x, y, x, y))),
+        cut_points=tuple(in_core),
     )
     return _Part(moved, tile)
 
@@ -205,13 +209,16 @@ def _join(parts: Sequence[_Part]) -> list[Instance]:
         soft = soft and _StitchedSoftMask(soft.probabilities, soft.box_xyxy, parts, label, share)
         found = Instance(label, votes[label] / total, _box_of(region), mask and region, soft_mask=soft)
     dissent = [_faint(part, own[part]) for part in parts if part.instance.label != found.label]
-    return [replace(found, novelty=max(part.instance.novelty for part in parts)), *dissent]
+    points = [x for part in parts if part.instance.label == found.label for x in part.instance.cut_points]
+    novelty = max(part.instance.novelty for part in parts)
+    return [replace(found, novelty=novelty, cut_points=tuple(points)), *dissent]
 
 
 def _faint(part: _Part, region: Mask) -> Instance:
     seen = part.instance
     score = min(seen.score, SCORE_FLOOR)
-    return replace(seen, score=score, box=_box_of(region), mask=seen.mask and region, soft_mask=None)
+    mask = seen.mask and region
+    return replace(seen, score=score, box=_box_of(region), mask=mask, soft_mask=None, cut_points=())
 
 
 def _box_of(region: Mask) -> tuple[float, float, float, float]:

@@ -9,10 +9,12 @@ from scipy.special import expit, log_expit, logit
 Calibration = tuple[float, float]
 """The slope and the intercept of a line between the logits of a raw score and of the chance."""
 
+Scores = Sequence[float] | np.ndarray
+
 UNCALIBRATED: Calibration = (1.0, 0.0)
 _LEAST_SLOPE = 0.1
 """So that a better raw score is always a better chance."""
-_PRIOR_WEIGHTS = np.array([0.5, 0.1])
+_PRIOR_WEIGHTS = (0.5, 0.1)
 """How strongly a fit is held to `UNCALIBRATED`, which matters only with a handful of examples."""
 _EPSILON = 1e-4
 
@@ -29,7 +31,7 @@ def calibrated(raw_score: float, calibration: Calibration) -> float:
     return float(expit(slope * _logit(raw_score) + intercept))
 
 
-def fit_calibration(right_scores: Sequence[float], wrong_scores: Sequence[float]) -> Calibration:
+def fit_calibration(right_scores: Scores, wrong_scores: Scores) -> Calibration:
     """Fit a calibration to the raw scores of what was right and wrong on photos that were not trained on."""
     rights, wrongs = len(right_scores), len(wrong_scores)
     if not rights + wrongs:
@@ -37,13 +39,27 @@ def fit_calibration(right_scores: Sequence[float], wrong_scores: Sequence[float]
     logits = _logit(np.array([*right_scores, *wrong_scores]))
     # Platt's softened outcomes: a few right cuts in a row do not prove that none is ever wrong.
     outcomes = np.repeat([(rights + 1) / (rights + 2), 1 / (wrongs + 2)], [rights, wrongs])
+    return fit_logistic(logits, outcomes, UNCALIBRATED, _PRIOR_WEIGHTS, _LEAST_SLOPE)
+
+
+def fit_logistic(
+    inputs: np.ndarray,
+    outcomes: np.ndarray,
+    prior: tuple[float, float],
+    prior_weights: tuple[float, float],
+    least_slope: float | None = None,
+) -> tuple[float, float]:
+    """Return the slope and the intercept that best give the logits of `outcomes` (0 to 1) from `inputs`.
+
+    Each is held to its `prior` by a quadratic cost with its weight.
+    """
 
     def cost(line: np.ndarray) -> float:
-        fitted = line[0] * logits + line[1]
+        fitted = line[0] * inputs + line[1]
         likelihood = outcomes @ log_expit(fitted) + (1 - outcomes) @ log_expit(-fitted)
-        return _PRIOR_WEIGHTS @ (line - UNCALIBRATED) ** 2 - likelihood
+        return np.dot(prior_weights, (line - prior) ** 2) - likelihood
 
-    slope, intercept = minimize(cost, UNCALIBRATED, bounds=[(_LEAST_SLOPE, None), (None, None)]).x
+    slope, intercept = minimize(cost, prior, bounds=[(least_slope, None), (None, None)]).x
     return round(float(slope), 4), round(float(intercept), 4)
 
 

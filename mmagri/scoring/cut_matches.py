@@ -5,20 +5,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
-from mmagri.geometry.pruning.branch import MAIN_STEM
 from mmagri.results import Instance, Target
-from mmagri.scoring.calibration import UNCALIBRATED, Calibration, calibrated
+from mmagri.roles import MAIN_STEM
 from mmagri.scoring.counts import precision_recall_f1, prefixed, ratio, share_with_interval
 from mmagri.scoring.harm import PARTS
-from mmagri.scoring.thresholds import DEFAULT_THRESHOLD, best_threshold, sweep_thresholds
+from mmagri.scoring.thresholds import sweep_thresholds
 
 THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
-CUT_THRESHOLDS = tuple(step / 100 for step in range(100))
 HARMFUL_CUT_WEIGHT = 10
-MAX_HARMFUL_SHARE = 0.005
-"""So a few dozen cuts may hold no harmful one, and one wrong label in a large set does not stop all cuts."""
 THICK_PX = 12
 CUT_ROWS = {
     "success": "Success",
@@ -26,6 +20,8 @@ CUT_ROWS = {
     "thick/success": "Success on thick stalks",
     "precision": "Precision",
     "f1": "F1",
+    "ap": "AP of the ranked cuts",
+    "success_at_90": "Success at 90% precision",
     "junction_distance_px": "Median distance from the junction",
     "false": "Wrong cuts",
     "harmful": "Harmful cuts",
@@ -33,6 +29,8 @@ CUT_ROWS = {
     "on_peduncle": "On a peduncle",
     "on_rachis": "On a rachis",
     "on_other": "On another keep-out class",
+    "refused_photos": "Photos refused whole",
+    "derived": "Places derived from masks",
 }
 
 
@@ -45,6 +43,8 @@ class Place:
     """The right cut that it got. None if it was missed."""
     width_px: float | None = None
     """Its stalk's mean width, as it would be in a photo whose long side is 960 px."""
+    is_derived: bool = False
+    """Whether a rule found it from the masks, since the labels state no junction or truss."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +104,7 @@ def summarise_matches(matches: Sequence[CutMatches]) -> dict[str, float]:
         "harmful": harm.total(),
         "points": points,
         "actual": actual,
+        "derived": sum(place.is_derived for image in matches for place in image.places),
         "on_keep_out": harm.total() - harm[MAIN_STEM],
         **{f"on_{part}": harm[part] for part in PARTS},
         **{f"labelled_{part}": labelled[part] for part in PARTS},
@@ -133,36 +134,4 @@ def _weighted_f1(matches: Sequence[CutMatches]) -> float:
     right = sum(len(image.right) for image in matches)
     harmful = sum(len(image.harmful) for image in matches)
     points, actual = sum(image.points for image in matches), sum(image.actual for image in matches)
-    return _f1_with_harm(right, points, harmful, actual)
-
-
-def choose_operating_point(
-    matches: Sequence[CutMatches], min_precision: float, calibration: Calibration = UNCALIBRATED
-) -> float:
-    """Return the threshold on the cuts' calibrated scores that puts harm first, precision second and F1 last.
-
-    Precision goes by the mean score of the cuts that pass, which is steadier than a count of a few dozen.
-    If no threshold lets a right cut pass on these terms, it is one that none of these cuts reaches.
-    """
-
-    def chances(cuts: Iterable[Target]) -> np.ndarray:
-        return np.array([calibrated(cut.score or 0.0, calibration) for cut in cuts])
-
-    right = chances(cut for photo in matches for cut in photo.right)
-    wrong = chances(cut for photo in matches for cut in photo.wrong)
-    harmful = chances(cut for photo in matches for cut, _ in photo.harmful)
-    scores, actual = np.concatenate([right, wrong]), sum(photo.actual for photo in matches)
-    merits = []
-    for threshold in CUT_THRESHOLDS:
-        kept = scores[scores >= threshold]
-        kept_right, kept_harmful = (right >= threshold).sum(), (harmful >= threshold).sum()
-        is_allowed = kept_harmful <= MAX_HARMFUL_SHARE * len(kept) and kept.sum() >= min_precision * len(kept)
-        merits.append(is_allowed * _f1_with_harm(kept_right, len(kept), kept_harmful, actual))
-    if any(merits):
-        return best_threshold(CUT_THRESHOLDS, merits)
-    above_all = math.ceil(100 * scores.max(initial=0) + 1e-6) / 100
-    return min(max(above_all, min_precision, DEFAULT_THRESHOLD), 1.0)
-
-
-def _f1_with_harm(right: int, points: int, harmful: int, actual: int) -> float:
     return ratio(2 * right, points + actual + (HARMFUL_CUT_WEIGHT - 1) * harmful)

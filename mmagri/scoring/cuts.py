@@ -69,7 +69,7 @@ def _match_cuts(plant: LabelledPlant, targets: Sequence[Target]) -> CutMatches:
         # The best score comes first, so that a higher threshold leaves the other matches as they are.
         cuts.sort(key=lambda cut: (-(cut.score or 0), math.dist(cut.xy, point.xy)))
         width_px = Outline(point.lateral).width / image_scale(plant.size_wh)
-        matches.places.append(Place(point.xy, cuts[0] if cuts else None, width_px))
+        matches.places.append(Place(point.xy, cuts[0] if cuts else None, width_px, point.is_derived))
         matches.false.extend(cuts[1:])
     return matches
 

@@ -54,6 +54,23 @@ GLOSSARY = {
         ("points", "actual"),
         "no labels",
     ),
+    "cut/ap": Term(
+        "Precision averaged over success, with all cuts ranked by score. No threshold changes it.",
+        "{actual} places",
+        ("actual",),
+        "no such place is labelled",
+    ),
+    "cut/success_at_90": Term(
+        "The best success of any threshold that gives 90% precision on these same photos.",
+        "{actual} places",
+        ("actual",),
+        "no such place is labelled",
+    ),
+    "cut/refused_photos": Term("Photos that got no cut at all, as by the scene check.", "of {photos} photos"),
+    "cut/derived": Term(
+        "Places that a rule found from the masks, since the labels state no junction or truss for them.",
+        "of {actual} places",
+    ),
     "cut/junction_distance_px": Term(
         "How far a right cut lies from where its lateral leaves the stem.",
         "{right} cuts",

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from mmagri.data.classes import class_key
 from mmagri.data.samples import Label
-from mmagri.geometry.pruning.branch import KEEP_OUT, MAIN_STEM
 from mmagri.masks import Mask
+from mmagri.roles import FRUIT, KEEP_OUT, MAIN_STEM, PEDUNCLE, RACHIS, TRUSS_ROLES
 
-PEDUNCLE, RACHIS, TRUSS, OTHER = "peduncle", "rachis", "truss", "other"
+OTHER = "other"
 PARTS = (MAIN_STEM, PEDUNCLE, RACHIS, OTHER)
 """What harmful cuts are counted by. Where labels overlap, the first of these counts."""
 
@@ -47,4 +47,4 @@ def _part_of(name: str, role: str | None) -> str | None:
     by_name = re.sub("[ -]", "_", class_key(name))
     if role in (None, KEEP_OUT) and by_name in (MAIN_STEM, PEDUNCLE, RACHIS):
         return by_name
-    return OTHER if role in (KEEP_OUT, TRUSS) else None
+    return OTHER if role in (KEEP_OUT, FRUIT, *TRUSS_ROLES) else None

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from mmagri.data.samples import Sample
 from mmagri.geometry import merge_branches
-from mmagri.geometry.pruning.branch import KEEP_OUT, LATERAL, MAIN_STEM
 from mmagri.masks import Mask
 from mmagri.results import Instance
+from mmagri.roles import KEEP_OUT, LATERAL, MAIN_STEM
 from mmagri.scoring.counts import overall_and_by_condition, prefixed, ratio
 from mmagri.scoring.matching import instance_region
 from mmagri.scoring.plants import LabelledPart, geometry_role, labelled_parts

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from typing_extensions import Self
 
+from mmagri.scoring.counts import ratio
 from mmagri.scoring.cut_matches import CutMatches
 from mmagri.scoring.matching import Matches
 
@@ -53,3 +55,22 @@ class Outcomes:
 
     def harmful_scores(self) -> list[float]:
         return [score for score, outcome in self.scored if outcome == HARMFUL]
+
+    def average_precision(self) -> float:
+        """Return the area under the curve of precision over success, as Pascal VOC interpolates it."""
+        rights, precisions = self._ranked()
+        best_beyond = np.maximum.accumulate(precisions[::-1])[::-1]
+        return ratio(best_beyond @ np.diff(rights, prepend=0), self.actual)
+
+    def success_at(self, precision: float) -> float:
+        """Return the greatest success of any threshold that gives this precision."""
+        rights, precisions = self._ranked()
+        return ratio(rights[precisions >= precision].max(initial=0), self.actual)
+
+    def _ranked(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the number that are right and the precision, at each distinct score from the highest."""
+        scores = np.array([score for score, _ in self.scored])
+        is_right = np.array([outcome == RIGHT for _, outcome in self.scored])
+        _, ranks = np.unique(-scores, return_inverse=True)
+        rights = np.bincount(ranks, is_right).cumsum()
+        return rights, rights / np.bincount(ranks).cumsum()

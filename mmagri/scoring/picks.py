@@ -14,8 +14,9 @@ from mmagri.geometry.picking.peduncles import link_trusses
 from mmagri.geometry.pieces import central_pixel
 from mmagri.masks import Mask
 from mmagri.results import Result
+from mmagri.roles import PEDUNCLE
 from mmagri.scoring.cut_matches import CutMatches, Place
-from mmagri.scoring.harm import PEDUNCLE, Hazard, part_at
+from mmagri.scoring.harm import Hazard, part_at
 from mmagri.scoring.matching import MATCH_IOU, label_region
 
 MIN_VISIBLE_SPAN = 0.25
@@ -30,6 +31,8 @@ class LabelledTruss:
     """Empty where no labelled stem is this truss's."""
     is_peduncle: bool = False
     """Whether the stem is labelled only where it may be cut, so that all of it counts, inside the box too."""
+    is_derived: bool = True
+    """Whether a rule linked the stem to the truss, since the labels do not."""
 
     @property
     def place_xy(self) -> tuple[float, float]:
@@ -54,7 +57,9 @@ def stated_links(
     linked = []
     for truss, is_ripe in zip(trusses, ripe, strict=True):
         own = [label_region(stem) for stem in stems if stem.truss_box_xyxy == truss.box_xyxy]
-        linked.append(LabelledTruss(truss.box_xyxy, is_ripe, Mask.union(own), is_peduncle=True))
+        linked.append(
+            LabelledTruss(truss.box_xyxy, is_ripe, Mask.union(own), is_peduncle=True, is_derived=False)
+        )
     return linked
 
 
@@ -66,7 +71,7 @@ def followed_links(
     links = link_trusses(peduncles, rachises, main_stems, [truss.box_xyxy for truss in trusses])
     linked = []
     for index, (truss, is_ripe) in enumerate(zip(trusses, ripe, strict=True)):
-        own = [peduncles[links[index].peduncle]] if index in links else []
+        own = [peduncles[links[index]]] if index in links else []
         linked.append(LabelledTruss(truss.box_xyxy, is_ripe, Mask.union(own), is_peduncle=True))
     return linked
 
@@ -91,7 +96,7 @@ def link_stems(trusses: Sequence[Label], ripe: Sequence[bool], stems: Sequence[L
         if offsets and min(offsets) <= (2 * REACH if stated else REACH):
             own[np.argmin(offsets)].append(mask)
     return [
-        LabelledTruss(truss.box_xyxy, is_ripe, Mask.union(masks))
+        LabelledTruss(truss.box_xyxy, is_ripe, Mask.union(masks), is_derived=not stated)
         for truss, is_ripe, masks in zip(trusses, ripe, own, strict=True)
     ]
 
@@ -113,10 +118,11 @@ def match_picks(trusses: Sequence[LabelledTruss], hazards: Sequence[Hazard], res
         elif served:
             waiting.remove(served[0])
             if served[0].has_visible_stem:  # else no cut was asked for, and none is credited
-                matches.places.append(Place(cut.xy, cut))
+                matches.places.append(Place(cut.xy, cut, is_derived=served[0].is_derived))
         else:
             matches.false.append(cut)
-    matches.places.extend(Place(truss.place_xy) for truss in waiting if truss.has_visible_stem)
+    missed = [truss for truss in waiting if truss.has_visible_stem]
+    matches.places.extend(Place(truss.place_xy, is_derived=truss.is_derived) for truss in missed)
     return matches
 
 

@@ -8,17 +8,18 @@ import numpy as np
 
 from mmagri.data.samples import Sample
 from mmagri.geometry import merge_branches
-from mmagri.geometry.pruning.branch import KEEP_OUT, LATERAL, MAIN_STEM, image_scale
+from mmagri.geometry.pruning.branch import image_scale
 from mmagri.masks import Mask
+from mmagri.roles import BRANCH, KEEP_OUT, LATERAL, MAIN_STEM
 from mmagri.scoring.harm import Hazard, find_hazards
 from mmagri.scoring.matching import label_region
 
-BRANCH = "branch"
 CONTACT_GAP_PX = 4
 
 
 @dataclass(frozen=True)
 class LabelledPart:
+    name: str
     role: str | None
     mask: Mask
     junction_xy: tuple[float, float] | None = None
@@ -32,6 +33,10 @@ class ActualPoint:
     lateral: Mask
     stem: Mask | None
     """None where a junction is stated and no stem is labelled."""
+    name: str
+    """The lateral's class."""
+    is_derived: bool
+    """Whether the point follows from the masks, since the labels state no junction."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,7 @@ def labelled_parts(sample: Sample, roles: Mapping[str, str]) -> list[LabelledPar
             for member in branch.members:
                 known[member] = known[member] or branch.role
     return [
-        LabelledPart(role, mask, label.junction_xy)
+        LabelledPart(label.name, role, mask, label.junction_xy)
         for role, mask, label in zip(known, masks, labels, strict=True)
         if mask.area
     ]
@@ -71,9 +76,9 @@ def read_plant(sample: Sample, roles: Mapping[str, str]) -> LabelledPlant:
     parts = labelled_parts(sample, roles)
     stems = [part.mask for part in parts if part.role == MAIN_STEM]
     laterals = [part for part in parts if part.role == LATERAL]
-    gap_px = CONTACT_GAP_PX * max(image_scale(sample.size_wh), 1)
+    gap_px = contact_gap_px(sample.size_wh)
     points = [
-        ActualPoint(xy, part.mask, _nearest(stems, xy))
+        ActualPoint(xy, part.mask, _nearest(stems, xy), part.name, is_derived=not part.junction_xy)
         for part in laterals
         for xy in ([part.junction_xy] if part.junction_xy else find_contacts(part.mask, stems, gap_px))
     ]
@@ -87,6 +92,11 @@ def read_plant(sample: Sample, roles: Mapping[str, str]) -> LabelledPlant:
     if BRANCH in roles.values():
         hazards += [Hazard(MAIN_STEM, stem) for stem in stems]
     return LabelledPlant(sample.size_wh, stems, hazards, ignored, points)
+
+
+def contact_gap_px(size_wh: tuple[int, int]) -> float:
+    """Return the widest gap across which two labels of a photo of this size touch."""
+    return CONTACT_GAP_PX * max(image_scale(size_wh), 1)
 
 
 def find_contacts(lateral: Mask, stems: Sequence[Mask], gap_px: float) -> list[tuple[float, float]]:

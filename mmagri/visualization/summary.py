@@ -1,7 +1,8 @@
 """The report's opening paragraph: what was tested, what came of it, and what to do next."""
 
 import math
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from mmagri.scoring.counts import wilson_interval
@@ -46,16 +47,31 @@ class Summary:
     is_alarming: bool
 
 
-def summarise_cuts(tested: str, cuts: Mapping[str, float], outcomes: Outcomes, source: Provenance) -> Summary:
-    """Sum up a cutting job. `cuts` is from `summarise_matches`, and `outcomes` holds the same cuts."""
+def summarise_cuts(
+    tested: str,
+    cuts: Mapping[str, float],
+    outcomes: Outcomes,
+    source: Provenance,
+    refusals: Sequence[str] = (),
+) -> Summary:
+    """Sum up a cutting job. `cuts` is from `summarise_matches`, and `outcomes` holds the same cuts.
+
+    `refusals` has the reason for each photo that was refused whole.
+    """
     counts = outcomes.at(0)
     can_see_harm = any(cuts[f"labelled_{part}"] for part in PARTS)
-    sentences = [_cuts_made(counts, cuts, can_see_harm)]
+    sentences = [f"It refused {_plural(n, 'photo')}: {reason}." for reason, n in Counter(refusals).items()]
+    sentences.append(_cuts_made(counts, cuts, can_see_harm))
     if counts.actual:
         places = _plural(counts.actual, "labelled place")
         sentences.append(f"It cut {counts.right} of the {places} ({_share(counts.right, counts.actual)}).")
     else:
         sentences.append("No place to cut is labelled, so success could not be measured.")
+    if cuts["derived"]:
+        sentences.append(
+            f"The labels state no junction or truss for {cuts['derived']} of those places, so a rule derived "
+            "them from the masks, and may be wrong."
+        )
     if not can_see_harm:
         sentences.append("Harm could not be measured, since no scored label shows what must stay whole.")
     if counts.harmful:

@@ -1,21 +1,16 @@
 """One model of a whole toy plant, from labels that mix masks and boxes, for both cutting jobs."""
 
 import json
-import shutil
-from dataclasses import replace
 
 import cv2
 import numpy as np
 import pytest
 
 import mmagri
-from mmagri.apis.teaching import with_taught_photos
-from mmagri.data import load_data
 from mmagri.data.classes import ClassMap
 from mmagri.engine.config import config_for_labels
-from mmagri.errors import InputError
-from mmagri.geometry.boxes import box_iou
-from mmagri.jobs.scored_cuts import LOW_SCORE, UNFAMILIAR
+from mmagri.jobs.cutting import UNFAMILIAR
+from mmagri.jobs.pipeline import LOW_SCORE
 from tests.conftest import run_command
 
 CONFIG = """
@@ -28,10 +23,9 @@ model = dict(
 preparation = dict(long_side=160, short_side=160)
 train_pipeline = [
     dict(type="LoadPlantMap"),
-    dict(type="GuidedView", size_wh=(128, 128), scale=(0.9, 1.1), max_degrees=5),
+    dict(type="RandomView", size_wh=(128, 128), scale=(0.9, 1.1), max_degrees=5),
     dict(type="PackPlantTargets"),
 ]
-default_hooks = dict(guide=dict(poses=2), tune=dict(start=0.85, view=dict(size_wh=(128, 128))))
 train_cfg = dict(max_iters=250)
 optim_wrapper = dict(optimizer=dict(lr=1e-2))
 """
@@ -85,7 +79,6 @@ def plant_bundle(data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("plant")
     (folder / "toy.py").write_text(CONFIG)
     assert run_command("train", folder / "toy.py", "--data", data, "--work-dir", folder / "run") == 0
-    assert not (folder / "run" / "tokens").exists()
     exporting = ("export", folder / "run/best.pth", "--compare-on", data / "val", "--out", folder / "bundle")
     assert run_command(*exporting) == 0
     return folder / "bundle"
@@ -141,35 +134,3 @@ def test_a_scene_unlike_the_training_photos_gets_no_cut_unless_asked(plant_bundl
     assert mmagri.load(plant_bundle, score_threshold=0.0, settings={"refuse_unfamiliar": False})(
         image
     ).targets
-
-
-@pytest.fixture
-def unlabelled(data, tmp_path):
-    folder = tmp_path / "unlabelled"
-    folder.mkdir()
-    cv2.imwrite(str(folder / "new.png"), plant(7)[0])
-    cv2.imwrite(str(folder / "strange.png"), strange_plant())
-    shutil.copy(data / "val/100.png", folder / "copy.png")
-    return folder
-
-
-def test_a_teacher_labels_the_new_and_familiar_photos_alone(plant_bundle, data, unlabelled):
-    labelled = load_data(data)
-    taught = with_taught_photos(labelled, plant_bundle, unlabelled)
-    assert taught.splits["val"] == labelled.splits["val"]
-    (sample,) = taught.splits["train"][len(labelled.splits["train"]) :]
-    assert sample.path.name == "new.png" and sample.size_wh == (320, 240)
-    for name, box in plant(7)[1].items():
-        found = max((x for x in sample.labels if x.name == name), key=lambda x: box_iou(x.box_xyxy, box))
-        assert box_iou(found.box_xyxy, box) > 0.5 and (found.rle is None) == (name == "ripe_truss")
-    with pytest.raises(InputError, match="same classes"):
-        with_taught_photos(replace(labelled, classes=("lateral",)), plant_bundle, unlabelled)
-
-
-def test_the_small_model_trains_on_a_teachers_labels(plant_bundle, data, unlabelled, tmp_path, capsys):
-    training = ("train", "mmagri::pruning/fieldnet-plant_mnv4-s_pruning.py", "--data", data)
-    teaching = ("--teacher", plant_bundle, "--unlabelled", unlabelled)
-    small = ("model.backbone.pretrained=False", "preparation.long_side=160", "train_cfg.max_iters=2")
-    assert run_command(*training, *teaching[:2]) == 2
-    assert run_command(*training, *teaching, "--work-dir", tmp_path / "run", "--cfg-options", *small) == 0
-    assert "7 photos, 12 more for validation" in "".join(capsys.readouterr())

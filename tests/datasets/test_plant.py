@@ -1,15 +1,14 @@
 from pathlib import Path
 
-import cv2
 import numpy as np
 import pytest
+import torch
 
 from mmagri.data.samples import Label, Sample
-from mmagri.datasets.field import IGNORED_ID
-from mmagri.datasets.guided import Encoding, GuidedView
-from mmagri.datasets.plant import LoadPlantMap
-from mmagri.engine.guide_hook import POSES, pose_matrix
+from mmagri.datasets.field import IGNORED_ID, RandomView
+from mmagri.datasets.plant import LoadPlantMap, PackPlantTargets
 from mmagri.masks import Mask
+from mmagri.models.heads.cut_points import JUNCTION_UNIT_PX, TRUSS_UNIT_PX
 
 
 def test_crowds_teach_their_class_tangles_nothing_and_boxes_paint_nothing():
@@ -31,22 +30,26 @@ def test_crowds_teach_their_class_tangles_nothing_and_boxes_paint_nothing():
     assert [ids[y, x] for x, y in points_xy] == [1, 2, 3, IGNORED_ID, 0, IGNORED_ID]
 
 
-@pytest.mark.parametrize(("turns", "is_mirrored", "scale"), POSES)
-def test_a_views_tokens_lie_on_its_pixels_in_every_pose(tmp_path, turns, is_mirrored, scale):
-    """Each pixel's colour is its place, and a token is the mean colour of its patch."""
-    rows, columns = np.indices((192, 256), np.uint8)
-    photo = np.dstack([columns, rows, rows])
-    scaled_wh = round(256 * scale), round(192 * scale)
-    posed = np.rot90(cv2.resize(photo, scaled_wh)[:, :: -1 if is_mirrored else 1], turns)
-    padded = np.pad(posed, [(0, -side % 16) for side in posed.shape[:2]] + [(0, 0)], "edge")
-    np.save(tmp_path / "tokens.npy", padded.reshape(len(padded) // 16, 16, -1, 16, 3).mean(axis=(1, 3)))
+@pytest.mark.parametrize("seed", range(6))
+def test_the_heatmap_and_the_offsets_follow_the_photo_through_any_view(seed):
+    """The cut, the junction and the truss are each a dot in one of the photo's colour planes."""
+    torch.manual_seed(seed)
+    site_xy = np.array([(130.0, 120.0), (110.0, 112.0), (150.0, 140.0)])
+    rows, columns = np.indices((256, 256))
+    photo = np.dstack([255 * (np.hypot(columns - x, rows - y) < 4) for x, y in site_xy]).astype(np.uint8)
+    loaded = {
+        "img": photo,
+        "ids": np.zeros((256, 256), np.uint16),
+        "id_labels": np.zeros(1, int), "id_boxes": np.zeros((1, 4)), "id_weights": np.ones(1),
+        "sites_xy": site_xy[None], "site_labels": np.array([1]), "class_count": 2,
+    }
+    view = RandomView(size_wh=(256, 256), max_degrees=30, any_side_up=1).transform(loaded)
+    dots_xy = [np.argwhere(view["img"][..., plane] > 200).mean(axis=0)[::-1] for plane in range(3)]
 
-    view = GuidedView(size_wh=(96, 96), scale=(0.9, 1.1), max_degrees=10)
-    view.encodings["a"] = [
-        Encoding(tmp_path / "tokens.npy", pose_matrix((256, 192), scaled_wh, turns, is_mirrored))
-    ]
-    loaded = {"img": photo, "ids": rows * 0, "id_labels": np.zeros(1), "id_boxes": np.zeros((1, 4))}
-    cut = view.transform({"name": "a", **loaded})
-    patches = cut["img"].reshape(6, 16, 6, 16, 3).mean(axis=(1, 3))
-    assert cut["tokens"].permute(1, 2, 0).numpy()[2:4, 2:4] == pytest.approx(patches[2:4, 2:4], abs=1)
-    assert view.transform({"name": "not encoded", **loaded}) is None
+    targets = {name: x.numpy() for name, x in PackPlantTargets().transform(view)["data_samples"].items()}
+    label, row, column = np.unravel_index(targets["point_heatmap"].argmax(), (2, 64, 64))
+    cell_xy = 4 * np.array([column, row]) + 1.5
+    to_junction, to_truss = targets["point_offsets"][:, row, column].reshape(2, 2)
+    assert label == 1 and cell_xy == pytest.approx(dots_xy[0], abs=2.5)
+    assert cell_xy + JUNCTION_UNIT_PX * to_junction == pytest.approx(dots_xy[1], abs=0.7)
+    assert cell_xy + TRUSS_UNIT_PX * to_truss == pytest.approx(dots_xy[2], abs=0.7)

@@ -43,10 +43,10 @@ PLANT = [
     ("job", "classes", "roles", "unused"),
     [
         ("truss", ["green", "red"], ["leave", "pick"], []),
-        ("truss", ["tomato", "truss", "Stem"], ["fruit", "truss", "stem"], ["Stem"]),
+        ("truss", ["tomato", "truss", "Stem"], ["fruit", "truss", "peduncle"], ["Stem"]),
         ("truss", ["tomato"], ["truss"], []),
-        ("stem", ["class_1"], ["stem"], []),
-        ("stem", ["leaf", "peduncle"], [None, "stem"], ["leaf"]),
+        ("stem", ["class_1"], ["peduncle"], []),
+        ("stem", ["leaf", "peduncle"], [None, "peduncle"], ["leaf"]),
     ],
 )
 def test_each_model_learns_its_own_classes(job, classes, roles, unused):
@@ -57,11 +57,32 @@ def test_each_model_learns_its_own_classes(job, classes, roles, unused):
 
 @pytest.mark.parametrize(
     ("job", "classes"),
-    [("truss", ["a", "b"]), ("truss", ["stem"]), ("stem", ["a", "b"]), ("picking", ["red"])],
+    [
+        ("truss", ["a", "b"]),
+        ("truss", ["stem"]),
+        ("stem", ["a", "b"]),
+        ("picking", ["red"]),
+        ("picking", ["stem", "lateral", "red"]),
+    ],
 )
 def test_classes_that_cannot_do_the_job_are_refused(job, classes):
     with pytest.raises(InputError, match="--role"):
         JOBS[job].assign_roles(classes, {})
+
+
+@pytest.mark.parametrize(
+    ("classes", "role"),
+    [
+        (["stem", "ripe_truss"], "peduncle"),
+        (["stem", "main_stem", "lateral", "ripe_truss"], "peduncle"),
+        (["stem", "lateral", "peduncle", "ripe_truss"], "main_stem"),
+        (["stem", "stalk", "ripe_truss"], "main_stem"),
+        (["stem", "main_stem", "peduncle", "ripe_truss"], "keep_out"),
+    ],
+)
+def test_a_class_named_stem_is_cut_only_where_it_can_be_nothing_but_the_peduncle(classes, role):
+    assert JOBS["picking"].assign_roles(classes, {})["stem"] == role
+    assert JOBS["picking"].assign_roles(classes, {"stem": "stem"})["stem"] == "peduncle"
 
 
 @pytest.mark.parametrize("settings", [{"method": "x"}, {"clearance": 0}, {"min_red_share": 60}, {"typo": 1}])

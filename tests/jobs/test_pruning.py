@@ -90,24 +90,3 @@ def test_a_cut_scores_by_the_lateral_at_the_cut_and_the_stem_at_the_junction():
     along = np.array([[0.8] * 5 + [0.1] * 5])
     (cut,) = plan([stem, replace(LATERAL, soft_mask=SoftMask(along, LATERAL.box))]).targets
     assert cut.score == pytest.approx(0.8**3 * 0.5)
-
-
-@pytest.mark.parametrize("turns", range(4))
-@pytest.mark.parametrize(
-    ("parts", "reason"),
-    [
-        ([LATERAL], None),
-        ([LATERAL, bar("rachis", 400, 200, 470, 212)], reasons.LEADS_TO_FRUIT),
-        ([LATERAL, bar("rachis", 330, 212, 342, 300)], None),
-        ([LATERAL, bar("lateral", 60, 200, 200, 212)], reasons.CROSSES_STEM),
-        ([LATERAL, bar("lateral", 60, 300, 200, 312)], None),
-        ([bar("lateral", 230, 2, 400, 14)], reasons.AT_EDGE),
-    ],
-)
-def test_the_plant_method_follows_the_plant_any_way_up(parts, reason, turns):
-    turned = [replace(x, mask=Mask.crop(np.rot90(x.mask.to_full((480, 480)), turns))) for x in (STEM, *parts)]
-    roles = tuple((name, name) for name in ("main_stem", "lateral", "rachis"))
-    card = ModelCard(tuple(dict(roles)), "plant", None, {}, "pruning", roles, {"method": "plant"})
-    result = Pruning(card).plan(turned, (480, 480))
-    assert {refusal.reason for refusal in result.skipped} == ({reason} if reason else set())
-    assert bool(result.targets) == (reason is None)

@@ -9,6 +9,7 @@ from mmagri.card import ModelCard
 from mmagri.data.capture import FROZEN_FRAME, Capture
 from mmagri.data.samples import Label, Sample
 from mmagri.errors import InputError
+from mmagri.jobs.pipeline import locate
 from mmagri.jobs.spraying import NO_NOZZLE, Spraying
 from mmagri.masks import Mask
 from mmagri.results import Instance
@@ -129,8 +130,8 @@ def test_there_are_no_valve_times_until_the_boom_is_stated(missing):
 def test_a_frozen_frame_opens_no_nozzle():
     job, frame = Spraying(card(**BOOM)), np.random.default_rng(0).integers(0, 255, (100, 200, 3), np.uint8)
     plan = job.plan([crown("ball", LEFT)], SIZE_WH)
-    assert job.locate(plan, Capture(frame)).summary["nozzles"][1]["openings"][0]["open_s"] > 0
-    result = job.locate(plan, Capture(frame, is_frozen=True))
+    assert locate(job, plan, Capture(frame)).summary["nozzles"][1]["openings"][0]["open_s"] > 0
+    result = locate(job, plan, Capture(frame, is_frozen=True))
     assert (result.targets, result.summary["spray_saved"], result.summary["no_times"]) == (
         [],
         None,

@@ -11,7 +11,7 @@ import mmagri
 from mmagri.apis import load as loading
 from mmagri.errors import InputError
 from mmagri.jobs import build_job
-from mmagri.jobs.scored_cuts import UNFAMILIAR
+from mmagri.jobs.cutting import UNFAMILIAR
 from mmagri.masks import Mask, SoftMask
 from mmagri.results import SCORE_FLOOR, Instance
 from mmagri.runtime.predictor import Predictor

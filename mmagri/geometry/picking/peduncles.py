@@ -1,55 +1,32 @@
-"""Picking on a whole plant: which peduncle carries which truss, and where to cut it.
+"""Which labelled peduncle carries which truss, and where its base is, for labels that do not say.
 
 A peduncle runs from the main stem to the truss's first fork, and the rachis goes on from there. Nothing here
 depends on which way is up. Lengths are in widths of the peduncle, so they hold at any distance.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
 
-import cv2
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from mmagri.geometry.outline import Outline, as_xy, dot, outline_of, paint
-from mmagri.geometry.picking.cut_points import Box, Cut, NoCut
+from mmagri.geometry.outline import Outline, as_xy, outline_of
+from mmagri.geometry.picking.cut_points import Box
 from mmagri.masks import Mask
-
-NO_PEDUNCLE = "no peduncle in view leads to this truss"
-TWO_TRUSSES = "its peduncle may be that of a truss which is not to be picked"
-NO_ROOM = "too little of the peduncle stands clear of the main stem and of what must be kept out of"
 
 _BOX_PADDING = 2.5
 _TOUCH = 2.0
 _USUAL_TRUSS_SIZE = 10
-_MAX_COST, _CLEAR_LEAD = 2.0, 0.2
+_MAX_COST = 2.0
 _SIZE_COST, _AT_STEM_COST, _RACHIS_GAIN = 0.3, 0.5, 0.3
 """The costs are added to a distance from the truss's centre at which its padded box ends at 1."""
-_WANTED_ROOM = 1.5
-_LEAST_ROOM_PX = 3
-_NEAR_BASE, _LOSS_BEYOND = 2.0, 0.15
-"""A place loses this share of its merit for each width further from the base: a fork may lie before it."""
-_GOOD_COST = 0.3
-_UNSEEN_BASE_LIKENESS = 0.7
-"""A stalk whose base is hidden or out of view may be a rachis."""
-
-
-@dataclass(frozen=True)
-class Link:
-    peduncle: int
-    base_xy: tuple[float, float]
-    """Where the peduncle meets a main stem, or else its end away from the fruit."""
-    likeness: float
-    """How much the two look like a truss and its own peduncle, from 0 to 1."""
-    rivals: list[int]
-    """The trusses without a peduncle that it suits almost as well."""
 
 
 def link_trusses(
     peduncles: Sequence[Mask], rachises: Sequence[Mask], main_stems: Sequence[Mask], trusses: Sequence[Box]
-) -> dict[int, Link]:
-    """Follow each peduncle along its rachis, and return the links by the index of their truss.
+) -> dict[int, int]:
+    """Follow each peduncle along its rachis, and return its index by the index of its truss.
 
     All masks are non-empty. No truss gets two peduncles, and no peduncle two trusses.
     """
@@ -58,64 +35,24 @@ def link_trusses(
     boxes = np.array(trusses, float)
     rachis_outlines = [outline_of(mask).points_xy for mask in rachises]
     stem_outlines = [outline_of(mask).points_xy for mask in main_stems]
-    ends, end_costs = [], []
+    end_costs = []
     for outline in map(outline_of, peduncles):
-        ends.append(_ends(outline))
-        for end_xy in ends[-1]:
+        for end_xy in _ends(outline):
             is_at_stem = any(mask.contains(end_xy) for mask in main_stems)
             is_at_stem |= bool(_within(stem_outlines, end_xy, outline.width))
             followed = _within(rachis_outlines, end_xy, _TOUCH * outline.width)
             end_costs.append(_costs(end_xy, followed, outline.width, boxes) + _AT_STEM_COST * is_at_stem)
-    by_end = np.reshape(end_costs, (len(peduncles), 2, len(boxes)))
-    costs = by_end.min(axis=1)
+    costs = np.reshape(end_costs, (len(peduncles), 2, len(boxes))).min(axis=1)
     assigned = zip(*linear_sum_assignment(np.minimum(costs, _MAX_COST)), strict=True)
-    pairs = {int(truss): int(peduncle) for peduncle, truss in assigned if costs[peduncle, truss] < _MAX_COST}
-    unlinked = [truss for truss in range(len(boxes)) if truss not in pairs]
-    links = {}
-    for truss, peduncle in pairs.items():
-        rivals = [x for x in unlinked if costs[peduncle, x] < costs[peduncle, truss] + _CLEAR_LEAD]
-        far_end_xy = ends[peduncle][by_end[peduncle, :, truss].argmax()]
-        on_stem_xy = _base_on_stem(outline_of(peduncles[peduncle]), far_end_xy, stem_outlines)
-        likeness = min(np.exp(_GOOD_COST - costs[peduncle, truss]), 1)
-        likeness *= 1 if on_stem_xy else _UNSEEN_BASE_LIKENESS
-        links[truss] = Link(peduncle, on_stem_xy or far_end_xy, float(likeness), rivals)
-    return links
+    return {int(truss): int(peduncle) for peduncle, truss in assigned if costs[peduncle, truss] < _MAX_COST}
 
 
-def peduncle_cut(
-    peduncle: Mask,
-    base_xy: tuple[float, float],
-    obstacles: Sequence[Mask],
-    sureness: Callable[[tuple[float, float]], float],
-    clearance_px: float = 0.0,
-) -> Cut:
-    """Return the best place on the peduncle's centre line, `clearance_px` or more from `obstacles`.
-
-    The best has room from them, lies near the base, and has the model's greatest `sureness` of the peduncle.
-    Raises `NoCut`.
-    """
-    width = outline_of(peduncle).width
-    least_room = max(clearance_px, width / 2, _LEAST_ROOM_PX)
-    wanted_room = max(_WANTED_ROOM * width, least_room)
-    box = (np.array(peduncle.box_xyxy) + (int(wanted_room) + 2) * np.array([-1, -1, 1, 1])).tolist()
-    depth = cv2.distanceTransform(paint([peduncle], box), cv2.DIST_L2, cv2.DIST_MASK_5)
-    is_ridge = depth > np.maximum(cv2.dilate(depth, np.ones((3, 3), np.uint8)) - 0.6, 0.3 * depth.max())
-    rows, columns = np.nonzero(is_ridge)
-    line = columns + box[0] + 1j * (rows + box[1])
-    room = np.full(len(line), wanted_room)
-    if obstacles:
-        room = cv2.distanceTransform(1 - paint(obstacles, box), cv2.DIST_L2, cv2.DIST_MASK_5)[rows, columns]
-    is_free = room >= least_room
-    if not is_free.any():
-        raise NoCut(NO_ROOM)
-    from_base = np.abs(line - complex(*base_xy))
-    merit = is_free * np.minimum(np.minimum(room, from_base + width / 2), wanted_room)
-    merit *= [sureness(as_xy(point)) for point in line]
-    point = line[np.argmax(merit / (1 + _LOSS_BEYOND * np.maximum(from_base / width - _NEAR_BASE, 0)))]
-
-    near = line[np.abs(line - point) <= 2 * width]
-    axis = np.exp(0.5j * np.angle(((near - near.mean()) ** 2).sum()))
-    return Cut(as_xy(point), as_xy(axis if dot(axis, point - complex(*base_xy)) >= 0 else -axis))
+def peduncle_base(peduncle: Mask, truss: Sequence[float], main_stems: Sequence[Mask]) -> tuple[float, float]:
+    """Return where the peduncle meets a main stem, or else its end away from the box of its truss."""
+    outline, centre_xy = outline_of(peduncle), np.reshape(truss, (2, 2)).mean(axis=0)
+    far_end_xy = max(_ends(outline), key=lambda end_xy: math.dist(end_xy, centre_xy))
+    stem_outlines = [outline_of(mask).points_xy for mask in main_stems]
+    return _base_on_stem(outline, far_end_xy, stem_outlines) or far_end_xy
 
 
 def _ends(outline: Outline) -> list[tuple[float, float]]:

@@ -6,10 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmagri.masks import Mask
+from mmagri.roles import KEEP_OUT, LATERAL, MAIN_STEM
 
-MAIN_STEM = "main_stem"
-LATERAL = "lateral"
-KEEP_OUT = "keep_out"
 ROLES = (MAIN_STEM, LATERAL, KEEP_OUT)
 
 ClearanceOf = Callable[[Sequence[int]], float | None]

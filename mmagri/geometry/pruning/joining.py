@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmagri.geometry.outline import End, Outline, as_xy, boxes_meeting
-from mmagri.geometry.pruning.branch import MAIN_STEM, overlapping_boxes
+from mmagri.geometry.pruning.branch import overlapping_boxes
 from mmagri.masks import Mask
+from mmagri.roles import MAIN_STEM
 
 _LONGEST_GAP_IN_WIDTHS = 12
 _SHARPEST_TURN = math.radians(40)

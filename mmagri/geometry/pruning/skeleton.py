@@ -9,12 +9,13 @@ import numpy as np
 
 from mmagri.geometry import reasons
 from mmagri.geometry.outline import as_xy, boxes_meeting, dot, paint
-from mmagri.geometry.pruning.branch import KEEP_OUT, LATERAL, MAIN_STEM, Branch, ClearanceOf, image_scale
+from mmagri.geometry.pruning.branch import Branch, ClearanceOf, image_scale
 from mmagri.geometry.pruning.contacts import Contact, Distances, find_contacts, width_around
 from mmagri.geometry.pruning.limb import Limb
 from mmagri.geometry.pruning.structure import find_structure
 from mmagri.masks import Mask
 from mmagri.results import Skipped, Target
+from mmagri.roles import KEEP_OUT, LATERAL, MAIN_STEM
 
 CLEARANCE_PX = 15
 TOUCH_PX = 8

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmagri.geometry.outline import Outline, as_complex, boxes_meeting, dot, outline_of, unit
-from mmagri.geometry.pruning.branch import KEEP_OUT, LATERAL, MAIN_STEM, linked_groups
+from mmagri.geometry.pruning.branch import linked_groups
 from mmagri.geometry.pruning.contacts import width_around
 from mmagri.geometry.pruning.joining import Link, find_links
 from mmagri.geometry.pruning.limb import Limb
 from mmagri.masks import Mask
+from mmagri.roles import KEEP_OUT, LATERAL, MAIN_STEM
 
 _CLEARLY_THINNER = 0.75
 _IN_LINE_COSINE = 0.94

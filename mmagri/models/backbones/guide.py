@@ -1,10 +1,11 @@
-"""A frozen vision transformer that gives FieldNet its coarse maps.
+"""A pretrained vision transformer that gives FieldNet its coarse maps.
 
 A leaf stalk and a peduncle look alike until one follows them to their ends. A self-supervised transformer
-has learnt such context already, which a hundred labelled photos cannot teach a small network.
+has learnt such context already, which a few hundred labelled photos cannot teach a small network.
 """
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import timm
@@ -26,8 +27,7 @@ USUAL_FRAME_TOKENS = 42
 class FrozenTransformer(TimmNetwork):
     """One of timm's plain vision transformers. Gives the tokens of its `blocks` as one map of stride 16.
 
-    From block `tuned_from` on, all but the MLPs' matrices can learn, in steps that bring no cached tokens.
-    Attention alone adapts as well as the whole block, and costs less (Touvron et al. 2022).
+    Only the blocks from `tuned_from` on learn, with stochastic depth at the rate `drop_path`.
     """
 
     def __init__(
@@ -37,6 +37,7 @@ class FrozenTransformer(TimmNetwork):
         pretrained: bool = True,
         weights_file: str | None = None,
         tuned_from: int | None = None,
+        drop_path: float = 0.0,
     ) -> None:
         super().__init__(name, pretrained, weights_file, num_classes=0)
         network = self.network
@@ -48,8 +49,9 @@ class FrozenTransformer(TimmNetwork):
         self.out_channels = network.embed_dim * len(blocks)
         self.requires_grad_(False)
         if tuned_from is not None:
-            for path, weight in network.blocks[tuned_from:].named_parameters():
-                weight.requires_grad_(".attn." in path or path.endswith("bias") or ".norm" in path)
+            for block in network.blocks[tuned_from : self.blocks[-1] + 1]:
+                block.requires_grad_(True)
+                block.drop_path1 = block.drop_path2 = timm.layers.DropPath(drop_path)
 
     def forward(self, images: Tensor) -> Tensor:
         """As timm's own `forward_intermediates`, but a traced graph of this takes images of any size."""
@@ -62,12 +64,12 @@ class FrozenTransformer(TimmNetwork):
         patches = patches + self._position_embedding(height, width)
         class_token = (network.cls_token + network.pos_embed[:, :1]).expand(batch, -1, -1)
         tokens = network.norm_pre(torch.cat([class_token, patches.flatten(2).transpose(1, 2)], dim=1))
-        # In bfloat16, a training step takes a quarter of the time, but only with attention written out.
-        is_quick = self.training and images.is_cpu and torch.cpu._is_avx512_bf16_supported()
+        in_bfloat16 = self.training and _has_bfloat16(images.device)
         kept = []
         for index, block in enumerate(network.blocks[: self.blocks[-1] + 1]):
-            block.attn.fused_attn = not is_quick
-            with torch.autocast("cpu", torch.bfloat16, enabled=is_quick):
+            # A CPU's fused attention takes three times as long in bfloat16 as attention written out.
+            block.attn.fused_attn = not (in_bfloat16 and images.is_cpu)
+            with torch.autocast(images.device.type, torch.bfloat16) if in_bfloat16 else nullcontext():
                 tokens = block(tokens)
             if index in self.blocks:
                 kept.append(network.norm(tokens[:, 1:]))
@@ -82,6 +84,13 @@ class FrozenTransformer(TimmNetwork):
         return down.to(embedding) @ embedding @ across.to(embedding).T
 
 
+def _has_bfloat16(device: torch.device) -> bool:
+    """Return whether the device computes in bfloat16 natively. Emulating it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
 def _resizing(old: int, new: int, is_view: bool) -> Tensor:
     """Bicubic, as a matrix (new, old): OpenVINO takes many seconds to compile a resize of all channels."""
     whole = max(new, USUAL_FRAME_TOKENS) if is_view else new
@@ -91,7 +100,7 @@ def _resizing(old: int, new: int, is_view: bool) -> Tensor:
 
 @MODELS.register_module()
 class TokenGuide(BaseModule):
-    """Turns the tokens of a frozen `encoder` into maps of strides 16 and 32, each `channels` deep."""
+    """Turns the tokens of an `encoder` into maps of strides 16 and 32, each `channels` deep."""
 
     def __init__(self, encoder: dict[str, Any], channels: int = 256, dropout: float = 0.2) -> None:
         super().__init__()

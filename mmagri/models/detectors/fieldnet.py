@@ -58,8 +58,7 @@ class FieldNet(BaseModel):
         features = self.backbone(inputs)
         scene = features[SCENE_MAP]
         if self.guide:
-            has_tokens = mode == "loss" and "tokens" in data_samples
-            scene = data_samples["tokens"] if has_tokens else self.guide.encoder(inputs[:, :3])
+            scene = self.guide.encoder(inputs[:, :3])
             features = (*features, *self.guide(scene))
         maps = self.head(self.neck(features))
         if mode == "loss":

@@ -10,10 +10,9 @@ from torchvision.ops import box_iou
 
 from mmagri.models.heads.two_scale import TwoScaleHead
 from mmagri.models.losses.dense import distance_overlaps
-from mmagri.runtime.decoding import MAX_INSTANCES
+from mmagri.runtime.decoding import BOX_CELL_PX, MAX_INSTANCES
 from mmagri.runtime.fieldnet.grouping import BOX_UNIT_PX, MAX_LOG_DISTANCE
 
-BOX_CELL_PX = 8
 NMS_ROUNDS = 15
 """Exact for chains of up to 16 boxes that each suppress the next. An odd number never keeps a duplicate."""
 

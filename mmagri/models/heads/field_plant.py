@@ -1,8 +1,9 @@
-"""FieldNet's plant form: a class for each pixel of the stalks, and boxes for what is labelled as boxes."""
+"""FieldNet's plant form: a class for each pixel of the stalks, boxes for trusses, and the points to cut."""
 
 from collections.abc import Sequence
+from typing import Any
 
-import torch
+from mmdet.registry import MODELS as DETECTION_MODELS
 from mmengine.registry import MODELS
 from torch import Tensor
 from torch.nn import functional
@@ -10,49 +11,65 @@ from torch.nn import functional
 from mmagri.models.heads.field_box import FieldBoxHead
 from mmagri.models.heads.field_class import FieldClassHead
 
-_DICE_SMOOTHING_CELLS = 20
+_LOSS_CLASS = {"type": "CrossEntropyLoss"}
+_LOSS_DICE = {"type": "DiceLoss", "activate": False}
 
 
 @MODELS.register_module()
 class FieldPlantHead(FieldClassHead):
-    """Gives the `logits` of `FieldClassHead` and the maps of `FieldBoxHead`.
+    """Gives the `logits` of `FieldClassHead`, the maps of `FieldBoxHead`, and those of the head `points`.
 
-    Both parts have every class, and each learns never to find the classes that are labelled the other way.
+    Every part has every class, and learns never to find the classes that are labelled another way.
+    `box_weight` weighs the boxes' losses against the others.
     """
 
     output = "plant"
 
-    def __init__(self, in_channels: Sequence[int], num_classes: int) -> None:
+    def __init__(
+        self,
+        in_channels: Sequence[int],
+        num_classes: int,
+        points: dict[str, Any] | None = None,
+        loss_class: dict[str, Any] = _LOSS_CLASS,
+        loss_dice: dict[str, Any] = _LOSS_DICE,
+        box_weight: float = 0.5,
+    ) -> None:
         super().__init__(in_channels, num_classes)
         # Trusses are large and loose, so that two boxes of one overlap less than those of a fruit.
         self.boxes = FieldBoxHead(in_channels[1:], num_classes, same_class_iou=0.3, any_class_iou=0.6)
+        self.points = None
+        if points:
+            self.points = MODELS.build({**points, "in_channels": in_channels, "num_classes": num_classes})
+        self.loss_class = DETECTION_MODELS.build(loss_class)
+        self.loss_dice = DETECTION_MODELS.build(loss_dice)
+        self.box_weight = box_weight
 
     def init_weights(self) -> None:
         super().init_weights()
         self.boxes.init_weights()
+        if self.points:
+            self.points.init_weights()
 
     def forward(self, features: Sequence[Tensor]) -> dict[str, Tensor]:
-        return super().forward(features) | self.boxes(features[1:])
+        maps = super().forward(features) | self.boxes(features[1:])
+        return maps | self.points(features) if self.points else maps
 
     def predict(self, maps: dict[str, Tensor]) -> dict[str, Tensor]:
-        return {"probabilities": maps["logits"].softmax(dim=1), **self.boxes.predict(maps)}
+        outputs = {"probabilities": maps["logits"].softmax(dim=1), **self.boxes.predict(maps)}
+        if self.points:
+            outputs |= {"box_heatmap": maps["heatmap"].sigmoid(), **self.points.predict(maps)}
+        return outputs
 
     def loss(self, maps: dict[str, Tensor], targets: dict[str, Tensor]) -> dict[str, Tensor]:
-        """`targets` is a batch from `PackPlantTargets`.
-
-        Dice weighs little: it drives probabilities to 0 and 1, and they then no longer rank the cuts.
-        """
+        """`targets` is a batch from `PackPlantTargets`."""
+        logits = maps["logits"].float().contiguous()
         labels, weight = targets["labels"], targets["pixel_weight"]
-        log_probabilities = maps["logits"].float().contiguous().log_softmax(dim=1)
-        errors = functional.nll_loss(log_probabilities, labels, reduction="none")
-        classes = torch.arange(1, self.num_classes + 1, device=labels.device)
-        wanted = labels[:, None] == classes[:, None, None]
-        predicted = log_probabilities[:, 1:].exp() * weight[:, None]
-        shared = (predicted * wanted).sum(dim=(0, 2, 3))
-        total = predicted.sum(dim=(0, 2, 3)) + (wanted * weight[:, None]).sum(dim=(0, 2, 3))
-        dice = (2 * shared + _DICE_SMOOTHING_CELLS) / (total + _DICE_SMOOTHING_CELLS)
-        return {
-            "loss_class": 3 * (errors * weight).sum() / weight.sum().clamp(min=1),
-            "loss_dice": 0.75 * (1 - dice.mean()),
-            **{name: 0.5 * loss for name, loss in self.boxes.loss(maps, targets).items()},
+        # Dice gets one row for each class but the background, since few views show every class.
+        predicted = (logits.softmax(dim=1) * (weight[:, None] > 0)).transpose(0, 1).flatten(1)[1:]
+        wanted = functional.one_hot(labels.flatten(), self.num_classes + 1).T[1:]
+        losses = {
+            "loss_class": self.loss_class(logits, labels, weight, avg_factor=weight.sum().clamp(min=1)),
+            "loss_dice": self.loss_dice(predicted, wanted),
         }
+        losses |= {name: self.box_weight * loss for name, loss in self.boxes.loss(maps, targets).items()}
+        return losses | self.points.loss(maps, targets) if self.points else losses
