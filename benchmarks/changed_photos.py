@@ -28,7 +28,7 @@ from mmagri.masks import Mask
 from mmagri.roles import LEAVE
 from mmagri.runtime.predictor import Predictor
 from mmagri.runtime.trial_frames import evenly
-from mmagri.scoring.cut_matches import summarise_matches
+from mmagri.scoring import build_scorer
 
 SAME_CUT_PX = 20
 OTHER_PHOTOS = 25
@@ -84,20 +84,19 @@ def cards_by_title(card: ModelCard) -> Iterator[tuple[str, ModelCard]]:
 
 
 def report_scores(title: str, card: ModelCard, samples: Sequence[Sample], predictions: list) -> None:
-    job = build_job(card)
-    counts = summarise_matches(job.match_all(samples, predictions))
-    ranked = job.ranking_metrics(samples, predictions)
+    metrics = build_scorer(card).cut_metrics(samples, predictions)
+    cut = {key.removeprefix("cut/"): value for key, value in metrics.items()}
     print(
-        f"{title}: AP {ranked['cut/ap']:.3f}, success at 90% precision {ranked['cut/success_at_90']:.1%}. "
-        f"At the threshold, {counts['right']} of {counts['actual']} ({counts['success']:.1%}), "
-        f"precision {counts['precision']:.1%}, {counts['harmful']} harmful, "
-        f"{counts['on_peduncle']} of them on a peduncle. {ranked['cut/refused_photos']} photos refused."
+        f"{title}: AP {cut['ap']:.3f}, success at 90% precision {cut['success_at_90']:.1%}. "
+        f"At the threshold, {cut['right']} of {cut['actual']} ({cut['success']:.1%}), "
+        f"precision {cut['precision']:.1%}, {cut['harmful']} harmful, "
+        f"{cut['on_peduncle']} of them on a peduncle. {cut['refused_photos']} photos refused."
     )
 
 
 def cut_points(card: ModelCard, sizes_wh: Sequence[tuple[int, int]], predictions: list) -> list[list]:
     unlabelled = [Sample("", Path(), size_wh) for size_wh in sizes_wh]
-    results = build_job(card).results(unlabelled, predictions)
+    results = build_scorer(card).results(unlabelled, predictions)
     return [[target.xy for target in result.targets if target.kind == "cut"] for result in results]
 
 
@@ -112,10 +111,10 @@ def count_kept(before: list[list], after: list[list], sizes_wh: Sequence[tuple[i
 
 
 def draw_mistakes(card: ModelCard, samples: Sequence[Sample], predictions: list, folder: Path) -> None:
-    job = build_job(card)
+    scorer = build_scorer(card)
     folder.mkdir(parents=True, exist_ok=True)
-    for sample, result in zip(samples, job.results(samples, predictions), strict=True):
-        for cut in job.match_cuts(sample, result).wrong:
+    for sample, result in zip(samples, scorer.results(samples, predictions), strict=True):
+        for cut in scorer.matcher_for(sample)(result).wrong:
             picture = replace(result, classes=card.classes).plot(sample.read())
             cv2.circle(picture, np.rint(cut.xy).astype(int).tolist(), 30, (0, 0, 255), 3)
             cv2.imwrite(str(folder / f"{sample.path.stem}-{cut.xy[0]:.0f}.jpg"), picture)
@@ -163,9 +162,7 @@ def main() -> None:
                 sum(map(len, cut_points(one, other_wh, predictions)))
                 for one in (card, replace(card, novelty_limit=None))
             )
-            print(
-                f"{title}, {folder}: {checked} cuts in {len(other_wh)} photos, {unchecked} if unchecked."
-            )
+            print(f"{title}, {folder}: {checked} cuts in {len(other_wh)} photos, {unchecked} if unchecked.")
 
 
 if __name__ == "__main__":

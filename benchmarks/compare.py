@@ -27,8 +27,8 @@ from mmagri.data import load_data
 from mmagri.data.capture import Capture
 from mmagri.data.images import write_image
 from mmagri.data.samples import Sample
-from mmagri.jobs import build_job
 from mmagri.results import Instance
+from mmagri.scoring import build_scorer
 from mmagri.scoring.cut_matches import summarise_matches
 from mmagri.scoring.instances import choose_instance_threshold, score_instances
 from mmagri.scoring.matching import MATCH_IOU
@@ -81,17 +81,17 @@ def predict(run: Path, samples: list[Sample]) -> list[list[Instance]]:
 
 @app.command()
 def cuts(data: Path, runs: list[Path]) -> None:
-    """Pruning cuts on `val`, of each run's masks through the first run's rule, with no threshold for cuts.
+    """Pruning cuts on `val`, of each run's masks through the skeleton rule, with no threshold for cuts.
 
     Each model plans from the instances above the threshold that suits it best.
     """
     samples = load_data(data).splits["val"]
-    rule = replace(mmagri.load(runs[0] / "best.pth").card, output="full_masks")
+    rule = replace(mmagri.load(runs[0] / "best.pth").card, output="full_masks", job_settings={})
     print("| run | laterals cut | false cuts | harmful cuts |\n|---|---|---|---|")
     for run in runs:
         predictions = predict(run, samples)
-        card = replace(build_job(rule).fit(samples, predictions), cut_threshold=0.0, novelty_limit=None)
-        counts = summarise_matches(build_job(card).match_all(samples, predictions))
+        card = replace(build_scorer(rule).fit(samples, predictions), cut_threshold=0.0, novelty_limit=None)
+        counts = summarise_matches(build_scorer(card).match_all(samples, predictions))
         false = counts["points"] - counts["right"] - counts["harmful"]
         print(f"| {run.name} | {counts['right']} of {counts['actual']} | {false} | {counts['harmful']} |")
 

@@ -18,7 +18,7 @@ import mmagri
 from mmagri.data import load_data
 from mmagri.masks import Mask
 from mmagri.results import Instance
-from mmagri.scoring.matching import MATCH_IOU, instance_region, label_region
+from mmagri.scoring.matching import MATCH_IOU, label_region
 
 GRID = 4
 
@@ -28,7 +28,7 @@ def moved(mask: Mask, corner_xy: tuple[int, int]) -> Mask:
 
 
 def regions(instances: Sequence[Instance], corner_xy: tuple[int, int] = (0, 0)) -> list[Mask]:
-    return [moved(instance_region(instance), corner_xy) for instance in instances]
+    return [moved(instance.region, corner_xy) for instance in instances]
 
 
 def main() -> None:

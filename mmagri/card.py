@@ -5,7 +5,9 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import TypeAdapter, ValidationError
+from scipy.special import expit, logit
 from typing_extensions import Self
 
 from mmagri.errors import InputError
@@ -17,6 +19,9 @@ CHANNELS = ("rgb", "depth", "ir")
 SCALE_FIX = "Give the metres per unit with --depth-scale: 0.001 for mm, 0.0001 for 0.1 mm, 1 for metres."
 
 Output = Literal["dense", "boxes", "roi_masks", "full_masks", "semantic", "plant"]
+ScoreCalibration = tuple[float, float]
+"""The slope and the intercept of a line between the logits of a raw score and of its calibrated chance."""
+UNCALIBRATED: ScoreCalibration = (1.0, 0.0)
 
 
 @dataclass(frozen=True)
@@ -68,7 +73,7 @@ class JobCard:
     job_settings: dict[str, Any]
     score_threshold: float
     cut_threshold: float
-    cut_calibration: tuple[float, float]
+    cut_calibration: ScoreCalibration
 
     @classmethod
     def of(cls, card: "ModelCard") -> Self:
@@ -98,9 +103,9 @@ class ModelCard:
     """The least score of an instance that is listed, and that a cut is planned from."""
     cut_threshold: float = 0.0
     """The least calibrated score of a cut that a robot gets."""
-    cut_calibration: tuple[float, float] = (1.0, 0.0)
-    instance_calibration: tuple[float, float] = (1.0, 0.0)
-    """Both as in `scoring.calibration`. The second gives the scores of the targets that are no cuts."""
+    cut_calibration: ScoreCalibration = UNCALIBRATED
+    instance_calibration: ScoreCalibration = UNCALIBRATED
+    """The second gives the scores of the targets that are no cuts."""
     novelty_limit: float | None = None
     """A frame with a greater novelty is unlike the training photos. None if the model does not measure it."""
     other_jobs: tuple[JobCard, ...] = ()
@@ -175,6 +180,19 @@ def _untag_tuples(value: Any) -> Any:
             return tuple(_untag_tuples(value["__tuple__"]))
         return {key: _untag_tuples(item) for key, item in value.items()}
     return [_untag_tuples(item) for item in value] if isinstance(value, list) else value
+
+
+def calibrated(raw_score: float, calibration: ScoreCalibration) -> float:
+    """Return the chance, from 0 to 1, that something with this raw score is right."""
+    if calibration == UNCALIBRATED:
+        return raw_score
+    slope, intercept = calibration
+    return float(expit(slope * score_logit(raw_score) + intercept))
+
+
+def score_logit(scores: float | np.ndarray) -> np.ndarray:
+    """Return the logits of scores, which stay finite at 0 and 1."""
+    return logit(np.clip(scores, 1e-4, 1 - 1e-4))
 
 
 def check_depth_scale(scale: object) -> None:

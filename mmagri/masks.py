@@ -38,6 +38,12 @@ class Mask:
         return cls(int(x) + left, int(y) + top, pixels[top : rows[-1] + 1, left : columns[-1] + 1].copy())
 
     @classmethod
+    def of_box(cls, box_xyxy: Sequence[float]) -> Self:
+        """Return the filled box, with its sides rounded to whole pixels."""
+        x1, y1, x2, y2 = map(round, box_xyxy)
+        return cls.crop(np.ones((max(y2 - y1, 0), max(x2 - x1, 0)), bool), x1, y1)
+
+    @classmethod
     def from_rle(cls, rle: Rle) -> Self:
         left, top, width, height = coco_mask.toBbox(rle).astype(int).tolist()
         # Where each run ends, counted down the columns of the box instead of the image.

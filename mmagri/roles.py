@@ -33,3 +33,10 @@ NAMES_BY_ROLE = {
     KEEP_OUT: ("keep_out",),
 }
 """Each role, with the class names that have it by default."""
+
+
+def geometry_role(class_role: str) -> str | None:
+    """Return the role as the pruning rules take it: None to have it inferred, and else one of three."""
+    if class_role == BRANCH:
+        return None
+    return class_role if class_role in (MAIN_STEM, LATERAL) else KEEP_OUT

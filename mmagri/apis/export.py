@@ -37,6 +37,7 @@ from mmagri.runtime.trial_frames import (
     synthetic_frame,
 )
 from mmagri.runtime.truss_and_stem import predictor_of
+from mmagri.scoring import build_scorer
 
 MAX_PHOTOS_COMPARED = 20
 
@@ -94,7 +95,7 @@ class _Export:
             write_bytes(graph, to_int8(graph.read_bytes(), inputs_seen(full, index, data.train)))
             seal_bundle(place, full[index][0], int8=True)
         original = predictor_of(full)
-        metric, (before, before_ms) = original.job.main_metric(), measure(original, data.val)
+        metric, (before, before_ms) = build_scorer(original.card).main_metric(), measure(original, data.val)
         quantised = self.open(folder)
         after, after_ms = measure(predictor_of(quantised), data.val)
         check_loss(metric, before, after, len(data.val))

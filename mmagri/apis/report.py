@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mmagri.data.samples import Sample
-from mmagri.jobs.base import Job, Predictions
-from mmagri.results import SCORE_FLOOR, Result
+from mmagri.results import SCORE_FLOOR, Predictions, Result
+from mmagri.scoring import Scorer
 from mmagri.scoring.cut_matches import CutMatches, summarise_matches
+from mmagri.scoring.cut_scorer import CutScorer
 from mmagri.scoring.matching import match_instances
 from mmagri.scoring.outcomes import Outcomes
 from mmagri.scoring.tables import breakdown_tables, headline_cells, metric_cell
@@ -48,7 +49,7 @@ class _Findings:
 
 def build_report(
     subject: Subject,
-    job: Job,
+    scorer: Scorer,
     samples: Sequence[Sample],
     predictions: Predictions,
     metrics: Mapping[str, float],
@@ -57,59 +58,51 @@ def build_report(
     """Gather the report. Rows of `history` hold "minutes", with "loss" and "lr" or a validation's metrics."""
     data_name = subject.data.resolve().name
     tested = (
-        f"The {job.card.job or 'instance'} model {subject.model} was tested on {len(samples):,} "
+        f"The {scorer.card.job or 'instance'} model {subject.model} was tested on {len(samples):,} "
         f"photo{'' if len(samples) == 1 else 's'} of {data_name} (split: {subject.split})."
     )
-    results, cuts = _match_cuts(job, samples, predictions)
-    threshold = job.card.cut_threshold if cuts else job.card.score_threshold
-    if cuts:
-        found = _cut_findings(tested, subject.provenance, job, samples, predictions, results, cuts)
+    results, cuts = list(scorer.results(samples, predictions)), []
+    if isinstance(scorer, CutScorer):
+        threshold = scorer.card.cut_threshold
+        cuts = [scorer.matcher_for(sample)(result) for sample, result in zip(samples, results, strict=True)]
+        found = _cut_findings(tested, subject.provenance, scorer, samples, predictions, results, cuts)
     else:
-        found = _object_findings(tested, subject.provenance, job, samples, predictions, results, metrics)
+        threshold = scorer.card.score_threshold
+        found = _object_findings(tested, subject.provenance, scorer, samples, predictions, results, metrics)
     names = ("Success" if cuts else "Recall", "Precision")
     return Report(
-        title=f"{job.card.job or 'instances'}: {data_name}, {subject.split}",
+        title=f"{scorer.card.job or 'instances'}: {data_name}, {subject.split}",
         summary=found.summary,
-        headlines=headline_cells(metrics, job.headlines),
+        headlines=headline_cells(metrics, scorer.headlines),
         photos=found.photos,
-        draw_job=job.draw,
+        draw_job=scorer.job.draw,
         is_cutting=bool(cuts),
         shows_harm=any(photo.labelled_parts for photo in cuts),
         threshold_chart=threshold_chart(found.outcomes, names, threshold, min(SCORE_FLOOR, threshold)),
         threshold_counts={x: found.outcomes.at(x) for x in sorted({threshold, *_TABLE_THRESHOLDS})},
-        tables=job.tables(metrics),
-        wide_tables=breakdown_tables(metrics, job.headlines),
+        tables=scorer.tables(metrics),
+        wide_tables=breakdown_tables(metrics, scorer.headlines),
         charts=[*training_charts(history), *found.charts],
         facts={
             "model": str(subject.model),
             "data": str(subject.data),
             "score threshold of cuts" if cuts else "score threshold": f"{threshold:g}",
-            "metric that chooses the checkpoint": job.main_metric(),
+            "metric that chooses the checkpoint": scorer.main_metric(),
         },
     )
-
-
-def _match_cuts(
-    job: Job, samples: Sequence[Sample], predictions: Predictions
-) -> tuple[list[Result], list[CutMatches]]:
-    """Return each photo's result and the matches of its cuts. A job that does not cut has no matches."""
-    results = list(job.results(samples, predictions))
-    matches = [job.match_cuts(sample, result) for sample, result in zip(samples, results, strict=True)]
-    return results, [one for one in matches if one is not None]
 
 
 def _cut_findings(
     tested: str,
     provenance: Provenance,
-    job: Job,
+    scorer: CutScorer,
     samples: Sequence[Sample],
     predictions: Predictions,
     results: Sequence[Result],
     cuts: Sequence[CutMatches],
 ) -> _Findings:
-    threshold = job.card.cut_threshold
-    lenient_job = type(job)(replace(job.card, cut_threshold=0.0))
-    _, weak_cuts = _match_cuts(lenient_job, samples, predictions)
+    threshold = scorer.card.cut_threshold
+    weak_cuts = scorer.with_card(cut_threshold=0.0).match_all(samples, predictions)
     photos = [
         ScoredPhoto(sample, result, cut_mistakes(sample, result, made, weak), [x.xy for x in made.places])
         for sample, result, made, weak in zip(samples, results, cuts, weak_cuts, strict=True)
@@ -125,13 +118,13 @@ def _cut_findings(
 def _object_findings(
     tested: str,
     provenance: Provenance,
-    job: Job,
+    scorer: Scorer,
     samples: Sequence[Sample],
     predictions: Predictions,
     results: Sequence[Result],
     metrics: Mapping[str, float],
 ) -> _Findings:
-    threshold, masks = job.card.score_threshold, job.card.output != "boxes"
+    threshold, masks = scorer.card.score_threshold, scorer.card.output != "boxes"
     matches = [
         match_instances(sample, found, masks) for sample, found in zip(samples, predictions, strict=True)
     ]
@@ -141,11 +134,13 @@ def _object_findings(
     ]
     outcomes = Outcomes.of_objects(matches)
     own = {
-        title: metric_cell(metrics, key) for key, title in list(job.headlines.items())[:3] if key in metrics
+        title: metric_cell(metrics, key)
+        for key, title in list(scorer.headlines.items())[:3]
+        if key in metrics
     }
-    if job.main_metric() in _OBJECT_METRICS:
+    if scorer.main_metric() in _OBJECT_METRICS:
         summary = summarise_objects(tested, outcomes.at(threshold), own, provenance)
     else:
         own = own or {"Pixel IoU": metric_cell(metrics, "pixel/iou")}
-        summary = summarise_areas(tested, own, metrics.get(job.main_metric(), 0), provenance)
+        summary = summarise_areas(tested, own, metrics.get(scorer.main_metric(), 0), provenance)
     return _Findings(summary, photos, outcomes, precision_recall_charts(matches))

@@ -14,10 +14,9 @@ from mmagri.data.images import write_image
 from mmagri.data.layout import Layout
 from mmagri.errors import InputError
 from mmagri.files import OutputFolder, atomic_folder, refuse_existing, write_json
-from mmagri.jobs import build_job
-from mmagri.jobs.base import Predictions
-from mmagri.runtime.evaluation import predict_samples
+from mmagri.results import Predictions
 from mmagri.runtime.predictor import Predictor
+from mmagri.scoring import build_scorer
 from mmagri.visualization.report import write_report
 
 METRICS_FILE = "metrics.json"
@@ -35,7 +34,7 @@ class Evaluation:
     tile_px: int | None = None
 
     def write(self, out: Path) -> None:
-        card, job, split = self.card, build_job(self.card), self.split
+        card, scorer, split = self.card, build_scorer(self.card), self.split
         facts = {
             "model": str(self.model),
             "job": card.job,
@@ -45,21 +44,23 @@ class Evaluation:
             **asdict(split.provenance),
             "score_threshold": card.score_threshold,
             "tile_px": self.tile_px,
-            "main_metric": job.main_metric(),
+            "main_metric": scorer.main_metric(),
         }
         write_json(out / METRICS_FILE, {**facts, "metrics": self.metrics, "history": list(self.history)})
         subject = Subject(self.model, split.root, split.name, split.provenance)
-        report = build_report(subject, job, split.samples, self.predictions, self.metrics, self.history)
+        report = build_report(subject, scorer, split.samples, self.predictions, self.metrics, self.history)
         write_report(out / REPORT_FILE, report)
 
     def draw(self, folder: Path) -> None:
         """Write every photo with its result into the new `folder`."""
-        job, samples = build_job(self.card), self.split.samples
+        scorer, samples = build_scorer(self.card), self.split.samples
         with atomic_folder(folder) as scratch:
             for number, (sample, result) in enumerate(
-                zip(samples, job.results(samples, self.predictions), strict=True)
+                zip(samples, scorer.results(samples, self.predictions), strict=True)
             ):
-                picture = replace(result, classes=self.card.classes, draw_job=job.draw).plot(sample.read())
+                picture = replace(result, classes=self.card.classes, draw_job=scorer.job.draw).plot(
+                    sample.read()
+                )
                 write_image(scratch / f"{number:04}_{sample.path.stem}.jpg", picture)
 
 
@@ -90,8 +91,8 @@ def evaluate(
         predictor = choice.load()
         chosen = choose_split(source, split, predictor.card, class_map or ClassMap())
         if choice.config is None:
-            predictions = predict_samples(predictor, chosen.samples)
-            metrics = predictor.job.evaluate(chosen.samples, predictions)
+            predictions = predictor.find_in_samples(chosen.samples)
+            metrics = build_scorer(predictor.card).evaluate(chosen.samples, predictions)
         else:
             predictions, metrics = _run_config(choice, predictor, chosen, out, dump)
         evaluation = Evaluation(

@@ -45,7 +45,6 @@ from mmagri.engine.work_folder import claim_work_folder
 from mmagri.errors import InputError
 from mmagri.files import sole_writer
 from mmagri.jobs import job_class
-from mmagri.runtime.evaluation import predict_samples
 
 SPLIT_FILE = "split.json"
 
@@ -204,7 +203,7 @@ def _report_best(runner: AgriRunner, data: LabelledSet) -> Evaluation:
     predictions = runner.hook_of(SaveHook).best_predictions
     if predictions is None:  # the best is from before the run was resumed
         runner.model.load_state_dict(best.weights)
-        predictions = predict_samples(runner.val_loop.predictor(), samples)
+        predictions = runner.val_loop.predictor().find_in_samples(samples)
     split = Split(data.root, "val", samples, provenance_of(data, "val", data))
     history = runner.train_loop.state.history
     evaluation = Evaluation(work_dir / BEST_FILE, best.card, split, predictions, best.metrics, history)

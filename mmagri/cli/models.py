@@ -193,18 +193,18 @@ def _beside(model: Path) -> Path:
 
 def _summarise(evaluation: "Evaluation", out: Path) -> None:
     from mmagri.apis.test import REPORT_FILE
-    from mmagri.jobs import build_job
+    from mmagri.scoring import build_scorer
     from mmagri.scoring.tables import headline_cells
 
-    card, job = evaluation.card, build_job(evaluation.card)
+    card, scorer = evaluation.card, build_scorer(evaluation.card)
     for_cuts = f", and {card.cut_threshold:g} for cuts" if card.cut_threshold else ""
     print(f"On {evaluation.split.name}, at score threshold {card.score_threshold:g}{for_cuts}:")
-    for title, cell in headline_cells(evaluation.metrics, job.headlines).items():
+    for title, cell in headline_cells(evaluation.metrics, scorer.headlines).items():
         print(f"  {title:<32}{cell.text:>12}  {cell.note}".rstrip())
     for name in UPSTREAM_HEADLINES:
         if name in evaluation.metrics:
             print(f"  {name:<32}{evaluation.metrics[name]:>12g}")
-    for reason, count in Counter(map(job.reason_against_frame, evaluation.predictions)).items():
+    for reason, count in Counter(map(scorer.job.reason_against_frame, evaluation.predictions)).items():
         if reason:
             print(f"Refused {count} of the {len(evaluation.predictions)} photos: {reason}.")
     print(f"Report: {out / REPORT_FILE}")

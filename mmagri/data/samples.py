@@ -1,6 +1,7 @@
 """The one in-memory form that every label format is read into."""
 
 import hashlib
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -58,6 +59,10 @@ class Sample:
             if label is not peduncle and label.box_xyxy == peduncle.truss_box_xyxy:
                 return label
         return None
+
+    def labels_named(self, names: Collection[str]) -> list[Label]:
+        """Return the labels of these classes, without crowds and ignore regions."""
+        return [label for label in self.labels if label.name in names and not label.ignore]
 
     def embedded(self) -> bytes | None:
         """The photo's file, where it exists only inside the label file."""

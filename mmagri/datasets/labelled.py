@@ -11,9 +11,9 @@ from mmengine.dataset import BaseDataset
 from mmengine.registry import DATASETS, TRANSFORMS
 
 from mmagri.card import Preparation
-from mmagri.data.samples import Label, Sample
-from mmagri.masks import Mask
+from mmagri.data.samples import Sample
 from mmagri.runtime.preparation import extra_planes
+from mmagri.scoring.matching import label_region
 
 IGNORED_PIXEL = 255
 
@@ -95,7 +95,7 @@ class LoadSample(BaseTransform):
             "gt_ignore_flags": np.array([label.ignore for label in labels], bool),
         }
         if self.with_mask:
-            masks = [region_of(label).to_full(sample.size_wh).view(np.uint8) for label in labels]
+            masks = [label_region(label).to_full(sample.size_wh).view(np.uint8) for label in labels]
             objects["gt_masks"] = BitmapMasks(masks, sample.size_wh[1], sample.size_wh[0])
         return objects
 
@@ -110,15 +110,9 @@ def paint_labels(sample: Sample, values: Sequence[int], dtype: type) -> np.ndarr
     """A map (height, width) of each label's value: ignore regions lowest, then small objects over large."""
     painted: np.ndarray = np.zeros(sample.size_wh[::-1], dtype)
     layers = [
-        (label.ignore, region_of(label), value) for label, value in zip(sample.labels, values, strict=True)
+        (label.ignore, label_region(label), value) for label, value in zip(sample.labels, values, strict=True)
     ]
     for _, mask, value in sorted(layers, key=lambda layer: (not layer[0], -layer[1].area)):
         x1, y1, x2, y2 = mask.box_xyxy
         painted[y1:y2, x1:x2][mask.pixels] = value
     return painted
-
-
-def region_of(label: Label) -> Mask:
-    """The label's mask. Only an ignore region can lack one here, and it then covers its box."""
-    x1, y1, x2, y2 = (round(side) for side in label.box_xyxy)
-    return label.mask() or Mask(x1, y1, np.ones((y2 - y1, x2 - x1), bool))

@@ -8,10 +8,10 @@ import numpy as np
 from mmagri.data.samples import Sample
 from mmagri.deploy.compare import Recorder
 from mmagri.errors import InputError
-from mmagri.runtime.evaluation import predict_samples
 from mmagri.runtime.predictor import Opened, Predictor
 from mmagri.runtime.timing import stage_times
 from mmagri.runtime.truss_and_stem import predictor_of
+from mmagri.scoring import build_scorer
 
 MAX_LOSS = 0.01
 CALIBRATION_PHOTOS = 64
@@ -42,7 +42,8 @@ def inputs_seen(models: list[Opened], index: int, samples: Sequence[Sample]) -> 
 
 def measure(model: Predictor, val: Sequence[Sample]) -> tuple[float, float]:
     """The model's main metric on `val`, at the stored threshold, and its network's milliseconds a frame."""
-    value = model.job.evaluate(val, predict_samples(model, val))[model.job.main_metric()]
+    scorer = build_scorer(model.card)
+    value = scorer.evaluate(val, model.find_in_samples(val))[scorer.main_metric()]
     times = stage_times(model, [val[0].capture(model.card.preparation)], _TIMED_FRAMES)
     return value, round(float(np.median(times["network"])), 1)
 

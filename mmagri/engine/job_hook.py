@@ -6,7 +6,7 @@ from mmengine.hooks import Hook
 from mmengine.registry import HOOKS
 
 from mmagri.engine.processes import from_first
-from mmagri.jobs import build_job
+from mmagri.scoring import build_scorer
 
 # The pruning job's metrics are those of mask merging and of cut points.
 JOB_HOOK_NAMES = ["JobHook", "MaskMergeHook", "CutPointHook"]
@@ -14,7 +14,7 @@ JOB_HOOK_NAMES = ["JobHook", "MaskMergeHook", "CutPointHook"]
 
 @HOOKS.register_module(name=JOB_HOOK_NAMES)
 class JobHook(Hook):
-    """Adds `Job.evaluate`'s metrics. `mmagri test` calls the same method, for bundles too."""
+    """Adds `Scorer.evaluate`'s metrics. `mmagri test` calls the same method, for bundles too."""
 
     # The evaluator has already run by now, and all other hooks must see these metrics.
     priority = "HIGHEST"
@@ -28,6 +28,6 @@ class JobHook(Hook):
     @staticmethod
     def _add_metrics(runner: Any, loop: Any, metrics: dict[str, float] | None) -> None:
         assert metrics is not None
-        job = build_job(runner.card)
-        if job.main_metric() not in metrics:  # a config may list this hook under several names
-            metrics.update(from_first(lambda: job.evaluate(loop.samples, loop.predictions)))
+        scorer = build_scorer(runner.card)
+        if scorer.main_metric() not in metrics:  # a config may list this hook under several names
+            metrics.update(from_first(lambda: scorer.evaluate(loop.samples, loop.predictions)))

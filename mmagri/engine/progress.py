@@ -7,7 +7,7 @@ from mmengine.hooks import Hook
 from mmengine.registry import HOOKS
 
 from mmagri.console import progress_bar, say
-from mmagri.jobs import build_job
+from mmagri.scoring import build_scorer
 
 CURVE_POINTS = 200
 FEW_STEPS = 30
@@ -44,7 +44,7 @@ class ProgressHook(Hook):
     def after_val_epoch(self, runner: Any, metrics: dict[str, float] | None = None) -> None:
         assert metrics is not None
         self._record(runner, metrics)
-        state, name = runner.train_loop.state, build_job(runner.card).main_metric()
+        state, name = runner.train_loop.state, build_scorer(runner.card).main_metric()
         say(f"{state.progress:4.0%}  val {name} {metrics[name]:.3f} after {state.seconds / 60:.1f} min")
 
     def after_train(self, runner: Any) -> None:

@@ -9,8 +9,8 @@ from mmengine.hooks import Hook
 from mmengine.registry import HOOKS
 
 from mmagri.engine.checkpoint import BEST_FILE, Checkpoint, read_checkpoint, write_checkpoint
-from mmagri.jobs import build_job
 from mmagri.results import Instance
+from mmagri.scoring import build_scorer
 
 
 @HOOKS.register_module()
@@ -38,7 +38,7 @@ class SaveHook(Hook):
     @master_only
     def after_val_epoch(self, runner: Any, metrics: dict[str, float] | None = None) -> None:
         assert metrics is not None
-        name = build_job(runner.card).main_metric()
+        name = build_scorer(runner.card).main_metric()
         if self._best is None or metrics[name] >= self._best.get(name, 0):
             self._best, self.best_predictions = dict(metrics), runner.val_loop.predictions
             write_checkpoint(self._best_path, Checkpoint(runner.card, runner.model.state_dict(), self._best))

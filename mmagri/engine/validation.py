@@ -18,9 +18,10 @@ from mmagri.engine.novelty_fit import fit_novelty
 from mmagri.engine.processes import adopt_first_buffers, from_first
 from mmagri.evaluation.data_samples import data_sample
 from mmagri.evaluation.evaluator import ConfigEvaluator
-from mmagri.jobs.variants import fit_other_jobs
 from mmagri.results import Instance
 from mmagri.runtime.predictor import Predictor
+from mmagri.scoring import build_scorer
+from mmagri.scoring.cut_scorer import fit_other_jobs
 from mmagri.upstream.data_samples import dataset_meta
 
 SCORING_SECONDS_PER_PHOTO = 0.1
@@ -84,7 +85,7 @@ class _PredictorLoop(BaseLoop):
         return metrics
 
     def _fit_card(self, predictor: Predictor) -> ModelCard:
-        card = predictor.job.fit(self.samples, self.predictions)
+        card = build_scorer(predictor.card).fit(self.samples, self.predictions)
         return fit_other_jobs(card, self.runner.cfg.get("other_jobs") or (), self.samples, self.predictions)
 
     def _build_evaluator(self) -> ConfigEvaluator:

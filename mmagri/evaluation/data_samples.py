@@ -11,8 +11,9 @@ from mmseg.structures import SegDataSample
 
 from mmagri.card import ModelCard
 from mmagri.data.samples import Label, Sample
-from mmagri.datasets.labelled import class_map, region_of
+from mmagri.datasets.labelled import class_map
 from mmagri.results import Instance
+from mmagri.scoring.matching import label_region
 from mmagri.upstream.data_samples import instance_data, pixel_data
 
 
@@ -39,7 +40,7 @@ def data_sample(sample: Sample, found: Sequence[Instance], card: ModelCard, imag
 
 
 def _annotation(label: Label, class_index: int, sample: Sample, with_mask: bool) -> dict[str, Any]:
-    mask = (label.rle or region_of(label).to_rle(sample.size_wh)) if with_mask else None
+    mask = (label.rle or label_region(label).to_rle(sample.size_wh)) if with_mask else None
     return {"bbox": label.box_xyxy, "bbox_label": class_index, "ignore_flag": int(label.ignore), "mask": mask}
 
 

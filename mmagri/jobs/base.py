@@ -1,7 +1,7 @@
 """What all jobs share. By itself it is the job of a model that finds instances and no targets."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -15,19 +15,10 @@ from mmagri.data.samples import Sample
 from mmagri.errors import InputError
 from mmagri.geometry.depth_view import DepthView
 from mmagri.geometry.surface import find_surface
-from mmagri.jobs.pipeline import screen
 from mmagri.jobs.placing import Xyz, as_xyz
 from mmagri.jobs.workspace import WorkspaceSettings, keep_in_workspace
 from mmagri.results import Instance, Result, Target
-from mmagri.scoring.calibration import fit_calibration
-from mmagri.scoring.cut_matches import CutMatches
-from mmagri.scoring.instances import choose_instance_threshold, choose_pixel_threshold, score_instances
-from mmagri.scoring.matching import match_instances
-from mmagri.scoring.tables import Table
 from mmagri.settings import Settings
-
-Predictions = Sequence[Sequence[Instance]]
-"""For each photo, its instances down to the score floor."""
 
 NO_ROLE = "none"
 
@@ -70,8 +61,6 @@ class Job:
     """Whether a target is one place on a plant, to be followed from frame to frame."""
     names_by_role: ClassVar[Mapping[str, Sequence[str]]] = {}
     """Each role, with the class names that have it by default."""
-    headlines: ClassVar[Mapping[str, str]] = {}
-    """The metrics to show first, with their titles."""
 
     def __init__(self, card: ModelCard) -> None:
         self.card = card
@@ -79,8 +68,8 @@ class Job:
         """The role of each class that has one."""
         self.settings = self.settings_class.parse(card.job_settings)
 
-    def classes_with_role(self, role: str) -> list[str]:
-        return [name for name, own_role in self.roles.items() if own_role == role]
+    def classes_with_role(self, *roles: str) -> list[str]:
+        return [name for name, role in self.roles.items() if role in roles]
 
     # Setting up a model
 
@@ -166,61 +155,3 @@ class Job:
     def start_run(self, card: ModelCard) -> Run:
         """Begin a sequence of frames, with the settings on `card`."""
         return Run()
-
-    # Scoring
-
-    def main_metric(self) -> str:
-        """Name the metric that chooses `best.pth`."""
-        return {"boxes": "box/ap", "semantic": "pixel/iou"}.get(self.card.output, "mask/ap")
-
-    def choose_threshold(self, samples: Sequence[Sample], predictions: Predictions) -> float:
-        masks = self.card.output != "boxes"
-        if self.main_metric().startswith("pixel/"):
-            return choose_pixel_threshold(samples, predictions, self.card.classes, masks)
-        return choose_instance_threshold(samples, predictions, masks)
-
-    def fit(self, samples: Sequence[Sample], predictions: Predictions) -> ModelCard:
-        """Return the card with the thresholds and calibrations that suit these validation photos."""
-        right: list[float] = []
-        wrong: list[float] = []
-        for sample, found in zip(samples, predictions, strict=True):
-            matches = match_instances(sample, found, masks=self.card.output != "boxes")
-            for instance, partner in zip(matches.instances, matches.partners, strict=True):
-                (wrong if partner is None else right).append(instance.score)
-        threshold = self.choose_threshold(samples, predictions)
-        return replace(
-            self.card, score_threshold=threshold, instance_calibration=fit_calibration(right, wrong)
-        )
-
-    def metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
-        """Compute the job's own metrics, at the card's threshold. A count is an int."""
-        return {}
-
-    def evaluate(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
-        """Compute all metrics: those of the instances, and the job's own."""
-        return instance_metrics(samples, predictions, self.card) | self.metrics(samples, predictions)
-
-    def tables(self, metrics: Mapping[str, float]) -> list[Table]:
-        """Lay out the job's own metrics for the report."""
-        return []
-
-    def match_cuts(self, sample: Sample, result: Result) -> CutMatches | None:
-        """Match a photo's cuts to its labels, for the report's pictures. None if the job does not cut."""
-        return None
-
-    def results(self, samples: Sequence[Sample], predictions: Predictions) -> Iterator[Result]:
-        """Yield each photo's targets, in pixels, at the card's thresholds."""
-        for sample, kept in zip(samples, self.above_threshold(predictions), strict=True):
-            yield screen(self, self.plan(kept, sample.size_wh))
-
-    def above_threshold(self, predictions: Predictions) -> list[list[Instance]]:
-        threshold = self.card.score_threshold
-        return [[instance for instance in found if instance.score >= threshold] for found in predictions]
-
-
-def instance_metrics(
-    samples: Sequence[Sample], predictions: Predictions, card: ModelCard
-) -> dict[str, float]:
-    return score_instances(
-        samples, predictions, card.classes, card.score_threshold, masks=card.output != "boxes"
-    )

@@ -1,29 +1,21 @@
 """What the jobs that cut a stalk share: the scene check, the tool, and the threshold for cuts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated
 
-import numpy as np
 from pydantic import PositiveFloat, model_validator
 from typing_extensions import Self
 
-from mmagri.card import ModelCard
 from mmagri.data.capture import Capture
-from mmagri.data.samples import Sample
 from mmagri.geometry.depth_view import DepthView
 from mmagri.geometry.tool import Tool
-from mmagri.jobs.base import Job, Predictions
+from mmagri.jobs.base import Job
 from mmagri.jobs.main_stems import MainStem, by_plant, find_main_stems, rank_cuts
-from mmagri.jobs.pipeline import screen
 from mmagri.jobs.placing import refuse
 from mmagri.jobs.tool_poses import add_tool_poses, find_obstacles
 from mmagri.jobs.workspace import Share, WorkspaceSettings, in_visiting_order
-from mmagri.results import SCORE_FLOOR, Instance, Result, Target
-from mmagri.scoring.calibration import UNCALIBRATED
-from mmagri.scoring.cut_matches import CutMatches
-from mmagri.scoring.operating_point import fit_operating_point
-from mmagri.scoring.outcomes import Outcomes
+from mmagri.results import Instance, Result, Target
 from mmagri.settings import Settings, between
 
 UNFAMILIAR = "the scene is unlike the training photos"
@@ -31,8 +23,6 @@ NO_MARKED_CUTS = (
     "this model marks no cut points, so its thresholds no longer hold. Refit it with "
     "`mmagri train JOB --data DATA --cfg-options load_from=CHECKPOINT`"
 )
-PLANT_THRESHOLD = 0.25
-"""A plant model lists nearly all that it sees, since its cuts' own scores tell the doubtful ones."""
 
 TOO_THIN = "min_diameter_mm: the stalk is thinner"
 TOO_THICK = "max_diameter_mm: the stalk is thicker"
@@ -138,54 +128,3 @@ class CuttingJob(Job):
         if settings.max_diameter_mm and diameter_mm > settings.max_diameter_mm:
             return TOO_THICK
         return None
-
-    # Scoring
-
-    def results(self, samples: Sequence[Sample], predictions: Predictions) -> Iterator[Result]:
-        for sample, found in zip(samples, predictions, strict=True):
-            yield screen(self, self.plan(list(found), sample.size_wh)).without_faint(
-                self.card.score_threshold
-            )
-
-    def match_all(self, samples: Sequence[Sample], predictions: Predictions) -> list[CutMatches]:
-        """Return the matches of each photo's cuts, or none at all if the job makes no cuts."""
-        results = zip(samples, self.results(samples, predictions), strict=True)
-        return [matches for sample, result in results if (matches := self.match_cuts(sample, result))]
-
-    def ranking_metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
-        """Compute the metrics that do not depend on the threshold for cuts."""
-        lenient = type(self)(replace(self.card, cut_threshold=0.0))
-        ranked = Outcomes.of_cuts(lenient.match_all(samples, predictions))
-        return {
-            "cut/ap": ranked.average_precision(),
-            "cut/success_at_90": ranked.success_at(0.9),
-            "cut/refused_photos": sum(bool(self.reason_against_frame(found)) for found in predictions),
-        }
-
-    def fit(self, samples: Sequence[Sample], predictions: Predictions) -> ModelCard:
-        """Choose the instances to plan from, calibrate their cuts, and then choose the cuts to give."""
-        lenient = replace(
-            self.card,
-            score_threshold=SCORE_FLOOR,
-            cut_threshold=0.0,
-            cut_calibration=UNCALIBRATED,
-            novelty_limit=_novelty_limit(predictions, self.settings.novelty_margin),
-        )
-        card = Job.fit(type(self)(lenient), samples, predictions)
-        matches = type(self)(card).matches_to_fit(samples, predictions)
-        if not matches:  # a truss model, whose cuts come with a stem model that it has not met yet
-            return card
-        cuts, settings = Outcomes.of_cuts(matches), self.settings
-        calibration, threshold = fit_operating_point(cuts, settings.min_precision, settings.max_harm)
-        return replace(card, cut_calibration=calibration, cut_threshold=threshold)
-
-    def matches_to_fit(self, samples: Sequence[Sample], predictions: Predictions) -> list[CutMatches]:
-        return self.match_all(samples, predictions)
-
-
-def _novelty_limit(predictions: Predictions, margin: float) -> float | None:
-    """Return a limit above nearly all the validation photos, and further above where they are few."""
-    novelties = [found[0].novelty for found in predictions if found and found[0].novelty]
-    if not novelties:
-        return None
-    return round(float(np.quantile(novelties, 0.9)) * (margin + 1 / len(novelties)), 4)

@@ -1,6 +1,5 @@
 """Fruit: the centre and size of each."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -8,16 +7,14 @@ import cv2
 import numpy as np
 
 from mmagri.data.capture import Capture
-from mmagri.data.samples import Sample
 from mmagri.geometry.depth_view import DepthView, NoDepth
 from mmagri.geometry.sphere import fit_sphere
 from mmagri.geometry.surface import find_surface
-from mmagri.jobs.base import Job, Predictions
+from mmagri.jobs.base import Job
 from mmagri.jobs.placing import as_xyz
 from mmagri.jobs.registry import register_job
 from mmagri.jobs.workspace import WorkspaceSettings, in_visiting_order
 from mmagri.results import Instance, Result, Target
-from mmagri.scoring.fruit_accuracy import ACCURACY_HEADLINES, score_fruit_accuracy
 
 
 @register_job("fruit")
@@ -27,7 +24,6 @@ class Fruit(Job):
     config = "fruit/fieldnet_mnv4-s_fruit.py"
     box_config = "fruit/fieldnet-box_mnv4-s_fruit.py"
     scenes = "fruit"
-    headlines = ACCURACY_HEADLINES
 
     def plan(self, instances: list[Instance], size_wh: tuple[int, int]) -> Result:
         targets = [
@@ -51,9 +47,6 @@ class Fruit(Job):
 
     def apply_rules(self, result: Result, capture: Capture, view: DepthView | None) -> Result:
         return replace(result, targets=in_visiting_order([[fruit] for fruit in result.targets]))
-
-    def metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
-        return score_fruit_accuracy(samples, predictions, self.card)
 
 
 def _circle(fruit: Instance) -> tuple[tuple[float, float], float]:

@@ -10,12 +10,11 @@ from pydantic import PlainValidator, PositiveFloat, PositiveInt
 
 from mmagri.card import ModelCard
 from mmagri.data.capture import Capture
-from mmagri.data.samples import Sample
 from mmagri.errors import InputError
 from mmagri.geometry.depth_view import DepthView
 from mmagri.geometry.pieces import central_pixel, length_and_width
 from mmagri.geometry.surface import find_surface
-from mmagri.jobs.base import Job, Predictions, Run
+from mmagri.jobs.base import Job, Run
 from mmagri.jobs.calibration import Calibration
 from mmagri.jobs.placing import as_xyz
 from mmagri.jobs.rate_log import RateLog
@@ -23,8 +22,6 @@ from mmagri.jobs.registry import register_job
 from mmagri.masks import Mask
 from mmagri.results import Instance, Result, Target
 from mmagri.results.captions import draw_caption
-from mmagri.scoring.areas import RATE_ROWS, score_rates
-from mmagri.scoring.tables import Table, metric_table
 from mmagri.settings import Settings
 
 OUT_OF_RANGE = "outside the calibrated range"
@@ -49,12 +46,6 @@ class Impurity(Job):
     names_by_role = {
         "impurity": ("impurity", "impurities", "straw", "chaff", "husk", "stalk", "stem", "杂质", "秸秆"),
         "grain": ("grain", "kernel", "rice", "wheat", "cotton", "籽粒", "稻谷"),
-    }
-    headlines = {
-        "pixel/f1": "Pixel F1",
-        "pixel/precision": "Pixel precision",
-        "pixel/recall": "Pixel recall",
-        "rate/error": "Mean error of the rate",
     }
 
     @classmethod
@@ -115,17 +106,6 @@ class Impurity(Job):
     def start_run(self, card: ModelCard) -> Run:
         settings = ImpuritySettings.parse(card.job_settings)
         return RateLog(settings.smoothing_s, settings.smoothing_frames, settings.calibration)
-
-    def main_metric(self) -> str:
-        return "pixel/f1"
-
-    def metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
-        return score_rates(samples, self.above_threshold(predictions), self.classes_with_role("impurity"))
-
-    def tables(self, metrics: Mapping[str, float]) -> list[Table]:
-        return metric_table(
-            "Impurity rate, as a share of the image", metrics, RATE_ROWS, {"rate/": "All photos"}
-        )
 
 
 def _sizes(mask: Mask, mm_per_px: float | None) -> dict[str, float]:

@@ -7,7 +7,6 @@ instances of both, whether the two found them or one network did.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Annotated, Literal
 
 import numpy as np
@@ -16,7 +15,6 @@ from typing_extensions import Self
 
 from mmagri.data.capture import Capture
 from mmagri.data.classes import class_key
-from mmagri.data.samples import Label, Sample
 from mmagri.errors import InputError
 from mmagri.geometry.axis import Anchor
 from mmagri.geometry.depth_view import PLANT_UNSEEN, DepthView, NoDepth
@@ -25,10 +23,8 @@ from mmagri.geometry.picking.cut_points import CLEARANCE, NoCut, truss_width
 from mmagri.geometry.picking.ripeness import red_share
 from mmagri.geometry.reasons import SECOND_CUT
 from mmagri.geometry.surface import find_surface
-from mmagri.jobs.base import Predictions, instance_metrics
-from mmagri.jobs.cutting import PLANT_THRESHOLD, CutSettings, CuttingJob
+from mmagri.jobs.cutting import CutSettings, CuttingJob
 from mmagri.jobs.picking_parts import PickingParts
-from mmagri.jobs.pipeline import screen
 from mmagri.jobs.placing import Xyz, as_xyz, pixels_per_mm, place_cut
 from mmagri.jobs.registry import register_job
 from mmagri.results import Instance, Result, Skipped, Target
@@ -41,22 +37,9 @@ from mmagri.roles import (
     NAMES_BY_ROLE,
     PEDUNCLE,
     PICK,
-    RACHIS,
     TRUSS,
     TRUSS_ROLES,
 )
-from mmagri.scoring.counts import overall_and_by_condition
-from mmagri.scoring.cut_matches import (
-    CUT_ROWS,
-    CutMatcher,
-    CutMatches,
-    choose_matched_threshold,
-    summarise_matches,
-)
-from mmagri.scoring.harm import OTHER, find_hazards
-from mmagri.scoring.matching import instance_region
-from mmagri.scoring.picks import followed_links, link_stems, match_picks, stated_links
-from mmagri.scoring.tables import Table, metric_table
 from mmagri.settings import between
 
 NOT_RIPE = "not ripe"
@@ -102,9 +85,6 @@ class PickingPart(CuttingJob):
         elif PEDUNCLE in others:
             given |= dict.fromkeys(vague, KEEP_OUT)
         return super().assign_roles(classes, given)
-
-    def labels_with_roles(self, sample: Sample, wanted: Sequence[str]) -> list[Label]:
-        return [label for label in sample.labels if not label.ignore and self.roles.get(label.name) in wanted]
 
 
 @register_job("truss")
@@ -172,12 +152,6 @@ class Picking(Truss):
     plant_config = "picking/fieldnet-plant_dinov2-s_picking.py"
     plant_roles = (MAIN_STEM, PEDUNCLE)
     needs_masks = sees_faint_instances = True
-    headlines = {
-        "cut/success": "Trusses cut on their own stem",
-        "cut/precision": "Cut precision",
-        "cut/harmful": "Harmful cuts",
-        "cut/ap": "AP of the ranked cuts",
-    }
 
     @classmethod
     def complete_roles(cls, roles: dict[str, str | None]) -> dict[str, str | None]:
@@ -234,7 +208,7 @@ class Picking(Truss):
         """Cut each peduncle where the network marks it, if the truss that it leads to is to be picked."""
         instances, trusses = result.instances, parts.with_roles(TRUSS_ROLES)
         pick_chances = np.array([self._pick_chance(instances[index]) for index in trusses])
-        obstacles = parts.obstacles + [instance_region(instances[index]) for index in parts.fruit]
+        obstacles = parts.obstacles + [instances[index].region for index in parts.fruit]
         points = [(stem, point) for stem in parts.stems for point in instances[stem].cut_points]
         served: set[int] = set()
         for stem, point in sorted(points, key=lambda marked: -marked[1].score):
@@ -286,73 +260,3 @@ class Picking(Truss):
                 Target("cut", stem, cut.xy, cut.direction, details={"truss": truss}, score=score)
             )
         return result
-
-    def main_metric(self) -> str:
-        return "cut/ap" if self.uses_marked_cuts else "cut/f1"
-
-    def choose_threshold(self, samples: Sequence[Sample], predictions: Predictions) -> float:
-        if self.uses_marked_cuts:
-            return PLANT_THRESHOLD
-        return choose_matched_threshold(map(self._matcher_of, samples), predictions)
-
-    def matches_to_fit(self, samples: Sequence[Sample], predictions: Predictions) -> list[CutMatches]:
-        """Also those with every truss picked: ripe ones are few, and `--role` can add the rest later."""
-        matches = self.match_all(samples, predictions)
-        if self.uses_marked_cuts and {PICK, LEAVE} <= set(self.roles.values()):
-            roles = tuple((name, PICK if role == LEAVE else role) for name, role in self.card.roles)
-            matches += Picking(replace(self.card, roles=roles)).match_all(samples, predictions)
-        return matches
-
-    def match_cuts(self, sample: Sample, result: Result) -> CutMatches:
-        return self._labelled_matcher(sample)(result)
-
-    def metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
-        """Cuts by the model's own rule (`cut/`), and by the Hough rule (`hough_rule/`)."""
-        metrics = self.ranking_metrics(samples, predictions)
-        hough_settings = {**self.card.job_settings, "method": "hough", "clearance_mm": None}
-        hough = Picking(replace(self.card, job_settings=hough_settings))
-        for prefix, job in (("cut", self), ("hough_rule", hough)):
-            matches = job.match_all(samples, predictions)
-            metrics |= overall_and_by_condition(prefix, samples, matches, summarise_matches)
-        return metrics
-
-    def evaluate(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
-        """Instance metrics leave out the stems, which two models seek only above the trusses to pick."""
-        stems = {name for name, role in self.card.roles if role == PEDUNCLE}
-        if not any(label.name in stems and label.rle for sample in samples for label in sample.labels):
-            raise InputError(
-                "These labels have no stem masks. Test the truss model and the stem model apart."
-            )
-        metrics = instance_metrics(
-            [replace(x, labels=tuple(one for one in x.labels if one.name not in stems)) for x in samples],
-            [[instance for instance in found if instance.label not in stems] for found in predictions],
-            replace(self.card, classes=tuple(name for name in self.card.classes if name not in stems)),
-        )
-        return metrics | self.metrics(samples, predictions)
-
-    def tables(self, metrics: Mapping[str, float]) -> list[Table]:
-        rules = {"cut/": "This model's rule", "hough_rule/": "Hough rule"}
-        return metric_table("Cut points", metrics, CUT_ROWS, rules)
-
-    def _matcher_of(self, sample: Sample) -> CutMatcher:
-        match = self._labelled_matcher(sample)
-        return lambda kept: match(screen(self, self.plan(kept, sample.size_wh)))
-
-    def _labelled_matcher(self, sample: Sample) -> partial[CutMatches]:
-        trusses = self.labels_with_roles(sample, TRUSS_ROLES)
-        fruit = self.labels_with_roles(sample, (FRUIT,))
-        reds = [0.0] * len(trusses)
-        if PICK not in self.roles.values():
-            bgr = sample.read()
-            reds = [red_share(bgr, truss.box_xyxy, [one.box_xyxy for one in fruit]) for truss in trusses]
-        ripe = [self.is_to_pick(truss.name, red) for truss, red in zip(trusses, reds, strict=True)]
-        stems = self.labels_with_roles(sample, (PEDUNCLE,))
-        if any(stem.truss_box_xyxy for stem in stems):
-            linked = stated_links(trusses, ripe, stems)
-        elif self.uses_marked_cuts:
-            rachises, main_stems = (self.labels_with_roles(sample, (role,)) for role in (RACHIS, MAIN_STEM))
-            linked = followed_links(trusses, ripe, stems, rachises, main_stems)
-        else:
-            linked = link_stems(trusses, ripe, stems)
-        hazards = find_hazards(sample.labels, self.roles, (MAIN_STEM, OTHER))
-        return partial(match_picks, linked, hazards)

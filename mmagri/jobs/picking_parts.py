@@ -8,7 +8,6 @@ from mmagri.geometry.reasons import ON_OBSTACLE
 from mmagri.masks import Mask
 from mmagri.results import SCORE_FLOOR, Instance
 from mmagri.roles import BRANCH, FRUIT, KEEP_OUT, MAIN_STEM, PEDUNCLE, TRUSS_ROLES
-from mmagri.scoring.matching import instance_region
 
 
 class PickingParts:
@@ -22,9 +21,7 @@ class PickingParts:
         self.trusses = self.with_roles(TRUSS_ROLES, threshold)
         self.stems = {i: mask for i in self.with_roles((PEDUNCLE,), threshold) if (mask := instances[i].mask)}
         self.fruit = self.with_roles((FRUIT,))
-        self.obstacles = [
-            instance_region(instances[i]) for i in self.with_roles((MAIN_STEM, BRANCH, KEEP_OUT))
-        ]
+        self.obstacles = [instances[i].region for i in self.with_roles((MAIN_STEM, BRANCH, KEEP_OUT))]
 
     def with_roles(self, roles: Sequence[str], threshold: float = SCORE_FLOOR) -> list[int]:
         return [

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from mmagri.card import calibrated
 from mmagri.data.capture import Capture
 from mmagri.geometry.depth_unit import contradicts_unit
 from mmagri.geometry.depth_view import NO_CAMERA, NO_DEPTH, UNIT_IN_DOUBT, DepthView
@@ -11,8 +12,6 @@ from mmagri.geometry.reasons import ON_OBSTACLE
 from mmagri.jobs.placing import in_robot_frame, place_all, refuse, unplaced
 from mmagri.results import Instance, Result, Target
 from mmagri.roles import KEEP_OUT, MAIN_STEM
-from mmagri.scoring.calibration import calibrated
-from mmagri.scoring.matching import instance_region
 
 if TYPE_CHECKING:
     from mmagri.jobs.base import Job
@@ -68,7 +67,7 @@ def _on_obstacle(job: "Job", result: Result, target: Target) -> str | None:
         role = job.roles.get(instance.label)
         is_main_stem = role == MAIN_STEM and instance.score >= job.card.score_threshold
         is_obstacle = role == KEEP_OUT or (is_main_stem and target.kind == "cut")
-        if is_obstacle and instance_region(instance).contains(target.xy):
+        if is_obstacle and instance.region.contains(target.xy):
             return ON_OBSTACLE
     return None
 

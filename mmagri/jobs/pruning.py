@@ -10,7 +10,6 @@ from pydantic import NonNegativeFloat, PositiveFloat
 
 from mmagri.card import ModelCard
 from mmagri.data.capture import Capture
-from mmagri.data.samples import Sample
 from mmagri.errors import InputError
 from mmagri.geometry import plan_cuts
 from mmagri.geometry.axis import stem_anchor
@@ -19,34 +18,26 @@ from mmagri.geometry.marked_cuts import cut_at_point
 from mmagri.geometry.picking.cut_points import NoCut
 from mmagri.geometry.pruning.skeleton import HIDDEN_WIDTHS
 from mmagri.geometry.reasons import ON_OBSTACLE
-from mmagri.jobs.base import Predictions
-from mmagri.jobs.cutting import PLANT_THRESHOLD, CuttingJob
+from mmagri.jobs.cutting import CuttingJob
 from mmagri.jobs.deleafing import DeleafingRules, DeleafingSettings
 from mmagri.jobs.main_stems import MainStem, find_main_stems
-from mmagri.jobs.pipeline import screen
 from mmagri.jobs.placing import pixels_per_mm, place_cut, refuse
 from mmagri.jobs.registry import register_job
 from mmagri.masks import Mask
 from mmagri.results import SCORE_FLOOR, Instance, Result, Skipped, Target
-from mmagri.roles import BRANCH, KEEP_OUT, LATERAL, MAIN_STEM, NAMES_BY_ROLE, PEDUNCLE, TRUSS_ROLES
-from mmagri.scoring.cut_matches import CUT_ROWS, CutMatches
-from mmagri.scoring.cuts import choose_planning_threshold, judge_cuts, score_cuts
-from mmagri.scoring.matching import instance_region
-from mmagri.scoring.merging import score_merging
-from mmagri.scoring.plants import geometry_role
-from mmagri.scoring.tables import Table, metric_table
+from mmagri.roles import (
+    BRANCH,
+    KEEP_OUT,
+    LATERAL,
+    MAIN_STEM,
+    NAMES_BY_ROLE,
+    PEDUNCLE,
+    TRUSS_ROLES,
+    geometry_role,
+)
 
 Parts = dict[int, tuple[str | None, Mask]]
 """By the index of its instance: a part's role in `plan_cuts`, and its mask."""
-
-_MERGE_ROWS = {
-    "success": "Success",
-    "lateral/success": "Success on laterals",
-    "main_stem/success": "Success on main stems",
-    "split_branches": "Branches found in pieces",
-    "merged": "Merged into one",
-    "wrong_joins": "Different branches joined",
-}
 
 
 class PruningSettings(DeleafingSettings):
@@ -69,12 +60,6 @@ class Pruning(CuttingJob):
     plant_roles = (MAIN_STEM, PEDUNCLE)
     needs_masks = True
     names_by_role = NAMES_BY_ROLE | {MAIN_STEM: (*NAMES_BY_ROLE[MAIN_STEM], "stem")}
-    headlines = {
-        "cut/success": "Cut success",
-        "cut/precision": "Cut precision",
-        "cut/harmful": "Harmful cuts",
-        "cut/ap": "AP of the ranked cuts",
-    }
 
     def __init__(self, card: ModelCard) -> None:
         super().__init__(card)
@@ -134,7 +119,7 @@ class Pruning(CuttingJob):
         """Find each lateral's junction from the masks alone."""
         settings, parts = self.settings, self._parts(instances)
         rule = settings.model_dump(include={"method", "clearance_px", "hidden_widths"})
-        cuts, skipped = find_targets(parts, size_wh, own_clearances_px, **rule)
+        cuts, skipped = cut_parts(parts, size_wh, own_clearances_px, **rule)
         scored = [replace(cut, score=self._raw_score(cut, instances)) for cut in cuts]
         result = Result(size_wh, instances, scored, skipped)
         if settings.method == "paper":  # which does not look at what lies under its point
@@ -154,7 +139,7 @@ class Pruning(CuttingJob):
                 continue
             if role in TRUSS_ROLES and instance.mask is None:  # its box holds as much leaf and stalk as fruit
                 continue
-            mask = instance_region(instance)
+            mask = instance.region
             # A detector gives one stalk under each class. The fainter guess is then no object of its own.
             if role in (MAIN_STEM, BRANCH) and any(mask.overlap(x) > mask.area / 2 for x in to_cut):
                 continue
@@ -203,48 +188,6 @@ class Pruning(CuttingJob):
         wanted = self.rules.choose_cuts(result, lambda: self.main_stems(result, capture))
         return super().apply_rules(wanted, capture, view)
 
-    def main_metric(self) -> str:
-        return "cut/ap" if self.uses_marked_cuts else "cut/f1"
-
-    def choose_threshold(self, samples: Sequence[Sample], predictions: Predictions) -> float:
-        if self.uses_marked_cuts:
-            return PLANT_THRESHOLD
-        return choose_planning_threshold(
-            samples, predictions, self.roles, lambda found, size: screen(self, self.plan(found, size)).targets
-        )
-
-    def metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
-        return self.merge_metrics(samples, predictions) | self.cut_metrics(samples, predictions)
-
-    def merge_metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
-        """Merging by the model's own rule (`merge/`), and by the published one (`paper_merge/`)."""
-        kept = self.above_threshold(predictions)
-        own = score_merging(samples, kept, self.roles, self.settings.rule, prefix="merge")
-        return own | score_merging(samples, kept, self.roles, "paper", prefix="paper_merge")
-
-    def cut_metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
-        """Cut points by the model's own rule (`cut/`), and by the published one (`paper_rule/`)."""
-        own = [result.targets for result in self.results(samples, predictions)]
-        published = []
-        for sample, found in zip(samples, predictions, strict=True):
-            stalks = stalks_of(found, self.roles, self.card.score_threshold)
-            published.append(find_targets(stalks, sample.size_wh, method="paper")[0])
-        metrics = score_cuts(samples, own, self.roles, prefix="cut") | self.ranking_metrics(
-            samples, predictions
-        )
-        return metrics | score_cuts(samples, published, self.roles, prefix="paper_rule")
-
-    def tables(self, metrics: Mapping[str, float]) -> list[Table]:
-        own, published = "This model's rule", "Published rule"
-        merges = {"merge/": own, "paper_merge/": published}
-        return [
-            *metric_table("Cut points", metrics, CUT_ROWS, {"cut/": own, "paper_rule/": published}),
-            *metric_table("Merging the pieces of a branch", metrics, _MERGE_ROWS, merges),
-        ]
-
-    def match_cuts(self, sample: Sample, result: Result) -> CutMatches:
-        return judge_cuts(sample, result.targets, self.roles)
-
 
 def stalks_of(instances: Sequence[Instance], roles: Mapping[str, str], threshold: float = 0.0) -> Parts:
     """Return the main stems, laterals and branches that reach the threshold."""
@@ -256,7 +199,7 @@ def stalks_of(instances: Sequence[Instance], roles: Mapping[str, str], threshold
     return parts
 
 
-def find_targets(
+def cut_parts(
     parts: Parts,
     size_wh: tuple[int, int],
     own_clearances_px: Mapping[int, float] | None = None,

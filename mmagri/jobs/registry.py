@@ -10,6 +10,8 @@ from mmagri.jobs.base import Job
 JobClass = TypeVar("JobClass", bound=type[Job])
 
 JOBS: dict[str, type[Job]] = {}
+_SCORER_NAMES = ("metrics", "main_metric", "choose_threshold", "headlines", "tables", "match_cuts")
+"""On a job, these would never be called."""
 
 
 def register_job(name: str) -> Callable[[JobClass], JobClass]:
@@ -22,6 +24,8 @@ def register_job(name: str) -> Callable[[JobClass], JobClass]:
         taken_by = JOBS.get(name, job)
         if (taken_by.__module__, taken_by.__name__) != (job.__module__, job.__name__):
             raise ValueError(f"{taken_by.__module__} has registered a job named {name!r} already.")
+        if moved := [key for key in _SCORER_NAMES if hasattr(job, key)]:
+            raise ValueError(f"{job.__name__}.{moved[0]} belongs in a `Scorer`: see docs/adding-a-job.md.")
         JOBS[name] = job
         return job
 

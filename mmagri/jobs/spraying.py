@@ -4,27 +4,24 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import cv2
 import numpy as np
 
 from mmagri.card import ModelCard
 from mmagri.data.capture import Capture
-from mmagri.data.samples import Sample
 from mmagri.errors import InputError
 from mmagri.geometry.depth_view import DepthView
 from mmagri.geometry.pieces import centroid
 from mmagri.geometry.spraying import Boom, SprayPlan, plan_spray
-from mmagri.jobs.base import Job, Predictions
+from mmagri.jobs.base import Job
 from mmagri.jobs.registry import register_job
 from mmagri.masks import Mask
 from mmagri.results import Instance, Result, Skipped, Target
-from mmagri.results.captions import draw_caption
-from mmagri.scoring import sprays
-from mmagri.scoring.counts import ratio
-from mmagri.scoring.matching import instance_region
-from mmagri.scoring.tables import Table, metric_table
-from mmagri.visualization.overlays import draw_nozzles
+from mmagri.results.captions import WHITE, draw_caption, pen_width
+from mmagri.results.drawing import tinted
 
 NO_NOZZLE = "no nozzle opens for it"
+_SPRAY_BGR = (255, 150, 30)
 _CROWN_NAMES = ("crown", "canopy", "tree", "leaves", "leaf", "foliage", "树冠")
 _FORM_NAMES = ("dwarf_dense", "small_crown_layered", "open_heart", "round_head", "y_shape")
 _CHINESE_FORM_NAMES = ("矮化密植", "小冠疏层形", "开心形", "自然圆头形", "y形")
@@ -38,14 +35,6 @@ class Spraying(Job):
     scenes = "spraying"
     tracks_targets = False  # a window is the part of a crown in view, and nozzles open by each frame's plan
     names_by_role = {"crown": (*_CROWN_NAMES, *_FORM_NAMES, *_CHINESE_FORM_NAMES)}
-    headlines = {
-        "spray/covered": "Canopy covered",
-        "spray/saved": "Spray saved",
-        "spray/saving_ratio": "Share of the labels' saving",
-        "crown/accuracy": "Crown pixel accuracy",
-        "form/accuracy": "Forms right",
-        "mask/ap50": "Mask AP50",
-    }
 
     def __init__(self, card: ModelCard) -> None:
         super().__init__(card)
@@ -73,7 +62,7 @@ class Spraying(Job):
 
     def plan(self, instances: list[Instance], size_wh: tuple[int, int]) -> Result:
         boom, forms = self.settings, self.forms
-        crowns = {i: (x.label, instance_region(x)) for i, x in enumerate(instances) if x.label in forms}
+        crowns = {i: (x.label, x.region) for i, x in enumerate(instances) if x.label in forms}
         plan = plan_spray(list(crowns.values()), size_wh, boom)
         canopy = Mask.union([mask for _, mask in crowns.values()])
         summary = {
@@ -86,7 +75,7 @@ class Spraying(Job):
         for index, (form, mask) in crowns.items():
             if nozzles := plan.nozzles_reaching(mask):
                 x1, y1, x2, y2 = mask.box_xyxy
-                size_m = [ratio(side * boom.view_height_m, size_wh[1]) for side in (x2 - x1, y2 - y1)]
+                size_m = [side * boom.view_height_m / size_wh[1] for side in (x2 - x1, y2 - y1)]
                 details = {
                     "form": form,
                     "window_xyxy": [x1, y1, x2, y2],
@@ -111,30 +100,8 @@ class Spraying(Job):
         if result.no_measurement:
             draw_caption(picture, f"no plan: {result.no_measurement}", (0, len(picture)))
             return
-        draw_nozzles(picture, result.summary["nozzles"])
+        _draw_nozzles(picture, result.summary["nozzles"])
         draw_caption(picture, f"spray saved {result.summary['spray_saved']:.0%}", (0, len(picture)))
-
-    def main_metric(self) -> str:
-        """The plan's score is blind to forms, so AP leads where a model has some to tell apart."""
-        has_forms = len(self.forms) > 1 and self.card.output != "semantic"
-        return super().main_metric() if has_forms else "spray/score"
-
-    def choose_threshold(self, samples: Sequence[Sample], predictions: Predictions) -> float:
-        return sprays.choose_spray_threshold(samples, predictions, self.forms, self.settings)
-
-    def metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
-        kept, forms, masks = self.above_threshold(predictions), self.forms, self.card.output != "boxes"
-        metrics = sprays.score_sprays(samples, kept, forms, self.settings)
-        if len(forms) > 1:
-            metrics |= sprays.score_forms(samples, kept, forms, masks)
-        return metrics | sprays.ap_by_condition(samples, predictions, self.card.classes, masks)
-
-    def tables(self, metrics: Mapping[str, float]) -> list[Table]:
-        return [
-            *metric_table("The spray plan", metrics, sprays.SPRAY_ROWS, {"spray/": "All photos"}),
-            *metric_table("Crown against background", metrics, sprays.CROWN_ROWS, {"crown/": "All photos"}),
-            *sprays.confusion_table(metrics),
-        ]
 
 
 def _nozzle(plan: SprayPlan, nozzle: int, size_wh: tuple[int, int], boom: Boom) -> dict[str, Any]:
@@ -147,3 +114,18 @@ def _nozzle(plan: SprayPlan, nozzle: int, size_wh: tuple[int, int], boom: Boom) 
             opening["open_s"], opening["close_s"] = times_s
         openings.append(opening)
     return {"rows": list(plan.band_rows[nozzle]), "openings": openings}
+
+
+def _draw_nozzles(picture: np.ndarray, nozzles: Sequence[Mapping[str, Any]]) -> None:
+    """Draw a spray plan's `summary["nozzles"]`: each band's edges, and a blue box where it is open."""
+    pen_px = pen_width(picture)
+    for number, nozzle in enumerate(nozzles):
+        top, bottom = nozzle["rows"]
+        for row in (top, bottom):
+            picture[row : row + round(pen_px), :: round(4 * pen_px)] = WHITE
+        for opening in nozzle["openings"]:
+            left, right = opening["columns"]
+            if (region := picture[top:bottom, left:right]).size:
+                region[:] = tinted(region, _SPRAY_BGR, 0.3)
+            cv2.rectangle(picture, (left, top), (right - 1, bottom - 1), _SPRAY_BGR, round(2 * pen_px))
+        draw_caption(picture, str(number), (0, (top + bottom) / 2))

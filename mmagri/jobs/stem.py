@@ -14,18 +14,12 @@ from mmagri.errors import InputError
 from mmagri.geometry.depth_view import DepthView
 from mmagri.geometry.outline import Outline
 from mmagri.geometry.picking.cut_points import Cut, NoCut, close_up_cut, hough_cut
-from mmagri.jobs.base import Predictions
 from mmagri.jobs.picking import PickingPart, PickingSettings
 from mmagri.jobs.placing import place_cut
 from mmagri.jobs.registry import register_job
 from mmagri.masks import Mask
 from mmagri.results import Instance, Result, Skipped, Target
 from mmagri.roles import PEDUNCLE
-from mmagri.scoring.counts import overall_and_by_condition
-from mmagri.scoring.cut_matches import CUT_ROWS, CutMatches, summarise_matches
-from mmagri.scoring.matching import label_region
-from mmagri.scoring.picks import match_close_up
-from mmagri.scoring.tables import Table, metric_table
 
 NOT_IN_FRONT = "another stem is nearer to the middle of the view"
 _MEASURED_STEMS = 200
@@ -45,12 +39,6 @@ class Stem(PickingPart):
     settings_class = StemSettings
     config = "picking/fieldnet-class_mnv4-s_stem.py"
     needs_masks = True
-    headlines = {
-        "pixel/iou": "Stem IoU",
-        "pixel/miou": "mIoU",
-        "pixel/mpa": "mPA",
-        "cut/precision": "Point precision",
-    }
 
     @classmethod
     def complete_roles(cls, roles: dict[str, str | None]) -> dict[str, str | None]:
@@ -69,12 +57,14 @@ class Stem(PickingPart):
     def measure_settings(self, samples: Sequence[Sample]) -> dict[str, Any]:
         sides = self.card.preparation.long_side, self.card.preparation.short_side
         stems = [
-            (sample, label) for sample in samples for label in self.labels_with_roles(sample, (PEDUNCLE,))
+            (sample, label)
+            for sample in samples
+            for label in sample.labels_named(self.classes_with_role(PEDUNCLE))
         ]
         widths = [
             Outline(mask).width * fitted_size(sample.size_wh, *sides)[0] / sample.size_wh[0]
             for sample, label in stems[:: len(stems) // _MEASURED_STEMS + 1]
-            if (mask := label_region(label)).area
+            if (mask := label.mask()) and mask.area
         ]
         return {"stem_width_px": round(float(np.median(widths)), 2)} if widths else {}
 
@@ -108,20 +98,6 @@ class Stem(PickingPart):
 
     def place(self, target: Target, result: Result, view: DepthView) -> Target:
         return place_cut(target, result, view)
-
-    def main_metric(self) -> str:
-        return "pixel/iou"
-
-    def match_cuts(self, sample: Sample, result: Result) -> CutMatches:
-        return match_close_up(self.labels_with_roles(sample, (PEDUNCLE,)), result)
-
-    def metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
-        results = self.results(samples, predictions)
-        matches = [self.match_cuts(sample, result) for sample, result in zip(samples, results, strict=True)]
-        return overall_and_by_condition("cut", samples, matches, summarise_matches)
-
-    def tables(self, metrics: Mapping[str, float]) -> list[Table]:
-        return metric_table("One cut for each photo", metrics, CUT_ROWS, {"cut/": "This model's rule"})
 
 
 def _distance_from_middle(mask: Mask, size_wh: tuple[int, int]) -> float:

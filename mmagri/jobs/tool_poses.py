@@ -12,7 +12,6 @@ from mmagri.geometry.tool import Tool, choose_way_in, tool_orientation
 from mmagri.jobs.main_stems import MainStem
 from mmagri.jobs.placing import Xyz, as_xyz, refusal_of
 from mmagri.results import Result, Target
-from mmagri.scoring.matching import instance_region
 
 TOOL_HITS = "tool_size_mm: the tool would hit the "
 """The start of a `Skipped.reason`. The class of what it would hit follows."""
@@ -28,7 +27,7 @@ def find_obstacles(
     for index, instance in enumerate(result.instances):
         if roles.get(instance.label) in (None, "lateral") and index not in may_be_stems:
             continue
-        region = instance_region(instance)
+        region = instance.region
         if region.area:
             hidden_xy = lines[index].body_xy() if index in lines else None
             parts.append(Obstacles.of_mask(view, region, index, hidden_xy))

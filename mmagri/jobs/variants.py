@@ -1,17 +1,15 @@
 """Running a trained model with other roles, or for another job that it was calibrated for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from mmagri.card import JobCard, ModelCard
-from mmagri.data.capture import Capture
 from mmagri.data.classes import class_key
-from mmagri.data.samples import Sample
 from mmagri.errors import InputError
-from mmagri.jobs.base import NO_ROLE, Predictions
+from mmagri.jobs.base import NO_ROLE
 from mmagri.jobs.cutting import RobotSettings
-from mmagri.jobs.registry import build_job, job_class
+from mmagri.jobs.registry import job_class
 
 
 def parse_roles(pairs: Sequence[str], classes: Sequence[str]) -> dict[str, str]:
@@ -51,29 +49,6 @@ def for_job(card: ModelCard, name: str | None) -> ModelCard:
     chosen = others.pop(name)
     chosen = replace(chosen, job_settings=chosen.job_settings | _robot_settings(card))
     return replace(card, **vars(chosen), other_jobs=(JobCard.of(card), *others.values()))
-
-
-def fit_other_jobs(
-    card: ModelCard, jobs: Sequence[Mapping[str, Any]], samples: Sequence[Sample], predictions: Predictions
-) -> ModelCard:
-    """Calibrate the model for those of a config's `other_jobs` that its classes can do."""
-    fitted = []
-    for entry in jobs:
-        # What is asked of one job's cuts is asked of the other's, unless its entry says otherwise.
-        asked = {key: x for key, x in card.job_settings.items() if key in ("min_precision", "max_harm")}
-        settings = asked | dict(entry)
-        name = settings.pop("name")
-        try:
-            job_class(name).complete_roles(dict(card.roles))
-        except InputError:
-            continue
-        job = build_job(replace(card, job=name, job_settings=settings))
-        inspected = [
-            job.inspect(list(found), Capture(sample.read()))
-            for sample, found in zip(samples, predictions, strict=True)
-        ]
-        fitted.append(JobCard.of(job.fit(samples, inspected)))
-    return replace(card, other_jobs=tuple(fitted))
 
 
 def _robot_settings(card: ModelCard) -> dict[str, Any]:

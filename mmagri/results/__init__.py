@@ -54,9 +54,18 @@ class Instance:
     cut_points: tuple[CutPoint, ...] = field(default=(), compare=False, repr=False)
     """The places on it that a plant model marks."""
 
+    @property
+    def region(self) -> Mask:
+        """Its mask, or its filled box if it has none."""
+        return self.mask or Mask.of_box(self.box)
+
     def score_at(self, xy: Sequence[float] | np.ndarray) -> float:
         """Return how sure the model is of this instance at a point on it or just beside it."""
         return self.score if self.soft_mask is None else self.soft_mask.at(xy)
+
+
+Predictions = Sequence[Sequence[Instance]]
+"""For each photo, its instances down to the score floor."""
 
 
 @dataclass(frozen=True)

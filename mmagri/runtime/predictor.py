@@ -1,6 +1,6 @@
 """Frames in, results out. Validation, checkpoints and bundles all go through this class."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, overload
@@ -8,12 +8,13 @@ from typing import Any, overload
 import numpy as np
 
 from mmagri.card import ModelCard
+from mmagri.console import track
 from mmagri.data.capture import Capture
 from mmagri.data.samples import Sample
 from mmagri.errors import InputError
 from mmagri.jobs import build_job
 from mmagri.jobs.pipeline import find_targets
-from mmagri.results import SCORE_FLOOR, Instance, Result
+from mmagri.results import SCORE_FLOOR, Instance, Predictions, Result
 from mmagri.runtime.arguments import Photo, capture_photo, zip_frames
 from mmagri.runtime.decoding import Frame, decode
 from mmagri.runtime.preparation import prepare, require_channels
@@ -85,6 +86,9 @@ class Predictor:
     def find_in_sample(self, sample: Sample) -> list[Instance]:
         """Down to the score floor, for scoring."""
         return self.find_instances(sample.capture(self.card.preparation))
+
+    def find_in_samples(self, samples: Sequence[Sample]) -> Predictions:
+        return [self.find_in_sample(sample) for sample in track(samples)]
 
     def find_instances(self, capture: Capture, threshold: float = SCORE_FLOOR) -> list[Instance]:
         require_channels(capture, self.card.preparation)

@@ -18,7 +18,6 @@ from mmagri.errors import InputError
 from mmagri.geometry.boxes import box_area, shared_area
 from mmagri.masks import Mask, SoftMask
 from mmagri.results import SCORE_FLOOR, Instance
-from mmagri.scoring.matching import instance_region
 
 MIN_OVERLAP = 0.2
 """As a share of a tile's side."""
@@ -94,7 +93,7 @@ class _Part:
 
     @cached_property
     def region(self) -> Mask:
-        return instance_region(self.instance)
+        return self.instance.region
 
     @cached_property
     def is_cut_off(self) -> bool:

@@ -1,27 +1,22 @@
 """Metrics for jobs that act on an area rather than at a point: what is scored, and the impurity rate."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
 from mmagri.data.samples import Sample
+from mmagri.jobs.impurity import Impurity
 from mmagri.masks import Mask
-from mmagri.results import Instance
+from mmagri.results import Instance, Predictions
 from mmagri.scoring.counts import overall_and_by_condition, ratio
-from mmagri.scoring.matching import instance_region, label_region
+from mmagri.scoring.glossary import titles_of
+from mmagri.scoring.matching import label_region
+from mmagri.scoring.scorer import Scorer, register_scorer
+from mmagri.scoring.tables import Table, metric_table
 
 Regions = list[tuple[str, Mask]]
 """(class, mask) pairs. A box is filled where there is no mask."""
-
-RATE_ROWS = {
-    "error": "Mean error, in points of area",
-    "relative_error": "The same, as a share of the labelled rate",
-    "bias": "Mean of predicted less labelled",
-    "worst_error": "Largest error",
-    "predicted": "Mean predicted rate",
-    "labelled": "Mean labelled rate",
-}
 
 
 class LabelledArea:
@@ -39,19 +34,38 @@ class LabelledArea:
 
     def scored(self, instances: Sequence[Instance]) -> Regions:
         """The instances of those classes, without the pixels that only an ignore label covers."""
-        return [
-            (x.label, _without(instance_region(x), self._excused)) for x in instances if x.label in self.names
-        ]
+        return [(x.label, _without(x.region, self._excused)) for x in instances if x.label in self.names]
 
 
 def united(regions: Regions) -> Mask:
     return Mask.union([mask for _, mask in regions])
 
 
+@register_scorer(Impurity)
+class ImpurityScorer(Scorer):
+    headlines = {
+        "pixel/f1": "Pixel F1",
+        "pixel/precision": "Pixel precision",
+        "pixel/recall": "Pixel recall",
+        "rate/error": "Mean error of the rate",
+    }
+
+    def main_metric(self) -> str:
+        return "pixel/f1"
+
+    def metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
+        return score_rates(samples, self.above_threshold(predictions), self.job.classes_with_role("impurity"))
+
+    def tables(self, metrics: Mapping[str, float]) -> list[Table]:
+        return metric_table(
+            "Impurity rate, as a share of the image", metrics, titles_of("rate"), {"rate/": "All photos"}
+        )
+
+
 def score_rates(
     samples: Sequence[Sample], kept: Sequence[Sequence[Instance]], names: Collection[str]
 ) -> dict[str, float]:
-    """The metrics of `RATE_ROWS`, under `rate/`. Each photo counts alike."""
+    """Compute the impurity rate's metrics, under `rate/`. Each photo counts alike."""
     rates = []
     for sample, instances in zip(samples, kept, strict=True):
         truth = LabelledArea(sample, names)

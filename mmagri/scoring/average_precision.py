@@ -10,8 +10,9 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from mmagri.data.samples import Sample
+from mmagri.masks import Mask
 from mmagri.results import Instance
-from mmagri.scoring.matching import box_mask, box_xywh, ignores, instance_region
+from mmagri.scoring.matching import box_xywh, ignores
 
 
 def average_precision(
@@ -26,12 +27,12 @@ def average_precision(
             common = {"image_id": image_id, "category_id": category_id, "area": 1}
             for label in sample.labels:
                 if label.name == name or ignores(label, name):
-                    rle = (label.rle or box_mask(label.box_xyxy).to_rle(sample.size_wh)) if masks else None
+                    rle = (label.rle or Mask.of_box(label.box_xyxy).to_rle(sample.size_wh)) if masks else None
                     shape = {"bbox": box_xywh(label.box_xyxy), "segmentation": rle}
                     truth.append(common | shape | {"iscrowd": int(label.ignore)})
             for instance in instances:
                 if instance.label == name:
-                    rle = instance_region(instance).to_rle(sample.size_wh) if masks else None
+                    rle = instance.region.to_rle(sample.size_wh) if masks else None
                     shape = {"bbox": box_xywh(instance.box), "segmentation": rle}
                     found.append(common | shape | {"score": instance.score})
     with contextlib.redirect_stdout(io.StringIO()):

@@ -4,39 +4,24 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, log_expit, logit
+from scipy.special import log_expit
 
-Calibration = tuple[float, float]
-"""The slope and the intercept of a line between the logits of a raw score and of the chance."""
+from mmagri.card import UNCALIBRATED, ScoreCalibration, score_logit
 
 Scores = Sequence[float] | np.ndarray
 
-UNCALIBRATED: Calibration = (1.0, 0.0)
 _LEAST_SLOPE = 0.1
 """So that a better raw score is always a better chance."""
 _PRIOR_WEIGHTS = (0.5, 0.1)
 """How strongly a fit is held to `UNCALIBRATED`, which matters only with a handful of examples."""
-_EPSILON = 1e-4
 
 
-def calibrated(raw_score: float, calibration: Calibration) -> float:
-    """Return the chance, from 0 to 1, that something with this raw score is right.
-
-    >>> round(calibrated(0.75, (2.0, 0.0)), 3)  # odds of 3 become odds of 9
-    0.9
-    """
-    if calibration == UNCALIBRATED:
-        return raw_score
-    slope, intercept = calibration
-    return float(expit(slope * _logit(raw_score) + intercept))
-
-
-def fit_calibration(right_scores: Scores, wrong_scores: Scores) -> Calibration:
+def fit_calibration(right_scores: Scores, wrong_scores: Scores) -> ScoreCalibration:
     """Fit a calibration to the raw scores of what was right and wrong on photos that were not trained on."""
     rights, wrongs = len(right_scores), len(wrong_scores)
     if not rights + wrongs:
         return UNCALIBRATED
-    logits = _logit(np.array([*right_scores, *wrong_scores]))
+    logits = score_logit(np.array([*right_scores, *wrong_scores]))
     # Platt's softened outcomes: a few right cuts in a row do not prove that none is ever wrong.
     outcomes = np.repeat([(rights + 1) / (rights + 2), 1 / (wrongs + 2)], [rights, wrongs])
     return fit_logistic(logits, outcomes, UNCALIBRATED, _PRIOR_WEIGHTS, _LEAST_SLOPE)
@@ -61,7 +46,3 @@ def fit_logistic(
 
     slope, intercept = minimize(cost, prior, bounds=[(least_slope, None), (None, None)]).x
     return round(float(slope), 4), round(float(intercept), 4)
-
-
-def _logit(scores: float | np.ndarray) -> np.ndarray:
-    return logit(np.clip(scores, _EPSILON, 1 - _EPSILON))

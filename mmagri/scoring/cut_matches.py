@@ -1,37 +1,16 @@
-"""What became of a photo's cuts, and the threshold at which the most are right."""
+"""What became of a photo's cuts."""
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from mmagri.results import Instance, Target
+from mmagri.results import Target
 from mmagri.roles import MAIN_STEM
-from mmagri.scoring.counts import precision_recall_f1, prefixed, ratio, share_with_interval
+from mmagri.scoring.counts import precision_recall_f1, prefixed, share_with_interval
 from mmagri.scoring.harm import PARTS
-from mmagri.scoring.thresholds import sweep_thresholds
 
-THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
-HARMFUL_CUT_WEIGHT = 10
 THICK_PX = 12
-CUT_ROWS = {
-    "success": "Success",
-    "thin/success": "Success on thin stalks",
-    "thick/success": "Success on thick stalks",
-    "precision": "Precision",
-    "f1": "F1",
-    "ap": "AP of the ranked cuts",
-    "success_at_90": "Success at 90% precision",
-    "junction_distance_px": "Median distance from the junction",
-    "false": "Wrong cuts",
-    "harmful": "Harmful cuts",
-    "on_main_stem": "On a main stem",
-    "on_peduncle": "On a peduncle",
-    "on_rachis": "On a rachis",
-    "on_other": "On another keep-out class",
-    "refused_photos": "Photos refused whole",
-    "derived": "Places derived from masks",
-}
 
 
 @dataclass(frozen=True)
@@ -85,10 +64,6 @@ class CutMatches:
         return len(self.places)
 
 
-CutMatcher = Callable[[list[Instance]], CutMatches]
-"""Matches to the labels the cuts that follow from some of one photo's instances."""
-
-
 def summarise_matches(matches: Sequence[CutMatches]) -> dict[str, float]:
     """Return the cut metrics of docs/scoring.md that all cutting jobs share. A count is an int."""
     right = sum(len(image.right) for image in matches)
@@ -121,17 +96,3 @@ def summarise_by_width(matches: Sequence[CutMatches]) -> dict[str, float]:
         counts = {"right": right, "actual": len(cuts)}
         metrics |= prefixed(name, share_with_interval("success", right, len(cuts)) | counts)
     return metrics
-
-
-def choose_matched_threshold(
-    matchers: Iterable[CutMatcher], predictions: Sequence[Sequence[Instance]]
-) -> float:
-    """Return the one of `THRESHOLDS` with the best cut F1, a harmful cut counting as ten false ones."""
-    return sweep_thresholds(THRESHOLDS, predictions, matchers, _weighted_f1)
-
-
-def _weighted_f1(matches: Sequence[CutMatches]) -> float:
-    right = sum(len(image.right) for image in matches)
-    harmful = sum(len(image.harmful) for image in matches)
-    points, actual = sum(image.points for image in matches), sum(image.actual for image in matches)
-    return ratio(2 * right, points + actual + (HARMFUL_CUT_WEIGHT - 1) * harmful)

@@ -1,27 +1,72 @@
 """Cut points against labels: the criterion of Liang, Zhang and Wang (2022), and what it leaves out."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from mmagri.data.samples import Sample
 from mmagri.geometry.outline import Outline
 from mmagri.geometry.pruning.branch import image_scale
-from mmagri.results import Instance, Target
+from mmagri.jobs.pruning import Pruning, cut_parts, stalks_of
+from mmagri.results import Predictions, Target
 from mmagri.scoring.counts import overall_and_by_condition
 from mmagri.scoring.cut_matches import (
-    CutMatcher,
     CutMatches,
     Place,
-    choose_matched_threshold,
     summarise_by_width,
     summarise_matches,
 )
+from mmagri.scoring.cut_scorer import CutMatcher, CutScorer
+from mmagri.scoring.glossary import titles_of
 from mmagri.scoring.harm import part_at
+from mmagri.scoring.merging import score_merging
 from mmagri.scoring.plants import ActualPoint, LabelledPlant, distance_to, read_plant
+from mmagri.scoring.scorer import register_scorer
+from mmagri.scoring.tables import Table, metric_table
 
 STEM_REACH_PX = 95
+
+
+@register_scorer(Pruning)
+class PruningScorer(CutScorer):
+    """Scores the model's own rule, and beside it the published one on the same masks."""
+
+    job: Pruning
+
+    def matcher_for(self, sample: Sample) -> CutMatcher:
+        plant = read_plant(sample, self.job.roles)
+        return lambda result: _match_cuts(plant, result.targets)
+
+    def summarise(self, matches: Sequence[CutMatches]) -> dict[str, float]:
+        return _summarise(matches)
+
+    def metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
+        roles, kept = self.job.roles, self.above_threshold(predictions)
+        published_cuts = []
+        for sample, found in zip(samples, kept, strict=True):
+            cuts, _ = cut_parts(stalks_of(found, roles), sample.size_wh, method="paper")
+            published_cuts.append(cuts)
+        return {
+            **self.merge_metrics(samples, predictions),
+            **score_merging(samples, kept, roles, "paper", prefix="paper_merge"),
+            **self.cut_metrics(samples, predictions),
+            **score_cuts(samples, published_cuts, roles, prefix="paper_rule"),
+        }
+
+    def merge_metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
+        """Compute the metrics under `merge/`."""
+        return score_merging(
+            samples, self.above_threshold(predictions), self.job.roles, self.job.settings.rule
+        )
+
+    def tables(self, metrics: Mapping[str, float]) -> list[Table]:
+        own, published = "This model's rule", "Published rule"
+        cuts, merges = {"cut/": own, "paper_rule/": published}, {"merge/": own, "paper_merge/": published}
+        return [
+            *metric_table("Cut points", metrics, titles_of("cut"), cuts),
+            *metric_table("Merging the pieces of a branch", metrics, titles_of("merge"), merges),
+        ]
 
 
 def judge_cuts(sample: Sample, targets: Sequence[Target], roles: Mapping[str, str]) -> CutMatches:
@@ -40,19 +85,6 @@ def score_cuts(
         judge_cuts(sample, found, roles) for sample, found in zip(samples, targets_per_image, strict=True)
     ]
     return overall_and_by_condition(prefix, samples, matches, _summarise)
-
-
-def choose_planning_threshold(
-    samples: Sequence[Sample],
-    predictions: Sequence[Sequence[Instance]],
-    roles: Mapping[str, str],
-    find_targets: Callable[[list[Instance], tuple[int, int]], Sequence[Target]],
-) -> float:
-    def matcher_of(sample: Sample) -> CutMatcher:
-        plant = read_plant(sample, roles)
-        return lambda kept: _match_cuts(plant, find_targets(kept, sample.size_wh))
-
-    return choose_matched_threshold(map(matcher_of, samples), predictions)
 
 
 def _match_cuts(plant: LabelledPlant, targets: Sequence[Target]) -> CutMatches:

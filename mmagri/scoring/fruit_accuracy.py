@@ -2,18 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-
-import numpy as np
+from functools import partial
 
 from mmagri.card import ModelCard
 from mmagri.data.samples import Sample
-from mmagri.results import Instance
+from mmagri.jobs.fruit import Fruit
+from mmagri.results import Instance, Predictions
 from mmagri.scoring.areas import LabelledArea, united
 from mmagri.scoring.counts import overall_and_by_condition, ratio
+from mmagri.scoring.glossary import titles_of
 from mmagri.scoring.instances import PAPER_THRESHOLD
 from mmagri.scoring.matching import Matches, match_instances
+from mmagri.scoring.outcomes import Outcomes
+from mmagri.scoring.scorer import Scorer, register_scorer
 
-ACCURACY_HEADLINES = {"fruit/accuracy": "Fruit accuracy", "fruit/iou": "Fruit IoU"}
+
+@register_scorer(Fruit)
+class FruitScorer(Scorer):
+    headlines = {f"fruit/{name}": title for name, title in titles_of("fruit").items()}
+
+    def metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
+        return score_fruit_accuracy(samples, predictions, self.card)
 
 
 def score_fruit_accuracy(
@@ -26,33 +35,26 @@ def score_fruit_accuracy(
     """
     masks, photos = card.output != "boxes", []
     for sample, instances in zip(samples, predictions, strict=True):
-        matches = match_instances(sample, instances, masks)
         truth = LabelledArea(sample if masks else _boxes_only(sample), card.classes)
         predicted = united(truth.scored([x for x in instances if x.score >= card.score_threshold]))
-        iou = predicted.iou(truth.mask) if predicted.area or truth.mask.area else np.nan
-        photos.append((*_count(matches, card.score_threshold), *_count(matches, PAPER_THRESHOLD), iou))
-    return overall_and_by_condition("fruit", samples, photos, _summarise)
+        iou = predicted.iou(truth.mask) if predicted.area or truth.mask.area else None
+        photos.append((match_instances(sample, instances, masks), iou))
+    return overall_and_by_condition("fruit", samples, photos, partial(_summarise, card.score_threshold))
 
 
 def _boxes_only(sample: Sample) -> Sample:
     return replace(sample, labels=tuple(replace(label, rle=None) for label in sample.labels))
 
 
-def _count(matches: Matches, threshold: float) -> tuple[int, int, int]:
-    """Found, missed and false."""
-    partners = [p for x, p in zip(matches.instances, matches.partners, strict=True) if x.score >= threshold]
-    false = partners.count(None)
-    found = len(partners) - false
-    return found, len(matches.labels) - found, false
-
-
-def _summarise(photos: Sequence[tuple[float, ...]]) -> dict[str, float]:
-    table = np.reshape(photos, (-1, 7))
-    chosen, at_paper = table[:, :6].sum(axis=0).astype(int).reshape(2, 3).tolist()
-    ious = table[np.isfinite(table[:, 6]), 6]
+def _summarise(threshold: float, photos: Sequence[tuple[Matches, float | None]]) -> dict[str, float]:
+    outcomes = Outcomes.of_objects([matches for matches, _ in photos])
+    counts, at_half = outcomes.at(threshold), outcomes.at(PAPER_THRESHOLD)
+    ious = [iou for _, iou in photos if iou is not None]
     return {
-        "accuracy": ratio(chosen[0], sum(chosen)),
-        f"accuracy_at_{PAPER_THRESHOLD}": ratio(at_paper[0], sum(at_paper)),
-        "iou": ratio(ious.sum(), len(ious)),
-        **dict(zip(("found", "missed", "false"), chosen, strict=True)),
+        "accuracy": ratio(counts.right, counts.actual + counts.wrong),
+        f"accuracy_at_{PAPER_THRESHOLD}": ratio(at_half.right, at_half.actual + at_half.wrong),
+        "iou": ratio(sum(ious), len(ious)),
+        "found": counts.right,
+        "missed": counts.actual - counts.right,
+        "false": counts.wrong,
     }

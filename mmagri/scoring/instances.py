@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from mmagri.data.samples import Label, Sample
 from mmagri.masks import Mask
-from mmagri.results import Instance
+from mmagri.results import Instance, Predictions
 from mmagri.scoring.average_precision import average_precision
 from mmagri.scoring.counts import overall_and_by_condition, precision_recall_f1, prefixed, ratio
 from mmagri.scoring.matching import Matches, ignores, instance_region, label_region, match_instances
+from mmagri.scoring.outcomes import Outcomes
 from mmagri.scoring.thresholds import DEFAULT_THRESHOLD, FINE_THRESHOLDS, sweep_thresholds
 
 PAPER_THRESHOLD = 0.5
@@ -18,7 +20,7 @@ PAPER_THRESHOLD = 0.5
 
 def score_instances(
     samples: Sequence[Sample],
-    predictions: Sequence[Sequence[Instance]],
+    predictions: Predictions,
     classes: Sequence[str],
     threshold: float,
     masks: bool = True,
@@ -27,45 +29,57 @@ def score_instances(
 
     With `masks` false, boxes stand in for masks and the `mask/` keys are left out.
     """
-    pairs = list(zip(samples, predictions, strict=True))
-    matches = [match_instances(sample, instances, masks) for sample, instances in pairs]
-    metrics: dict[str, float] = {}
+    photos = list(zip(samples, predictions, strict=True))
+    matches = [match_instances(sample, instances, masks) for sample, instances in photos]
+    pixels = np.zeros((1 + len(classes), 3), np.int64)
+    for sample, instances in photos:
+        kept = [instance for instance in instances if instance.score >= threshold]
+        pixels += _count_pixels(_regions(sample, masks), kept, classes, masks)
+    pixels_of_all, *pixels_by_class = pixels
+
+    metrics = _average_precisions(samples, predictions, classes, masks)
+    count_all = partial(_count_objects, classes=classes, threshold=threshold)
+    metrics |= overall_and_by_condition("instance", samples, matches, count_all)
+    metrics |= _pixel_metrics(*pixels_of_all)
+    metrics |= _mean_pixel_metrics(pixels, total=sum(map(_scored_pixels, samples)))
+    for name, own_pixels in zip(classes, pixels_by_class, strict=True):
+        metrics |= prefixed(f"class/{name}/instance", _count_objects(matches, [name], threshold))
+        metrics |= prefixed(f"class/{name}", _pixel_metrics(*own_pixels))
+    return metrics
+
+
+def _average_precisions(
+    samples: Sequence[Sample], predictions: Predictions, classes: Sequence[str], masks: bool
+) -> dict[str, float]:
+    """Return COCO's AP of the boxes and of any masks: for each class, and the mean of the labelled ones."""
+    metrics = {}
     for kind in ("mask", "box") if masks else ("box",):
         by_class = average_precision(samples, predictions, classes, masks=kind == "mask")
         for key in ("ap", "ap50"):
-            metrics[f"{kind}/{key}"] = ratio(sum(ap[key] for ap in by_class.values()), len(by_class))
+            values = {name: own[key] for name, own in by_class.items()}
+            metrics[f"{kind}/{key}"] = ratio(sum(values.values()), len(values))
             for name in classes:
-                metrics[f"class/{name}/{kind}/{key}"] = by_class.get(name, {}).get(key, 0.0)
-    metrics |= overall_and_by_condition(
-        "instance", samples, matches, lambda some: _count(some, classes, threshold)
-    )
-    pixels = np.zeros((1 + len(classes), 3), np.int64)
-    for sample, instances in pairs:
-        kept = [one for one in instances if one.score >= threshold]
-        pixels += _count_pixels(_regions(sample, masks), kept, classes, masks)
-    metrics |= _pixel_metrics(*pixels[0]) | _mean_pixel_metrics(pixels, sum(map(_scored_pixels, samples)))
-    for name, counts in zip(classes, pixels[1:], strict=True):
-        own = prefixed("instance", _count(matches, [name], threshold)) | _pixel_metrics(*counts)
-        metrics |= prefixed(f"class/{name}", own)
+                metrics[f"class/{name}/{kind}/{key}"] = values.get(name, 0.0)
     return metrics
 
 
 def choose_instance_threshold(
-    samples: Sequence[Sample], predictions: Sequence[Sequence[Instance]], masks: bool = True
+    samples: Sequence[Sample], predictions: Predictions, masks: bool = True
 ) -> float:
     """The threshold with the best instance F1, midway between two scores; 0.5 if nothing matches."""
     matches = [
         match_instances(sample, found, masks) for sample, found in zip(samples, predictions, strict=True)
     ]
-    scores, precision, recall = precision_recall_curve(matches)
+    scores, precision, recall = Outcomes.of_objects(matches).curve()
     if not recall.any():
         return DEFAULT_THRESHOLD
-    best = int(np.argmax(precision * recall / np.maximum(precision + recall, 1e-12)))
-    return float(scores[best] + np.append(scores, 0)[best + 1]) / 2
+    f1 = 2 * precision * recall / np.maximum(precision + recall, 1e-12)
+    next_scores = np.append(scores[1:], 0)
+    return float(scores[f1.argmax()] + next_scores[f1.argmax()]) / 2
 
 
 def choose_pixel_threshold(
-    samples: Sequence[Sample], predictions: Sequence[Sequence[Instance]], classes: Sequence[str], masks: bool
+    samples: Sequence[Sample], predictions: Predictions, classes: Sequence[str], masks: bool
 ) -> float:
     """Return the threshold with the best pixel F1, of all classes as one."""
 
@@ -79,31 +93,14 @@ def choose_pixel_threshold(
     return sweep_thresholds(FINE_THRESHOLDS, predictions, map(counter_of, samples), pixel_f1)
 
 
-def precision_recall_curve(matches: Sequence[Matches]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each distinct score, descending, with the precision and the recall of keeping all down to it."""
-    scores = np.array([instance.score for image in matches for instance in image.instances])
-    hits = np.array([partner is not None for image in matches for partner in image.partners])
-    negated, rank, counts = np.unique(-scores, return_inverse=True, return_counts=True)
-    found = np.bincount(rank, hits).cumsum()
-    return -negated, found / counts.cumsum(), found / max(sum(len(image.labels) for image in matches), 1)
-
-
-def _count(matches: Sequence[Matches], classes: Sequence[str], threshold: float) -> dict[str, float]:
-    actual = sum(label.name in classes for image in matches for label in image.labels)
-    metrics: dict[str, float] = {"labels": actual}
-    for suffix, lowest in (("", threshold), (f"_at_{PAPER_THRESHOLD}", PAPER_THRESHOLD)):
-        hits = [
-            partner is not None
-            for image in matches
-            for instance, partner in zip(image.instances, image.partners, strict=True)
-            if instance.score >= lowest and instance.label in classes
-        ]
-        metrics |= {
-            key + suffix: value for key, value in precision_recall_f1(sum(hits), len(hits), actual).items()
-        }
-        if not suffix:
-            metrics |= {"right": sum(hits), "predicted": len(hits)}
-    return metrics
+def _count_objects(matches: Sequence[Matches], classes: Sequence[str], threshold: float) -> dict[str, float]:
+    """Return the precision and recall of these classes at `threshold`, and again at the papers' 0.5."""
+    outcomes = Outcomes.of_objects(matches, classes)
+    counts, at_half = outcomes.at(threshold), outcomes.at(PAPER_THRESHOLD)
+    metrics = precision_recall_f1(counts.right, counts.made, counts.actual)
+    for key, value in precision_recall_f1(at_half.right, at_half.made, at_half.actual).items():
+        metrics[f"{key}_at_{PAPER_THRESHOLD}"] = value
+    return metrics | {"labels": counts.actual, "right": counts.right, "predicted": counts.made}
 
 
 def _regions(sample: Sample, masks: bool) -> list[tuple[Label, Mask]]:
@@ -111,7 +108,7 @@ def _regions(sample: Sample, masks: bool) -> list[tuple[Label, Mask]]:
 
 
 def _scored_pixels(sample: Sample) -> int:
-    """All but those that only a region ignored for every class covers."""
+    """Count the photo's pixels, less the unlabelled ones in a region that is ignored for every class."""
     ignored = Mask.union([label_region(label) for label in sample.labels if ignores(label, "")])
     if ignored.area:
         labelled = Mask.union([label_region(label) for label in sample.labels if not label.ignore])
@@ -122,7 +119,10 @@ def _scored_pixels(sample: Sample) -> int:
 def _count_pixels(
     regions: Sequence[tuple[Label, Mask]], instances: Sequence[Instance], classes: Sequence[str], masks: bool
 ) -> np.ndarray:
-    """(1 + classes, 3): shared, predicted and labelled pixels, of all classes as one and then of each."""
+    """Return the numbers of shared, predicted and labelled pixels, as an array (1 + classes, 3).
+
+    The first row takes all classes as one. A predicted pixel that only an ignore label covers is left out.
+    """
     layers = []
     for name in classes:
         truth = Mask.union([region for label, region in regions if label.name == name and not label.ignore])
@@ -146,7 +146,7 @@ def _pixel_metrics(shared: int, predicted: int, actual: int) -> dict[str, float]
 
 
 def _mean_pixel_metrics(pixels: np.ndarray, total: int) -> dict[str, float]:
-    """From `_count_pixels`. The means are over the labelled classes and the background."""
+    """Average over the labelled classes and the background. `pixels` is what `_count_pixels` returns."""
     shared, predicted, actual = pixels[0]
     background = (total - predicted - actual + shared, total - predicted, total - actual)
     present = [counts for counts in (background, *pixels[1:]) if counts[2]]

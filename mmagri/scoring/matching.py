@@ -33,18 +33,13 @@ class Matches:
         return [label for index, label in enumerate(self.labels) if index not in self.partners]
 
 
-def box_mask(box_xyxy: Sequence[float]) -> Mask:
-    x1, y1, x2, y2 = map(round, box_xyxy)
-    return Mask.crop(np.ones((max(y2 - y1, 0), max(x2 - x1, 0)), bool), x1, y1)
-
-
 def label_region(label: Label, masks: bool = True) -> Mask:
     """Its mask, or its filled box if it has none or `masks` is false."""
-    return (label.mask() if masks else None) or box_mask(label.box_xyxy)
+    return (label.mask() if masks else None) or Mask.of_box(label.box_xyxy)
 
 
 def instance_region(instance: Instance, masks: bool = True) -> Mask:
-    return (instance.mask if masks else None) or box_mask(instance.box)
+    return (instance.mask if masks else None) or Mask.of_box(instance.box)
 
 
 def ignores(label: Label, name: str) -> bool:

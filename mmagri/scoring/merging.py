@@ -7,10 +7,9 @@ from mmagri.data.samples import Sample
 from mmagri.geometry import merge_branches
 from mmagri.masks import Mask
 from mmagri.results import Instance
-from mmagri.roles import KEEP_OUT, LATERAL, MAIN_STEM
+from mmagri.roles import KEEP_OUT, LATERAL, MAIN_STEM, geometry_role
 from mmagri.scoring.counts import overall_and_by_condition, prefixed, ratio
-from mmagri.scoring.matching import instance_region
-from mmagri.scoring.plants import LabelledPart, geometry_role, labelled_parts
+from mmagri.scoring.plants import LabelledPart, labelled_parts
 
 
 def score_merging(
@@ -32,7 +31,7 @@ def _count(
 ) -> Counter[str]:
     parts = [part for part in labelled_parts(sample, roles) if part.role in (MAIN_STEM, LATERAL)]
     pieces = [x for x in instances if geometry_role(roles.get(x.label, KEEP_OUT)) != KEEP_OUT]
-    masks = [instance_region(piece) for piece in pieces]
+    masks = [piece.region for piece in pieces]
     owners = [_owner(mask, parts) for mask in masks]
     pieces_of: dict[int, set[int]] = defaultdict(set)
     for piece, owner in enumerate(owners):

@@ -7,7 +7,8 @@ top silences the model, and one lucky run lets it cut too freely.
 import numpy as np
 from scipy.special import expit, logit
 
-from mmagri.scoring.calibration import Calibration, calibrated, fit_calibration, fit_logistic
+from mmagri.card import ScoreCalibration, calibrated
+from mmagri.scoring.calibration import fit_calibration, fit_logistic
 from mmagri.scoring.counts import ratio
 from mmagri.scoring.outcomes import HARMFUL, RIGHT, Outcomes
 from mmagri.scoring.thresholds import best_threshold
@@ -18,7 +19,9 @@ _HARM_PRIOR = (0.0, -1.5)
 _HARM_PRIOR_WEIGHTS = (2.0, 0.25)
 
 
-def fit_operating_point(cuts: Outcomes, min_precision: float, max_harm: float) -> tuple[Calibration, float]:
+def fit_operating_point(
+    cuts: Outcomes, min_precision: float, max_harm: float
+) -> tuple[ScoreCalibration, float]:
     """Return the calibration of some cuts' raw scores, and the threshold on the calibrated ones.
 
     The threshold has the best expected F1 of those that keep the expected precision at `min_precision` and
@@ -27,7 +30,7 @@ def fit_operating_point(cuts: Outcomes, min_precision: float, max_harm: float) -
     raw_scores = np.array([score for score, _ in cuts.scored])
     is_right = np.array([outcome == RIGHT for _, outcome in cuts.scored], bool)
     is_harmful = np.array([outcome == HARMFUL for _, outcome in cuts.scored], bool)
-    calibration = fit_calibration(raw_scores[is_right], raw_scores[~is_right])
+    calibration = fit_calibration(*cuts.right_and_wrong_scores())
     right_chances = np.array([calibrated(score, calibration) for score in raw_scores])
     harm_chances = _harm_chances(right_chances, is_right, is_harmful)
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 from typing_extensions import Self
 
-from mmagri.scoring.counts import ratio
 from mmagri.scoring.cut_matches import CutMatches
 from mmagri.scoring.matching import Matches
 
@@ -14,7 +13,7 @@ RIGHT, WRONG, HARMFUL = "right", "wrong", "harmful"
 
 
 @dataclass(frozen=True)
-class Counts:
+class OutcomeCounts:
     right: int
     wrong: int
     harmful: int
@@ -42,35 +41,43 @@ class Outcomes:
         return cls([(cut.score or 0, outcome) for cut, outcome in cuts], sum(x.actual for x in photos))
 
     @classmethod
-    def of_objects(cls, photos: Sequence[Matches]) -> Self:
-        scored = []
+    def of_objects(cls, photos: Sequence[Matches], classes: Sequence[str] | None = None) -> Self:
+        """Collect the objects of `classes`, by default of all."""
+        scored, actual = [], 0
         for photo in photos:
+            actual += sum(classes is None or label.name in classes for label in photo.labels)
             for instance, partner in zip(photo.instances, photo.partners, strict=True):
-                scored.append((instance.score, WRONG if partner is None else RIGHT))
-        return cls(scored, sum(len(photo.labels) for photo in photos))
+                if classes is None or instance.label in classes:
+                    scored.append((instance.score, WRONG if partner is None else RIGHT))
+        return cls(scored, actual)
 
-    def at(self, threshold: float) -> Counts:
+    def at(self, threshold: float) -> OutcomeCounts:
         kept = [outcome for score, outcome in self.scored if score >= threshold]
-        return Counts(kept.count(RIGHT), kept.count(WRONG), kept.count(HARMFUL), self.actual)
+        return OutcomeCounts(kept.count(RIGHT), kept.count(WRONG), kept.count(HARMFUL), self.actual)
+
+    def right_and_wrong_scores(self) -> tuple[list[float], list[float]]:
+        """The harmful ones are among the wrong."""
+        right = [score for score, outcome in self.scored if outcome == RIGHT]
+        return right, [score for score, outcome in self.scored if outcome != RIGHT]
 
     def harmful_scores(self) -> list[float]:
         return [score for score, outcome in self.scored if outcome == HARMFUL]
 
-    def average_precision(self) -> float:
-        """Return the area under the curve of precision over success, as Pascal VOC interpolates it."""
-        rights, precisions = self._ranked()
-        best_beyond = np.maximum.accumulate(precisions[::-1])[::-1]
-        return ratio(best_beyond @ np.diff(rights, prepend=0), self.actual)
-
-    def success_at(self, precision: float) -> float:
-        """Return the greatest success of any threshold that gives this precision."""
-        rights, precisions = self._ranked()
-        return ratio(rights[precisions >= precision].max(initial=0), self.actual)
-
-    def _ranked(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the number that are right and the precision, at each distinct score from the highest."""
+    def curve(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return each distinct score from the highest, with the precision and the recall down to it."""
         scores = np.array([score for score, _ in self.scored])
         is_right = np.array([outcome == RIGHT for _, outcome in self.scored])
-        _, ranks = np.unique(-scores, return_inverse=True)
+        negated, ranks, counts = np.unique(-scores, return_inverse=True, return_counts=True)
         rights = np.bincount(ranks, is_right).cumsum()
-        return rights, rights / np.bincount(ranks).cumsum()
+        return -negated, rights / counts.cumsum(), rights / max(self.actual, 1)
+
+    def average_precision(self) -> float:
+        """Return the area under the curve of precision over recall, as Pascal VOC interpolates it."""
+        _, precisions, recalls = self.curve()
+        best_beyond = np.maximum.accumulate(precisions[::-1])[::-1]
+        return float(best_beyond @ np.diff(recalls, prepend=0))
+
+    def success_at(self, precision: float) -> float:
+        """Return the greatest recall of any threshold that gives this precision."""
+        _, precisions, recalls = self.curve()
+        return float(recalls[precisions >= precision].max(initial=0))

@@ -1,26 +1,129 @@
 """Picking cuts against labelled trusses and stems."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from mmagri.data.samples import Label
+from mmagri.data.samples import Label, Sample
+from mmagri.errors import InputError
 from mmagri.geometry.boxes import box_iou
 from mmagri.geometry.outline import as_xy
 from mmagri.geometry.picking.cut_points import REACH, Box, truss_top, truss_width
 from mmagri.geometry.picking.peduncles import link_trusses
+from mmagri.geometry.picking.ripeness import red_share
 from mmagri.geometry.pieces import central_pixel
+from mmagri.jobs.picking import Picking
+from mmagri.jobs.stem import Stem
 from mmagri.masks import Mask
-from mmagri.results import Result
-from mmagri.roles import PEDUNCLE
+from mmagri.results import Predictions, Result
+from mmagri.roles import FRUIT, LEAVE, MAIN_STEM, PEDUNCLE, PICK, RACHIS, TRUSS_ROLES
+from mmagri.scoring.counts import overall_and_by_condition
 from mmagri.scoring.cut_matches import CutMatches, Place
-from mmagri.scoring.harm import Hazard, part_at
+from mmagri.scoring.cut_scorer import CutMatcher, CutScorer
+from mmagri.scoring.glossary import titles_of
+from mmagri.scoring.harm import OTHER, Hazard, find_hazards, part_at
+from mmagri.scoring.instances import score_instances
 from mmagri.scoring.matching import MATCH_IOU, label_region
+from mmagri.scoring.outcomes import Outcomes
+from mmagri.scoring.scorer import Scorer, register_scorer
+from mmagri.scoring.tables import Table, metric_table
 
 MIN_VISIBLE_SPAN = 0.25
 """How much of a stem must show outside its truss's box, as a share of the truss's width."""
+
+
+@register_scorer(Picking)
+class PickingScorer(CutScorer):
+    """Scores the model's own rule, and beside it the Hough rule on the same instances."""
+
+    job: Picking
+
+    def matcher_for(self, sample: Sample) -> CutMatcher:
+        job = self.job
+
+        def labels(*roles: str) -> list[Label]:
+            return sample.labels_named(job.classes_with_role(*roles))
+
+        trusses, stems = labels(*TRUSS_ROLES), labels(PEDUNCLE)
+        red_shares = [0.0] * len(trusses)
+        if not job.classes_with_role(PICK):
+            bgr, fruit_boxes = sample.read(), [fruit.box_xyxy for fruit in labels(FRUIT)]
+            red_shares = [red_share(bgr, truss.box_xyxy, fruit_boxes) for truss in trusses]
+        ripe = [job.is_to_pick(truss.name, red) for truss, red in zip(trusses, red_shares, strict=True)]
+        if any(stem.truss_box_xyxy for stem in stems):
+            linked = stated_links(trusses, ripe, stems)
+        elif job.uses_marked_cuts:
+            linked = followed_links(trusses, ripe, stems, labels(RACHIS), labels(MAIN_STEM))
+        else:
+            linked = link_stems(trusses, ripe, stems)
+        return partial(match_picks, linked, find_hazards(sample.labels, job.roles, (MAIN_STEM, OTHER)))
+
+    def cuts_to_fit(self, samples: Sequence[Sample], predictions: Predictions) -> Outcomes:
+        """Also those with every truss picked: ripe ones are few, and `--role` can add the rest later."""
+        matches = self.match_all(samples, predictions)
+        if self.job.uses_marked_cuts and {PICK, LEAVE} <= set(self.job.roles.values()):
+            roles = tuple((name, PICK if role == LEAVE else role) for name, role in self.card.roles)
+            matches += self.with_card(roles=roles).match_all(samples, predictions)
+        return Outcomes.of_cuts(matches)
+
+    def instance_metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
+        """Leave out the stems, which a pair of models seeks only above the trusses to pick."""
+        stems = self.job.classes_with_role(PEDUNCLE)
+        if not any(label.name in stems and label.rle for sample in samples for label in sample.labels):
+            raise InputError(
+                "These labels have no stem masks. Test the truss model and the stem model apart."
+            )
+        other_samples, other_predictions = [], []
+        for sample, found in zip(samples, predictions, strict=True):
+            labels = tuple(label for label in sample.labels if label.name not in stems)
+            other_samples.append(replace(sample, labels=labels))
+            other_predictions.append([instance for instance in found if instance.label not in stems])
+        classes = [name for name in self.card.classes if name not in stems]
+        return score_instances(
+            other_samples, other_predictions, classes, self.card.score_threshold, self.has_masks
+        )
+
+    def metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
+        hough = self.with_card(
+            job_settings=self.card.job_settings | {"method": "hough", "clearance_mm": None}
+        )
+        hough_metrics = overall_and_by_condition(
+            "hough_rule", samples, hough.match_all(samples, predictions), self.summarise
+        )
+        return self.cut_metrics(samples, predictions) | hough_metrics
+
+    def tables(self, metrics: Mapping[str, float]) -> list[Table]:
+        rules = {"cut/": "This model's rule", "hough_rule/": "Hough rule"}
+        return metric_table("Cut points", metrics, titles_of("cut"), rules)
+
+
+@register_scorer(Stem)
+class StemScorer(CutScorer):
+    """The stem model by itself is chosen, and gets its threshold, by its pixels."""
+
+    headlines = {
+        "pixel/iou": "Stem IoU",
+        "pixel/miou": "mIoU",
+        "pixel/mpa": "mPA",
+        "cut/precision": "Point precision",
+    }
+
+    def matcher_for(self, sample: Sample) -> CutMatcher:
+        return partial(match_close_up, sample.labels_named(self.job.classes_with_role(PEDUNCLE)))
+
+    def main_metric(self) -> str:
+        return "pixel/iou"
+
+    def choose_threshold(self, samples: Sequence[Sample], predictions: Predictions) -> float:
+        return Scorer.choose_threshold(self, samples, predictions)
+
+    def tables(self, metrics: Mapping[str, float]) -> list[Table]:
+        return metric_table(
+            "One cut for each photo", metrics, titles_of("cut"), {"cut/": "This model's rule"}
+        )
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from mmagri.data.samples import Sample
 from mmagri.geometry import merge_branches
 from mmagri.geometry.pruning.branch import image_scale
 from mmagri.masks import Mask
-from mmagri.roles import BRANCH, KEEP_OUT, LATERAL, MAIN_STEM
+from mmagri.roles import BRANCH, LATERAL, MAIN_STEM, geometry_role
 from mmagri.scoring.harm import Hazard, find_hazards
 from mmagri.scoring.matching import label_region
 
@@ -46,13 +46,6 @@ class LabelledPlant:
     hazards: list[Hazard]
     ignored: list[Mask]
     points: list[ActualPoint]
-
-
-def geometry_role(class_role: str) -> str | None:
-    """The geometry takes None for a role that is to be inferred, and keeps out of every other part."""
-    if class_role == BRANCH:
-        return None
-    return class_role if class_role in (MAIN_STEM, LATERAL) else KEEP_OUT
 
 
 def labelled_parts(sample: Sample, roles: Mapping[str, str]) -> list[LabelledPart]:

@@ -6,29 +6,61 @@ from dataclasses import replace
 
 from mmagri.data.samples import Sample
 from mmagri.geometry.spraying import Boom, plan_spray
-from mmagri.results import Instance
+from mmagri.jobs.spraying import Spraying
+from mmagri.results import Instance, Predictions
 from mmagri.scoring.areas import LabelledArea, united
 from mmagri.scoring.average_precision import average_precision
 from mmagri.scoring.counts import indices_by_condition, overall_and_by_condition, ratio
+from mmagri.scoring.glossary import titles_of
 from mmagri.scoring.matching import match_instances
+from mmagri.scoring.scorer import Scorer, register_scorer
 from mmagri.scoring.tables import Table, metric_table, names_between
 from mmagri.scoring.thresholds import FINE_THRESHOLDS, sweep_thresholds
 
 MISSED_CANOPY_WEIGHT = 4
 """An unsprayed point of canopy shelters pests, so it costs as much as this many points of the saving."""
 NO_CROWN = "(none)"
-SPRAY_ROWS = {
-    "covered": "Labelled canopy covered",
-    "saved": "Spray saved",
-    "covered_by_labels": "Covered by the plan from the labels",
-    "saved_by_labels": "Saved by the plan from the labels",
-    "saving_ratio": "Saving, as a share of the labels' saving",
-    "score": "Score",
-}
-CROWN_ROWS = {"accuracy": "Pixel accuracy", "mean_accuracy": "Mean accuracy over the forms", "iou": "IoU"}
 
-Kept = Sequence[Sequence[Instance]]
-Counts = Mapping[str, float]
+SprayCounts = Mapping[str, float]
+
+
+@register_scorer(Spraying)
+class SprayScorer(Scorer):
+    job: Spraying
+    headlines = {
+        "spray/covered": "Canopy covered",
+        "spray/saved": "Spray saved",
+        "spray/saving_ratio": "Share of the labels' saving",
+        "crown/accuracy": "Crown pixel accuracy",
+        "form/accuracy": "Forms right",
+        "mask/ap50": "Mask AP50",
+    }
+
+    def main_metric(self) -> str:
+        """The plan's score is blind to forms, so AP leads where a model has some to tell apart."""
+        has_forms = len(self.job.forms) > 1 and self.card.output != "semantic"
+        return super().main_metric() if has_forms else "spray/score"
+
+    def choose_threshold(self, samples: Sequence[Sample], predictions: Predictions) -> float:
+        """Return the threshold with the best `spray/score`."""
+        counters = (_SprayCounter(sample, self.job.forms, self.job.settings) for sample in samples)
+        return sweep_thresholds(
+            FINE_THRESHOLDS, predictions, counters, lambda counts: _summarise_plans(counts)["score"]
+        )
+
+    def metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
+        kept, forms, masks = self.above_threshold(predictions), self.job.forms, self.has_masks
+        metrics = score_sprays(samples, kept, forms, self.job.settings)
+        if len(forms) > 1:
+            metrics |= score_forms(samples, kept, forms, masks)
+        return metrics | ap_by_condition(samples, predictions, self.card.classes, masks)
+
+    def tables(self, metrics: Mapping[str, float]) -> list[Table]:
+        return [
+            *metric_table("The spray plan", metrics, titles_of("spray"), {"spray/": "All photos"}),
+            *metric_table("Crown against background", metrics, titles_of("crown"), {"crown/": "All photos"}),
+            *confusion_table(metrics),
+        ]
 
 
 class _SprayCounter:
@@ -44,7 +76,7 @@ class _SprayCounter:
             "saved_by_labels": ideal.saved,
         }
 
-    def __call__(self, instances: Sequence[Instance]) -> Counts:
+    def __call__(self, instances: Sequence[Instance]) -> SprayCounts:
         crowns = self.truth.scored(instances)
         plan, found = plan_spray(crowns, self.size_wh, self.boom), united(crowns)
         return self.own | {
@@ -56,9 +88,9 @@ class _SprayCounter:
 
 
 def score_sprays(
-    samples: Sequence[Sample], kept: Kept, names: Collection[str], boom: Boom
+    samples: Sequence[Sample], kept: Predictions, names: Collection[str], boom: Boom
 ) -> dict[str, float]:
-    """The metrics of `SPRAY_ROWS` under `spray/`, and those of `CROWN_ROWS` under `crown/`."""
+    """Compute the plans' metrics under `spray/`, and the canopy's pixel metrics under `crown/`."""
     counts = [_SprayCounter(sample, names, boom)(found) for sample, found in zip(samples, kept, strict=True)]
     metrics = overall_and_by_condition("spray", samples, counts, _summarise_plans)
     metrics |= overall_and_by_condition("crown", samples, counts, _summarise_pixels)
@@ -67,17 +99,9 @@ def score_sprays(
     return metrics | overall_and_by_condition("crown", samples, photos, _summarise_by_form)
 
 
-def choose_spray_threshold(
-    samples: Sequence[Sample], predictions: Kept, names: Collection[str], boom: Boom
-) -> float:
-    """Return the threshold with the best `spray/score`."""
-    counters = (_SprayCounter(sample, names, boom) for sample in samples)
-    return sweep_thresholds(
-        FINE_THRESHOLDS, predictions, counters, lambda counts: _summarise_plans(counts)["score"]
-    )
-
-
-def score_forms(samples: Sequence[Sample], kept: Kept, forms: Sequence[str], masks: bool) -> dict[str, float]:
+def score_forms(
+    samples: Sequence[Sample], kept: Predictions, forms: Sequence[str], masks: bool
+) -> dict[str, float]:
     """`form/accuracy`, and the confusion matrix as `form/found/<form>/labelled/<form>`."""
 
     def summarise(photos: Sequence[list[tuple[str, str]]]) -> dict[str, float]:
@@ -96,7 +120,7 @@ def score_forms(samples: Sequence[Sample], kept: Kept, forms: Sequence[str], mas
 
 
 def ap_by_condition(
-    samples: Sequence[Sample], predictions: Kept, classes: Sequence[str], masks: bool
+    samples: Sequence[Sample], predictions: Predictions, classes: Sequence[str], masks: bool
 ) -> dict[str, float]:
     """`mask/condition/<tag>/ap50` and `ap`, or `box/...` without masks."""
     metrics = {}
@@ -135,11 +159,11 @@ def _form_pairs(
     ] + [(NO_CROWN, form) for index, form in enumerate(labelled) if index not in matches.partners]
 
 
-def _totals(photos: Sequence[Counts], *keys: str) -> list[float]:
+def _totals(photos: Sequence[SprayCounts], *keys: str) -> list[float]:
     return [sum(photo[key] for photo in photos) for key in keys]
 
 
-def _summarise_plans(photos: Sequence[Counts]) -> dict[str, float]:
+def _summarise_plans(photos: Sequence[SprayCounts]) -> dict[str, float]:
     canopy, wetted, ideal_wetted = _totals(photos, "canopy", "wetted", "wetted_by_labels")
     saved, ideal_saved = _totals(photos, "saved", "saved_by_labels")
     # Where the labels' plan saves nothing, no plan falls short of it.
@@ -157,7 +181,7 @@ def _summarise_plans(photos: Sequence[Counts]) -> dict[str, float]:
     }
 
 
-def _summarise_pixels(photos: Sequence[Counts]) -> dict[str, float]:
+def _summarise_pixels(photos: Sequence[SprayCounts]) -> dict[str, float]:
     pixels, canopy, found, shared = _totals(photos, "pixels", "canopy", "found", "shared")
     union = canopy + found - shared
     right = pixels - union + shared
@@ -165,9 +189,9 @@ def _summarise_pixels(photos: Sequence[Counts]) -> dict[str, float]:
     return {"accuracy": ratio(right, pixels), "iou": ratio(shared, union), **counts}
 
 
-def _summarise_by_form(photos: Sequence[tuple[set[str], Counts]]) -> dict[str, float]:
+def _summarise_by_form(photos: Sequence[tuple[set[str], SprayCounts]]) -> dict[str, float]:
     """The spraying paper's mAcc. A form's accuracy is counted on the photos in which it is labelled."""
-    photos_by_form: dict[str, list[Counts]] = {}
+    photos_by_form: dict[str, list[SprayCounts]] = {}
     for forms, counts in photos:
         for form in forms:
             photos_by_form.setdefault(form, []).append(counts)

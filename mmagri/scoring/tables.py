@@ -4,38 +4,14 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from mmagri.scoring.glossary import GLOSSARY, SAME_GROUP, Term
+from mmagri.scoring.glossary import GLOSSARY, SAME_GROUP, Term, titles_of
 
 Metrics = Mapping[str, float]
 
-_INSTANCES = {
-    "instance/labels": "Labels",
-    "instance/precision": "Precision",
-    "instance/recall": "Recall",
-    "instance/f1": "F1",
-    "mask/ap50": "Mask AP50",
-    "mask/ap": "Mask AP",
-    "box/ap50": "Box AP50",
-    "box/ap": "Box AP",
-    "pixel/iou": "Pixel IoU",
-}
-_PIXELS = {
-    "pixel/precision": "Precision",
-    "pixel/recall": "Recall",
-    "pixel/f1": "F1",
-    "pixel/iou": "IoU",
-    "pixel/miou": "Mean IoU",
-    "pixel/mpa": "Mean pixel accuracy",
-}
+_AVERAGE_PRECISIONS = ("mask/ap50", "mask/ap", "box/ap50", "box/ap")
+_BY_CLASS = (*(f"instance/{name}" for name in titles_of("instance")), *_AVERAGE_PRECISIONS, "pixel/iou")
 _CONDITIONS = {"instance/precision": "Object precision", "instance/recall": "Object recall"}
-_HEADLINES = {
-    "instance/precision": "Object precision",
-    "instance/recall": "Object recall",
-    "mask/ap50": "Mask AP50",
-    "mask/ap": "Mask AP",
-    "box/ap50": "Box AP50",
-    "box/ap": "Box AP",
-}
+_HEADLINES = _CONDITIONS | {key: GLOSSARY[key].title for key in _AVERAGE_PRECISIONS}
 _KEY = re.compile(r"(?P<scope>class/.*/|)(?P<group>[^/]+)/(?P<middle>.*/|)(?P<name>[^/]+)", re.DOTALL)
 NOT_MEASURED = "not measured"
 
@@ -78,7 +54,7 @@ def breakdown_tables(metrics: Metrics, own: Mapping[str, str]) -> list[Table]:
     """Return the tables by class, by pixel and by condition. The last includes a job's `own` headlines."""
     classes = [(name, f"class/{name}/") for name in names_between(metrics, "class/", "/instance/f1")]
     by_class = [
-        (name, {column: prefix + key for key, column in _INSTANCES.items()})
+        (name, {GLOSSARY[key].title: prefix + key for key in _BY_CLASS})
         for name, prefix in [*classes, ("All classes", "")]
     ]
     titles = {**_CONDITIONS, **own}
@@ -86,7 +62,7 @@ def breakdown_tables(metrics: Metrics, own: Mapping[str, str]) -> list[Table]:
         (tag, {column: key.replace("/", f"/condition/{tag}/", 1) for key, column in titles.items()})
         for tag in names_between(metrics, "instance/condition/", "/f1")
     ]
-    by_pixel = [("All classes", {column: key for key, column in _PIXELS.items()})]
+    by_pixel = [("All classes", {title: f"pixel/{name}" for name, title in titles_of("pixel").items()})]
     return [
         *_table("Objects by class", metrics, by_class),
         *_table("Pixels", metrics, by_pixel),

@@ -12,7 +12,6 @@ from mmengine.structures import InstanceData, PixelData
 from mmagri.card import ModelCard
 from mmagri.errors import InputError
 from mmagri.results import Instance
-from mmagri.scoring.matching import instance_region
 
 
 def dataset_meta(card: ModelCard) -> dict[str, Any]:
@@ -42,7 +41,7 @@ def instance_data(instances: Sequence[Instance], card: ModelCard, size_wh: Seque
     if card.output != "boxes":
         masks = np.zeros((len(instances), size_wh[1], size_wh[0]), bool)
         for full, instance in zip(masks, instances, strict=True):
-            full[:] = instance_region(instance).to_full(size_wh)
+            full[:] = instance.region.to_full(size_wh)
         data.masks = torch.from_numpy(masks)
     return data
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mmagri.scoring.instances import precision_recall_curve
 from mmagri.scoring.matching import Matches
 from mmagri.scoring.outcomes import Outcomes
 
@@ -48,7 +47,7 @@ def training_charts(history: Sequence[Mapping[str, float]]) -> list[Chart]:
 
 
 def precision_recall_charts(matches: Sequence[Matches]) -> list[Chart]:
-    _, precision, recall = precision_recall_curve(matches)
+    _, precision, recall = Outcomes.of_objects(matches).curve()
     line = list(zip(recall.tolist(), precision.tolist(), strict=True))
     return _chart("Object precision by recall", "recall", {"Precision": line}, x_top=1, y_top=1)
 

@@ -98,6 +98,6 @@ def _refusal_near(result: Result, xy: tuple[float, float]) -> str | None:
     reach = _NEAR_PX * image_scale(result.size)
     box = np.rint([xy[0] - reach, xy[1] - reach, xy[0] + reach + 1, xy[1] + reach + 1]).astype(int).tolist()
     for refusal in result.skipped:
-        if instance_region(result.instances[refusal.instance]).window(box).any():
+        if result.instances[refusal.instance].region.window(box).any():
             return refusal.reason
     return None

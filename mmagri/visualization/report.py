@@ -2,7 +2,7 @@
 
 import base64
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,21 +10,21 @@ import cv2
 import jinja2
 import numpy as np
 
-from mmagri.data.samples import Sample
+from mmagri.data.samples import Label, Sample
 from mmagri.files import write_bytes
 from mmagri.results import Result
-from mmagri.results.drawing import class_colour, draw_shapes
-from mmagri.scoring.outcomes import Counts
+from mmagri.results.drawing import class_colour, draw_shape, draw_shapes
+from mmagri.scoring.outcomes import OutcomeCounts
 from mmagri.scoring.tables import NOT_MEASURED, Cell, Table
 from mmagri.visualization.charts import Chart
 from mmagri.visualization.mistakes import Mistake
-from mmagri.visualization.overlays import CROWD, draw_labels
 from mmagri.visualization.summary import Summary
 
 WORST_PHOTOS = 9
 MOST_PHOTOS = 24
 """Photos with a harmful cut are shown beyond the worst nine, up to this many."""
 _PICTURE_SIDE_PX = 900
+CROWD = (120, 120, 120)
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Report:
     shows_harm: bool
     """False where nothing is labelled that a cut could harm."""
     threshold_chart: Chart
-    threshold_counts: Mapping[float, Counts]
+    threshold_counts: Mapping[float, OutcomeCounts]
     tables: Sequence[Table]
     wide_tables: Sequence[Table]
     charts: Sequence[Chart]
@@ -107,3 +107,12 @@ def _jpeg_base64(picture: np.ndarray) -> str:
     shrink = min(_PICTURE_SIDE_PX / max(picture.shape[:2]), 1)
     small = cv2.resize(picture, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
     return base64.b64encode(cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 75])[1].tobytes()).decode()
+
+
+def draw_labels(bgr: np.ndarray, labels: Sequence[Label], classes: Collection[str]) -> np.ndarray:
+    """Return a copy of the photo with its labels in the colours of `draw_shapes`, and crowds in grey."""
+    picture = bgr.copy()
+    for label in sorted(labels, key=lambda label: not label.ignore):
+        colour = CROWD if label.ignore else class_colour(label.name, classes)
+        draw_shape(picture, label.mask(), label.box_xyxy, colour)
+    return picture

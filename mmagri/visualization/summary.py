@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from mmagri.scoring.counts import wilson_interval
 from mmagri.scoring.harm import PARTS
-from mmagri.scoring.outcomes import Counts, Outcomes
+from mmagri.scoring.outcomes import OutcomeCounts, Outcomes
 from mmagri.scoring.tables import Cell, interval_text
 from mmagri.visualization.mistakes import PART_NAMES
 
@@ -83,7 +83,7 @@ def summarise_cuts(
 
 
 def summarise_objects(
-    tested: str, counts: Counts, headlines: Mapping[str, Cell], source: Provenance
+    tested: str, counts: OutcomeCounts, headlines: Mapping[str, Cell], source: Provenance
 ) -> Summary:
     """Sum up a job that finds single objects. `headlines` are its own metrics, by their titles."""
     if counts.actual:
@@ -114,7 +114,7 @@ def _as_sentences(headlines: Mapping[str, Cell]) -> str:
     return " ".join(sentences)
 
 
-def _cuts_made(counts: Counts, cuts: Mapping[str, float], can_see_harm: bool) -> str:
+def _cuts_made(counts: OutcomeCounts, cuts: Mapping[str, float], can_see_harm: bool) -> str:
     if not counts.made:
         return "It made no cut."
     text = (
@@ -165,7 +165,7 @@ def _after_harm(outcomes: Outcomes) -> str:
     return text
 
 
-def _least_share(counts: Counts) -> float | None:
+def _least_share(counts: OutcomeCounts) -> float | None:
     """Return the lower of success and precision, or None without labels."""
     return counts.right / max(counts.actual, counts.made) if counts.actual else None
 
@@ -187,7 +187,7 @@ def _after_doubt(share: float | None, source: Provenance) -> str | None:
     return None
 
 
-def _after_no_harm(counts: Counts, can_see_harm: bool) -> str:
+def _after_no_harm(counts: OutcomeCounts, can_see_harm: bool) -> str:
     if not can_see_harm:
         return "Before a blade moves, test on labels of what must stay whole, such as main stems or fruit."
     if counts.made < CUTS_FOR_ONE_PERCENT:

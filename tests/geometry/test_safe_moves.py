@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from mmagri.geometry.camera import Camera
 from mmagri.geometry.safe_moves import move_safely
-from mmagri.jobs.pruning import find_targets, stalks_of
+from mmagri.jobs.pruning import cut_parts, stalks_of
 from mmagri.masks import Mask
 from mmagri.results import Instance, Result, Target
 from mmagri.synth.pruning import draw_scene
@@ -18,7 +18,7 @@ ROLES = {"main_stem": "main_stem", "lateral": "lateral"}
 def test_a_cut_stays_on_its_lateral_and_comes_no_nearer_to_a_stem(seed):
     scene, random = draw_scene(seed), np.random.default_rng(seed)
     instances = [Instance(x.name, 1, x.box_xyxy, x.mask()) for x in scene.labels]
-    result = Result((640, 480), instances, find_targets(stalks_of(instances, ROLES), (640, 480))[0])
+    result = Result((640, 480), instances, cut_parts(stalks_of(instances, ROLES), (640, 480))[0])
     stems = Mask.union([x.mask for x in instances if x.label == "main_stem"]).to_full(result.size)
     stem_pixels = np.argwhere(stems & ~ndimage.binary_erosion(stems))[:, ::-1]
     moved = 0

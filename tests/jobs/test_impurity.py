@@ -13,6 +13,7 @@ from mmagri.jobs.calibration import Calibration
 from mmagri.jobs.impurity import OUT_OF_RANGE, Impurity
 from mmagri.masks import Mask
 from mmagri.results import Instance, Result
+from mmagri.scoring import build_scorer
 
 SIZE_WH = (100, 100)
 LINE = Calibration(0.5, 0.001, 0.02, 0.1, 6, 0.002).to_json()
@@ -125,7 +126,9 @@ def test_the_error_of_the_rate():
         sample(bar(0, 0, 100, 1), bar(0, 50, 100, 100, "")),
     ]
     job = Impurity(card())
-    metrics = job.evaluate(samples, [[bar(0, 0, 100, 1)], [bar(0, 0, 100, 2), bar(0, 60, 100, 70)]])
+    metrics = build_scorer(job.card).evaluate(
+        samples, [[bar(0, 0, 100, 1)], [bar(0, 0, 100, 2), bar(0, 60, 100, 70)]]
+    )
     expected = {
         "error": 0.025,
         "bias": -0.005,
@@ -135,7 +138,7 @@ def test_the_error_of_the_rate():
     }
     assert {key: metrics[f"rate/{key}"] for key in expected} == pytest.approx(expected)
     assert (metrics["rate/condition/dim/bias"], metrics["pixel/f1"]) == pytest.approx((-0.03, 0.5))
-    assert job.tables(metrics)[0].rows[0][1][0].text == "2.50%"
+    assert build_scorer(job.card).tables(metrics)[0].rows[0][1][0].text == "2.50%"
 
 
 @pytest.mark.parametrize(

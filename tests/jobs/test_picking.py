@@ -12,6 +12,7 @@ from mmagri.masks import Mask
 from mmagri.results import Instance, Result, Target
 from mmagri.runtime.predictor import Predictor
 from mmagri.runtime.truss_and_stem import TrussAndStem
+from mmagri.scoring import build_scorer
 from mmagri.synth.picking import CLASSES, draw_scene
 
 SIZE = (400, 400)
@@ -126,20 +127,20 @@ def test_without_a_ripeness_class_the_red_truss_is_picked():
 )
 def test_a_cut_is_right_only_on_its_own_ripe_stem(cuts, counts):
     result = Result(SIZE, PLANT, [Target("cut", 2, xy, details={"truss": truss}) for xy, truss in cuts])
-    matches = build_job(card_for("picking", CLASSES)).match_cuts(labelled(PLANT), result)
+    matches = build_scorer(card_for("picking", CLASSES)).matcher_for(labelled(PLANT))(result)
     assert (len(matches.right), len(matches.false), len(matches.harmful), len(matches.missed)) == counts
 
 
 def test_harm_is_named_by_what_the_cut_hits():
     sample = labelled([*PLANT, bar("main_stem", 0, 110, 400, 120)])
     cuts = [Target("cut", 2, xy, details={"truss": 0}) for xy in ((100, 115), (300, 150), (100, 250))]
-    matches = build_job(card_for("picking", CLASSES)).match_cuts(sample, Result(SIZE, PLANT, cuts))
+    matches = build_scorer(card_for("picking", CLASSES)).matcher_for(sample)(Result(SIZE, PLANT, cuts))
     assert [part for _, part in matches.harmful] == ["main_stem", "peduncle", "other"]
 
 
 def test_a_truss_whose_stem_is_hidden_is_not_missed():
     sample = labelled([PLANT[0], bar("stem", 97, 190, 104, 200)])
-    assert build_job(card_for("picking", CLASSES)).match_cuts(sample, Result(SIZE)).actual == 0
+    assert build_scorer(card_for("picking", CLASSES)).matcher_for(sample)(Result(SIZE)).actual == 0
 
 
 def test_the_close_up_cuts_only_the_stem_in_the_middle():
@@ -160,7 +161,7 @@ def test_labelled_scenes_are_picked_without_a_wrong_cut():
     scenes = [draw_scene((1, seed)) for seed in range(20)]
     samples = [Sample("a", None, (640, 480), scene.labels, scene.condition) for scene in scenes]
     found = [[Instance(x.name, 1, x.box_xyxy, x.mask()) for x in scene.labels] for scene in scenes]
-    metrics = build_job(card_for("picking", CLASSES)).evaluate(samples, found)
+    metrics = build_scorer(card_for("picking", CLASSES)).evaluate(samples, found)
     assert metrics["cut/actual"] > 15 and metrics["cut/success"] > 0.85 and metrics["cut/precision"] == 1
     assert np.array_equal(draw_scene((1, 0)).image, scenes[0].image)
     assert draw_scene(0, (200, 333)).image.shape == (333, 200, 3)

@@ -13,6 +13,7 @@ from mmagri.jobs.pipeline import locate
 from mmagri.jobs.spraying import NO_NOZZLE, Spraying
 from mmagri.masks import Mask
 from mmagri.results import Instance
+from mmagri.scoring.sprays import SprayScorer
 
 SIZE_WH = (200, 100)
 LEFT, RIGHT, BETWEEN = (20, 25, 60, 75), (140, 0, 200, 50), (80, 0, 120, 100)
@@ -147,7 +148,9 @@ def test_metrics_by_hand():
         sample(("ball", LEFT), condition="weak+far"),
     ]
     job = Spraying(card())
-    metrics = job.evaluate(samples, [[crown("vase", LEFT)], [crown("ball", LEFT), crown("ball", BETWEEN)]])
+    metrics = SprayScorer(job).evaluate(
+        samples, [[crown("vase", LEFT)], [crown("ball", LEFT), crown("ball", BETWEEN)]]
+    )
     expected = {
         "spray/covered": 4000 / 7000,
         "spray/saved": (0.9 + 0.7) / 2,
@@ -168,7 +171,7 @@ def test_metrics_by_hand():
         "mask/condition/hedge/ap50": 0,
     }
     assert {key: metrics[key] for key in expected} == pytest.approx(expected)
-    matrix = job.tables(metrics)[-1]
+    matrix = SprayScorer(job).tables(metrics)[-1]
     assert matrix.columns == ["ball", "vase", "Missed"]
     assert {name: "".join(cell.text for cell in cells) for name, cells in matrix.rows} == {
         "ball": "110",
@@ -179,7 +182,7 @@ def test_metrics_by_hand():
 
 def test_filled_boxes_are_scored_against_the_labelled_masks():
     half = Label("ball", LEFT, mask((20, 25, 60, 50)).to_rle(SIZE_WH))
-    metrics = Spraying(card("boxes")).metrics(
+    metrics = SprayScorer(Spraying(card("boxes"))).metrics(
         [Sample("a", Path("a"), SIZE_WH, (half,))], [[Instance("ball", 1, LEFT)]]
     )
     assert (metrics["crown/iou"], metrics["spray/covered"], metrics["form/accuracy"]) == (0.5, 1, 1)
@@ -187,7 +190,7 @@ def test_filled_boxes_are_scored_against_the_labelled_masks():
 
 def test_an_ignore_region_excuses_what_is_found_in_it():
     found = [[crown("ball", LEFT), crown("ball", BETWEEN)]]
-    metrics = Spraying(card()).metrics([sample(("ball", LEFT), ("", BETWEEN))], found)
+    metrics = SprayScorer(Spraying(card())).metrics([sample(("ball", LEFT), ("", BETWEEN))], found)
     assert (metrics["spray/score"], metrics["crown/accuracy"]) == (1, 1)
     assert metrics["form/found/ball/labelled/(none)"] == 0
 
@@ -195,9 +198,9 @@ def test_an_ignore_region_excuses_what_is_found_in_it():
 def test_the_threshold_would_rather_waste_spray_than_miss_a_crown():
     samples = [sample(("ball", LEFT), ("ball", RIGHT))]
     found = [crown("ball", RIGHT), crown("ball", BETWEEN, 0.6), crown("ball", LEFT, 0.3)]
-    assert Spraying(card()).choose_threshold(samples, [found]) <= 0.3
+    assert SprayScorer(Spraying(card())).choose_threshold(samples, [found]) <= 0.3
     found[1] = crown("ball", BETWEEN, 0.12)
-    assert 0.12 < Spraying(card()).choose_threshold(samples, [found]) <= 0.3
+    assert 0.12 < SprayScorer(Spraying(card())).choose_threshold(samples, [found]) <= 0.3
 
 
 @pytest.mark.parametrize(
@@ -210,5 +213,5 @@ def test_the_threshold_would_rather_waste_spray_than_miss_a_crown():
     ],
 )
 def test_the_main_metric_is_scored_even_when_nothing_is_found(model, metric):
-    assert Spraying(model).main_metric() == metric
-    assert Spraying(model).evaluate([sample(("ball", LEFT))], [[]])[metric] == 0
+    assert SprayScorer(Spraying(model)).main_metric() == metric
+    assert SprayScorer(Spraying(model)).evaluate([sample(("ball", LEFT))], [[]])[metric] == 0

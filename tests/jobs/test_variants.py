@@ -2,7 +2,8 @@ from dataclasses import replace
 
 from mmagri.card import ModelCard
 from mmagri.jobs import build_job, job_class
-from mmagri.jobs.variants import fit_other_jobs, for_job, with_roles
+from mmagri.jobs.variants import for_job, with_roles
+from mmagri.scoring.cut_scorer import fit_other_jobs
 
 CLASSES = ("stem", "lateral", "stalk", "ripe_truss", "unripe_truss", "leaf", "wire")
 

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from mmagri.scoring.calibration import UNCALIBRATED, calibrated, fit_calibration
+from mmagri.card import UNCALIBRATED, calibrated
+from mmagri.scoring.calibration import fit_calibration
 from mmagri.scoring.operating_point import fit_operating_point
 from mmagri.scoring.outcomes import HARMFUL, RIGHT, WRONG, Outcomes
 

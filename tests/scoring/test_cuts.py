@@ -2,10 +2,12 @@ from dataclasses import replace
 
 import pytest
 
+from mmagri.card import ModelCard
 from mmagri.data.samples import Label
-from mmagri.results import Target
+from mmagri.jobs.pruning import Pruning
+from mmagri.results import Result, Target
 from mmagri.scoring.counts import wilson_interval
-from mmagri.scoring.cuts import choose_planning_threshold, judge_cuts, score_cuts
+from mmagri.scoring.cuts import PruningScorer, judge_cuts, score_cuts
 
 ROLES = {"stem": "main_stem", "shoot": "lateral", "wire": "keep_out"}
 STEM, SHOOT, LOWER_SHOOT = (100, 0, 120, 300), (120, 50, 400, 61), (120, 200, 400, 211)
@@ -106,11 +108,13 @@ def test_threshold_is_the_middle_of_the_best_plateau(make, found, threshold):
     instances = [make.instance("shoot", score, (x, y, x + 1, y + 1)) for score, (x, y) in found]
     sizes = []
 
-    def find_targets(kept, size_wh):
-        sizes.append(len(kept))
-        return cuts(*(instance.box[:2] for instance in kept))
+    class CutsAtCorners(Pruning):
+        def plan(self, kept, size_wh):
+            sizes.append(len(kept))
+            return Result(size_wh, kept, cuts(*(instance.box[:2] for instance in kept)))
 
-    assert choose_planning_threshold([sample], [instances], ROLES, find_targets) == threshold
+    card = ModelCard(tuple(ROLES), "dense", None, {}, "pruning", tuple(ROLES.items()))
+    assert PruningScorer(CutsAtCorners(card)).choose_threshold([sample], [instances]) == threshold
     assert len(sizes) == len(set(sizes))
 
 

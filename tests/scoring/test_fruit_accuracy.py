@@ -4,9 +4,9 @@ import pytest
 
 from mmagri.card import ModelCard, Preparation
 from mmagri.data.samples import Label, Sample
+from mmagri.masks import Mask
 from mmagri.results import Instance
 from mmagri.scoring.fruit_accuracy import score_fruit_accuracy
-from mmagri.scoring.matching import box_mask
 
 SIZE_WH = (100, 20)
 
@@ -16,14 +16,14 @@ def square(x, width=10):
 
 
 def photo(condition, *starts):
-    labels = tuple(Label("ripe", square(x), box_mask(square(x)).to_rle(SIZE_WH)) for x in starts)
+    labels = tuple(Label("ripe", square(x), Mask.of_box(square(x)).to_rle(SIZE_WH)) for x in starts)
     return Sample(condition, Path(), SIZE_WH, labels, condition)
 
 
 @pytest.mark.parametrize("output", ["dense", "boxes"])
 def test_by_hand(output):
     def found(box, score):
-        return Instance("ripe", score, box, None if output == "boxes" else box_mask(box))
+        return Instance("ripe", score, box, None if output == "boxes" else Mask.of_box(box))
 
     card = ModelCard(("ripe",), output, Preparation(9, 9, (0,) * 3, (1,) * 3, True), {}, score_threshold=0.3)
     samples = [photo("bright", 0, 20), photo("dark", 0, 10, 20), photo("dark")]

@@ -8,11 +8,11 @@ import pytest
 from mmagri.apis.report import Subject, build_report
 from mmagri.card import ModelCard, Preparation
 from mmagri.data.images import write_image
-from mmagri.jobs.base import Job
 from mmagri.jobs.pruning import Pruning
 from mmagri.results import Result, Skipped, Target
+from mmagri.scoring import Scorer
 from mmagri.scoring.counts import wilson_interval
-from mmagri.scoring.cuts import score_cuts
+from mmagri.scoring.cuts import PruningScorer, score_cuts
 from mmagri.scoring.instances import score_instances
 from mmagri.visualization.report import write_report
 from mmagri.visualization.summary import CUTS_FOR_ONE_PERCENT, Provenance
@@ -51,7 +51,7 @@ class Page(HTMLParser):
         return [attrs[attribute] for _, attrs in self.tags if attribute in attrs]
 
 
-class CutsAtCorners(Pruning):
+class CutsAtCorners(PruningScorer):
     """Cuts at each small instance's corner and refuses the others, so that a test can put cuts anywhere."""
 
     def results(self, samples, predictions):
@@ -59,7 +59,7 @@ class CutsAtCorners(Pruning):
             result = Result(make.size_wh, [x for x in found if x.score >= self.card.cut_threshold])
             for index, instance in enumerate(result.instances):
                 if instance.mask.area == 1:
-                    result.targets.append(Target("cut", index, instance.box[:2]))
+                    result.targets.append(Target("cut", index, instance.box[:2], score=instance.score))
                 else:
                     result.skipped.append(Skipped("cut", index, "too <em>short"))
             yield result
@@ -71,20 +71,20 @@ def cut(xy, score=0.9):
 
 @pytest.fixture
 def report(tmp_path):
-    def write(photos, job_type=CutsAtCorners, provenance=None, labels=LABELS, history=()):
+    def write(photos, scorer_type=CutsAtCorners, provenance=None, labels=LABELS, history=()):
         samples = [make.sample(*labels, path=tmp_path / f"{name}.png", condition="晴<em>") for name in photos]
         for sample in samples:
             write_image(sample.path, np.zeros((300, 960, 3), np.uint8))
-        job, predictions = job_type(CARD), list(photos.values())
+        scorer, predictions = scorer_type(Pruning(CARD)), list(photos.values())
         metrics = score_instances(samples, predictions, CARD.classes, 0.5) | {
             "coco/bbox_mAP": -1.0,
             "mIoU": 70,
         }
-        if job_type is CutsAtCorners:
-            metrics |= score_cuts(samples, [x.targets for x in job.results(samples, predictions)], ROLES)
+        if scorer_type is CutsAtCorners:
+            metrics |= score_cuts(samples, [x.targets for x in scorer.results(samples, predictions)], ROLES)
         subject = Subject(Path("<em>.pth"), Path("rows"), "val", provenance or Provenance())
         write_report(
-            tmp_path / "report.html", build_report(subject, job, samples, predictions, metrics, history)
+            tmp_path / "report.html", build_report(subject, scorer, samples, predictions, metrics, history)
         )
         return Page(tmp_path / "report.html")
 
@@ -191,7 +191,7 @@ def test_a_job_without_cuts_counts_and_names_objects(report):
             make.instance("stem", 0.1, BOXES["stem"]),
         ],
     }
-    page = report(photos, Job)
+    page = report(photos, Scorer)
     assert "It found 2 of the 4 labelled objects (50%" in page.summary
     assert "Of its 5 predictions, 2 matched a label (40%" in page.summary
     assert page.after("Prediction", 5, below="Close") == [
@@ -220,7 +220,7 @@ def test_curves_survive_a_diverged_step_and_a_single_validation(report):
 
 
 def test_a_job_that_measures_areas_leads_with_pixels(report):
-    class Areas(Job):
+    class Areas(Scorer):
         def main_metric(self):
             return "pixel/iou"
 
