@@ -20,8 +20,8 @@ from mmagri.data import load_data
 from mmagri.data.images import list_images, read_image, write_image
 from mmagri.data.samples import Label, Sample
 from mmagri.geometry.spraying import Boom
-from mmagri.jobs.settings import read_settings_file
 from mmagri.jobs.spraying import Spraying
+from mmagri.jobs.variants import read_settings_file
 from mmagri.masks import Mask
 from mmagri.results import Instance
 from mmagri.scoring.sprays import score_sprays

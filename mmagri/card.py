@@ -116,6 +116,8 @@ class ModelCard:
     """The width and height of the median training photo."""
     weights_id: str | None = None
     """Names the trained weights. A checkpoint and the bundles made from it have the same."""
+    tile_px: int | None = None
+    """The side of the tiles, while the model predicts in tiles. Stored models have None."""
     marks_cuts: bool = False
     """Whether the network marks the points to cut, as every plant model from format version 3 on does."""
 
@@ -129,6 +131,11 @@ class ModelCard:
         """The score below which a detector's own post-processing drops a box."""
         settings = self.config.get("model", {}).get("test_cfg") or {}
         return float(settings.get("rcnn", settings).get("score_thr", 0))
+
+    def view_size(self, size_wh: tuple[int, int]) -> tuple[int, int]:
+        """Return how much of a frame the network sees at once. The rules' pixel distances scale with it."""
+        side = self.tile_px or max(size_wh)
+        return min(size_wh[0], side), min(size_wh[1], side)
 
     def to_json(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **asdict(self), "config": _tag_tuples(self.config)}

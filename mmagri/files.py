@@ -45,6 +45,10 @@ def _writing_in(folder: Path) -> Iterator[None]:
         try:
             folder.mkdir(parents=True, exist_ok=True)
             yield
+        except OSError as error:
+            if error.errno and not error.filename:  # a full disk does not say where
+                error.filename = str(folder)
+            raise
         finally:
             for path in missing:
                 with suppress(OSError):

@@ -109,6 +109,11 @@ class Mask:
         height, width = self.pixels.shape
         return 0 <= column < width and 0 <= row < height and bool(self.pixels[row, column])
 
+    def is_near(self, xy: Sequence[float], reach_px: int) -> bool:
+        """Whether a set pixel lies within `reach_px` of `xy` on both axes."""
+        x, y = map(round, xy)
+        return bool(self.window((x - reach_px, y - reach_px, x + reach_px + 1, y + reach_px + 1)).any())
+
     def overlap(self, other: "Mask") -> int:
         """How many pixels both masks hold."""
         left, top, right, bottom = box = self._shared_box(other.box_xyxy)

@@ -34,7 +34,7 @@ class Settings(BaseModel):
             if key not in cls.model_fields:
                 raise ValueError(_unknown_key(str(key), list(cls.model_fields)))
             # YAML reads `yes` and `on` as true, which pydantic would take for the number 1.
-            if isinstance(value, bool) and cls.model_fields[key].annotation is not bool:
+            if _holds_switch(value) and cls.model_fields[key].annotation is not bool:
                 raise ValueError(f"{key} is not a switch, so it cannot be {value}")
         return values
 
@@ -48,6 +48,10 @@ def between(least: float, most: float) -> AfterValidator:
         return value
 
     return AfterValidator(check)
+
+
+def _holds_switch(value: Any) -> bool:
+    return any(map(_holds_switch, value)) if isinstance(value, list | tuple) else isinstance(value, bool)
 
 
 def _unknown_key(key: str, known: list[str]) -> str:

@@ -20,6 +20,8 @@ train_pipeline = [
     dict(type="PackFieldTargets"),
 ]
 train_cfg = dict(max_iters=200, validations=2)
+# Eight labelled cuts cannot show that harm is under 1%.
+job = dict(min_precision=0.5, max_harm=0.2)
 """
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import cv2
 from mmagri.card import check_depth_scale
 from mmagri.console import say
 from mmagri.errors import InputError
-from mmagri.jobs.variants import for_job, with_roles
+from mmagri.jobs.variants import for_job, read_settings_file, with_roles, with_settings
 from mmagri.runtime.backends import DEFAULT, Backend
 from mmagri.runtime.bundle import open_bundle, stem_folder
 from mmagri.runtime.forking import survive_forks
@@ -28,7 +29,7 @@ def load(
     *,
     score_threshold: float | None = None,
     stem: AnyPath | None = None,
-    settings: Mapping[str, Any] | None = None,
+    settings: Mapping[str, Any] | AnyPath | None = None,
     config: AnyPath | None = None,
     backend: str = DEFAULT,
     threads: int | None = None,
@@ -39,15 +40,25 @@ def load(
 ) -> Predictor:
     """Open a checkpoint (`best.pth`) or a bundle (a folder). Nothing in either is run as code.
 
-    A bundle needs no torch. `score_threshold` replaces the one chosen on `val`, and `settings` those of the
-    job. `stem` is the stem model to run after a truss model. `config` names a config file that you trust,
-    for a checkpoint whose model has parts of your own or unusual upstream ones. `backend` is what runs a
-    bundle: one of `runtime.backends.NAMES`. `threads` limits the network's threads, and with them OpenCV's
-    and (for a checkpoint) torch's, whose limits hold for the whole process. `depth_scale`, in metres per
-    unit of depth, replaces the stored one. `job` chooses another job that a plant model was calibrated for,
-    and `roles` gives some classes other roles. `tile` predicts larger frames in overlapping squares of that
-    side, in pixels.
+    A bundle needs no torch. Raises InputError if the model or an argument cannot be used.
+
+    Args:
+        score_threshold: replaces the one that was chosen on `val`.
+        stem: the stem model to run after a truss model.
+        settings: replace some of the job's, as a dict or as a YAML or JSON file.
+        config: a config file that you trust, for a checkpoint whose model has unusual parts.
+        backend: what runs a bundle, from `runtime.backends.NAMES`.
+        threads: limits the network's threads, and for the whole process OpenCV's and torch's.
+        depth_scale: metres per unit of depth, in place of the stored one.
+        job: another job that a plant model was calibrated for.
+        roles: other roles for some classes, by their names.
+        tile: predicts larger frames in overlapping squares of this side, in pixels.
     """
+    if isinstance(settings, str | os.PathLike):
+        settings = read_settings_file(Path(settings))
+    for name, value in (("settings", settings), ("roles", roles)):
+        if not isinstance(value, Mapping | None):
+            raise InputError(f"`{name}` takes a dict from names to values, and not {value!r}.")
     stem_path, config_path = (None if name is None else Path(name) for name in (stem, config))
     choice = ModelChoice(Path(path), stem_path, settings or {}, config_path, Backend(backend, threads))
     pairs = [f"{name}={role}" for name, role in (roles or {}).items()]
@@ -80,7 +91,7 @@ class ModelChoice:
             cv2.setNumThreads(self.backend.threads)
         card, network = _open(self.path, self.backend, self.config, self.options)
         card = with_roles(for_job(card, self.job), self.roles)
-        first = replace(card, job_settings={**card.job_settings, **self.settings}), network
+        first = with_settings(card, self.settings), network
         stem = self.stem or (stem_folder(self.path) if self.path.is_dir() else None)
         return [first, _open(stem, self.backend)] if stem else [first]
 
@@ -101,6 +112,10 @@ def _set_up_torch(checkpoint: Path, backend: Backend) -> None:
         raise InputError(
             f"{checkpoint} is a checkpoint, and the back end {backend.name} runs bundles. Make one with "
             "`mmagri export`."
+        )
+    if find_spec("torch") is None:
+        raise InputError(
+            f"{checkpoint} is a checkpoint, which needs torch. Use a bundle from `mmagri export`."
         )
     if backend.threads:
         import torch

@@ -14,9 +14,11 @@ from mmagri.data.images import write_image
 from mmagri.data.layout import Layout
 from mmagri.errors import InputError
 from mmagri.files import OutputFolder, atomic_folder, refuse_existing, write_json
+from mmagri.jobs.deleafing import ROBOT_RULES
 from mmagri.results import Predictions
 from mmagri.runtime.predictor import Predictor
 from mmagri.scoring import build_scorer
+from mmagri.scoring.tables import with_nulls
 from mmagri.visualization.report import write_report
 
 METRICS_FILE = "metrics.json"
@@ -43,10 +45,13 @@ class Evaluation:
             "photos": len(split.samples),
             **asdict(split.provenance),
             "score_threshold": card.score_threshold,
+            "cut_threshold": card.cut_threshold,
             "tile_px": self.tile_px,
             "main_metric": scorer.main_metric(),
         }
-        write_json(out / METRICS_FILE, {**facts, "metrics": self.metrics, "history": list(self.history)})
+        write_json(
+            out / METRICS_FILE, {**facts, "metrics": with_nulls(self.metrics), "history": list(self.history)}
+        )
         subject = Subject(self.model, split.root, split.name, split.provenance)
         report = build_report(subject, scorer, split.samples, self.predictions, self.metrics, self.history)
         write_report(out / REPORT_FILE, report)
@@ -83,6 +88,11 @@ def evaluate(
     """
     if dump is not None:
         refuse_existing(dump)
+    if unscored := sorted(ROBOT_RULES.intersection(choice.settings)):
+        raise InputError(
+            f"A test scores every labelled place, so it cannot apply {', '.join(unscored)}. Leave that out "
+            "here, and see its effect with `mmagri predict`."
+        )
     source, split = _choose_source(choice, data, layout, split)
     if isinstance(source, DataFolder):
         refuse_inside(out, source.root)

@@ -20,7 +20,7 @@ from mmagri.card import ModelCard
 from mmagri.console import say
 from mmagri.data.classes import ClassMap
 from mmagri.data.layout import Layout
-from mmagri.data.samples import LabelledSet
+from mmagri.data.samples import LabelledSet, Sample
 from mmagri.data.split import ensure_val
 from mmagri.engine.allowed_types import check_stored_model
 from mmagri.engine.checkpoint import BEST_FILE, read_checkpoint
@@ -45,8 +45,12 @@ from mmagri.engine.work_folder import claim_work_folder
 from mmagri.errors import InputError
 from mmagri.files import sole_writer
 from mmagri.jobs import job_class
+from mmagri.results import Result
+from mmagri.scoring import build_scorer
+from mmagri.scoring.cut_scorer import CutScorer
 
 SPLIT_FILE = "split.json"
+LEAST_VAL_PLACES = 50
 
 
 @dataclass(frozen=True)
@@ -142,6 +146,7 @@ def _train(config: Config, request: TrainingRequest, held: ExitStack) -> Evaluat
         )
         runner.card = replace(card, job_settings=job(card).measure_settings(train_samples) | settings)
         _warn_if_not_loadable(runner)
+        _warn_if_val_is_small(runner.card, val_samples)
         try:
             runner.train()
         finally:
@@ -185,6 +190,19 @@ def _warn_if_not_loadable(runner: AgriRunner) -> None:
         say(
             "This model has parts that a checkpoint may not name by itself. To test, predict or export, add "
             f"--config {runner.config_path}"
+        )
+
+
+def _warn_if_val_is_small(card: ModelCard, val: Sequence[Sample]) -> None:
+    scorer = build_scorer(card)
+    if not isinstance(scorer, CutScorer) or not scorer.job.settings.max_harm < 1:
+        return
+    places = sum(scorer.matcher_for(sample)(Result(sample.size_wh)).actual for sample in val)
+    if places < LEAST_VAL_PLACES:
+        say(
+            f"Note: val has {places} places to cut, and it takes about {LEAST_VAL_PLACES} to tell which cuts "
+            "are safe. So the model may give few cuts or none. On real plants, label at least 100 photos "
+            "for train and 60 for val. docs/plant-model.md says what more photos gain."
         )
 
 

@@ -204,6 +204,8 @@ def _summarise(evaluation: "Evaluation", out: Path) -> None:
     for name in UPSTREAM_HEADLINES:
         if name in evaluation.metrics:
             print(f"  {name:<32}{evaluation.metrics[name]:>12g}")
+    if card.cut_threshold == 1:
+        print("No cut passes: val did not show any threshold to keep the job's min_precision and max_harm.")
     for reason, count in Counter(map(scorer.job.reason_against_frame, evaluation.predictions)).items():
         if reason:
             print(f"Refused {count} of the {len(evaluation.predictions)} photos: {reason}.")

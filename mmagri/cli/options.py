@@ -64,7 +64,7 @@ def choose_model(
     tile_px: int | None = None,
 ) -> "ModelChoice":
     from mmagri.apis.load import ModelChoice
-    from mmagri.jobs.settings import read_settings_file
+    from mmagri.jobs.variants import read_settings_file
     from mmagri.runtime.backends import DEFAULT, Backend
 
     settings = {
@@ -76,6 +76,8 @@ def choose_model(
 
 def spread_options(arguments: Sequence[str]) -> list[str]:
     """Rewrite argparse's `--cfg-options A=1 B=2` and `--resume PATH` into forms that Typer can parse."""
+    if [argument.partition("=")[0] for argument in arguments].count("--data") > 1:
+        raise InputError("--data is given more than once, and only one folder can be read.")
     spread: list[str] = []
     for argument in arguments:
         is_value = not argument.startswith("-")

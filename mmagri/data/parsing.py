@@ -50,10 +50,10 @@ def _broken(path: Path, language: str, error: Exception) -> InputError:
     return InputError(f"{path}: broken {language} ({cause}). Repair the file, or export it again.")
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Path, object_pairs_hook: Callable[..., Any] | None = None) -> Any:
     content = _read(path, limits.MAX_LABEL_FILE_BYTES)
     try:
-        return json.loads(content)
+        return json.loads(content, object_pairs_hook=object_pairs_hook)
     except (ValueError, RecursionError) as error:
         raise _broken(path, "JSON", error) from error
 

@@ -9,8 +9,20 @@ from mmagri.console import say
 from mmagri.engine.checkpoint import Weights
 from mmagri.engine.restore import misfit_weights
 from mmagri.errors import InputError
+from mmagri.models.backbones.timm import TimmNetwork
 from mmagri.models.detectors.fieldnet import FieldNet
 from mmagri.models.heads.two_scale import TwoScaleHead
+
+_MOST_NAMED = 20
+
+
+def skip_fetching(model: nn.Module, source: Weights) -> None:
+    """Fetch no pretrained weights for the timm networks that `source` mostly replaces."""
+    misfits = set(misfit_weights(model, source.tensors))
+    for prefix, part in model.named_modules():
+        if isinstance(part, TimmNetwork):
+            names = part.state_dict(prefix=f"{prefix}.").keys()
+            part.pretrained &= len(names & misfits) > len(names) / 2
 
 
 def keep_what_fits(model: nn.Module, classes: Sequence[str], source: Weights, path: Path) -> set[str]:
@@ -31,7 +43,8 @@ def keep_what_fits(model: nn.Module, classes: Sequence[str], source: Weights, pa
     if added := [name for name in classes if name not in stored]:
         say(f"These classes are new to it: {', '.join(added)}.")
     if anew := sorted(own.keys() - kept):
-        say(f"These weights do not fit {path}, and start anew: {', '.join(anew)}")
+        more = f", and {len(anew) - _MOST_NAMED} more" if len(anew) > _MOST_NAMED else ""
+        say(f"These weights do not fit {path}, and start anew: {', '.join(anew[:_MOST_NAMED])}{more}")
     if unused := sorted(source.tensors.keys() - own):
         say(f"This model has no place for {len(unused)} of its weights, {unused[0]} first.")
     return set(kept)

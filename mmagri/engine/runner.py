@@ -32,7 +32,7 @@ from mmagri.engine.checkpoint import (
 )
 from mmagri.engine.config import source_datasets
 from mmagri.engine.config_data import Origin
-from mmagri.engine.fine_tuning import keep_what_fits
+from mmagri.engine.fine_tuning import keep_what_fits, skip_fetching
 from mmagri.engine.freeze_hook import PRETRAINED_PARTS, pretrained_parts
 from mmagri.engine.networks import TorchNetwork
 from mmagri.engine.processes import from_first
@@ -41,7 +41,6 @@ from mmagri.engine.state import TrainingState
 from mmagri.engine.stock import OUR_DATASET
 from mmagri.errors import InputError
 from mmagri.files import write_bytes
-from mmagri.models.backbones.timm import TimmNetwork
 from mmagri.runtime.predictor import Predictor
 from mmagri.upstream.distributed import place_model
 
@@ -161,9 +160,8 @@ class AgriRunner(Runner):
     def _init_model_weights(self) -> None:
         if self._resume:
             return
-        for part in self.model.modules():
-            if self._load_from and isinstance(part, TimmNetwork):
-                part.pretrained = False  # the checkpoint has its weights, so nothing need be fetched
+        if self._load_from:
+            skip_fetching(self.model, from_first(lambda: read_weights(Path(self._load_from))))
         super()._init_model_weights()
         self.card.config[PRETRAINED_PARTS] = pretrained_parts(self.model)
 

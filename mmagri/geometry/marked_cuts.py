@@ -9,11 +9,11 @@ from mmagri.geometry import reasons
 from mmagri.geometry.centre_line import centre_pixels
 from mmagri.geometry.outline import paint
 from mmagri.geometry.picking.cut_points import Cut, NoCut
-from mmagri.geometry.pruning.branch import image_scale
+from mmagri.geometry.pixels import distance_to_edge
 from mmagri.masks import Mask
 from mmagri.results import CutPoint, Instance
 
-# These three are for a photo whose long side is 960 px.
+# These three are multiplied by `scale`, which is 1 in a photo whose long side is 960 px.
 EDGE_PX = 12
 MARGIN_PX = 4
 """The least distance from a cut to an obstacle."""
@@ -31,6 +31,7 @@ def cut_at_point(
     point: CutPoint,
     obstacles: Sequence[Mask],
     size_wh: tuple[int, int],
+    scale: float,
     stub_px: float | None = None,
     room_px: float = 0.0,
 ) -> Cut:
@@ -39,7 +40,6 @@ def cut_at_point(
     With `stub_px`, it lies at least that far from the junction. With `room_px`, it keeps that far from every
     obstacle. Raises `NoCut` if there is no such place nearby, or if the frame's edge hides the junction.
     """
-    scale = image_scale(size_wh)
     marked_xy, junction_xy = np.array(point.xy), np.array(point.junction_xy)
     to_edges = [marked_xy, junction_xy, size_wh - marked_xy - 1, size_wh - junction_xy - 1]
     if np.min(to_edges) < EDGE_PX * scale:
@@ -67,7 +67,9 @@ def cut_at_point(
     if obstacles:
         room = cv2.distanceTransform(1 - paint(obstacles, window), cv2.DIST_L2, cv2.DIST_MASK_5)
         columns, rows = (line_xy - window[:2]).T
-        is_allowed &= room[rows, columns] >= room_px
+        half_width = distance_to_edge(paint([stalk], window))
+        # The blade spans the stalk, so its whole width has to stand clear.
+        is_allowed &= room[rows, columns] >= np.maximum(half_width[rows, columns] + 2, room_px)
     if not is_allowed.any():
         raise NoCut(reasons.BLOCKED)
     cut_xy = line_xy[np.where(is_allowed, from_wanted, np.inf).argmin()].astype(float)

@@ -23,6 +23,11 @@ from mmagri.settings import Settings
 NO_ROLE = "none"
 
 
+def role_key(name: str) -> str:
+    """Return a class's name as the tables of roles spell it: `Main Stem` becomes `main_stem`."""
+    return re.sub("[ -]", "_", class_key(name))
+
+
 class Run:
     """One `predict` over frames in order, for what a job reports of them together."""
 
@@ -76,7 +81,7 @@ class Job:
     @classmethod
     def role_by_name(cls, name: str) -> str | None:
         """Return the role that a class has by default, if its name gives one."""
-        key = re.sub("[ -]", "_", class_key(name))
+        key = role_key(name)
         return next((role for role, names in cls.names_by_role.items() if key in names), None)
 
     @classmethod

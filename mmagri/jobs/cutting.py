@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated
 
-from pydantic import PositiveFloat, model_validator
+from pydantic import model_validator
 from typing_extensions import Self
 
 from mmagri.data.capture import Capture
@@ -14,7 +14,7 @@ from mmagri.jobs.base import Job
 from mmagri.jobs.main_stems import MainStem, by_plant, find_main_stems, rank_cuts
 from mmagri.jobs.placing import refuse
 from mmagri.jobs.tool_poses import add_tool_poses, find_obstacles
-from mmagri.jobs.workspace import Share, WorkspaceSettings, in_visiting_order
+from mmagri.jobs.workspace import Reach, Share, WorkspaceSettings, in_visiting_order
 from mmagri.results import Instance, Result, Target
 from mmagri.settings import Settings, between
 
@@ -28,7 +28,7 @@ TOO_THIN = "min_diameter_mm: the stalk is thinner"
 TOO_THICK = "max_diameter_mm: the stalk is thicker"
 
 _CUT_RULES_IN_METRES = ("tool_size_mm", "clearance_mm", "min_diameter_mm", "max_diameter_mm")
-RULES_IN_METRES = (*_CUT_RULES_IN_METRES, "workspace_box_m")
+RULES_IN_METRES = (*_CUT_RULES_IN_METRES, "workspace_box_m", "min_depth_m", "max_depth_m")
 """With any of these settings, a frame without depth has no cuts."""
 
 Millimetres = Annotated[float, between(0.5, 500)]
@@ -37,7 +37,7 @@ Millimetres = Annotated[float, between(0.5, 500)]
 class RobotSettings(WorkspaceSettings):
     """The tool and the workspace. They belong to the model, and hold for whichever job it does."""
 
-    max_depth_m: PositiveFloat | None = 1.0
+    max_depth_m: Reach | None = 1.0
     """Stalks are cut from 0.3 to 0.6 m, and a greenhouse's next row is 1.4 m away or more."""
     clearance_mm: Millimetres | None = None
     min_diameter_mm: Millimetres | None = None
@@ -113,7 +113,7 @@ class CuttingJob(Job):
         return replace(result, targets=in_visiting_order(by_plant(result.targets)))
 
     def main_stems(self, result: Result, capture: Capture) -> list[MainStem]:
-        return find_main_stems(result, self.roles, None, capture.camera, self.card.score_threshold)
+        return find_main_stems(result, self.card, None, capture.camera)
 
     def _reason_by_size(self, target: Target) -> str | None:
         settings = self.settings

@@ -10,7 +10,7 @@ from pydantic import PositiveInt
 from mmagri.card import ModelCard
 from mmagri.data.classes import class_key
 from mmagri.errors import InputError
-from mmagri.jobs.cutting import CutSettings
+from mmagri.jobs.cutting import CutSettings, RobotSettings
 from mmagri.jobs.main_stems import MainStem, Up, by_plant, nearest_stem
 from mmagri.jobs.placing import refuse
 from mmagri.results import Result, Target
@@ -36,6 +36,10 @@ class DeleafingSettings(CutSettings):
     truss_classes: list[str] | None = None
     """None takes the classes whose names say that they are fruit or its stalk."""
     max_cuts_per_plant: PositiveInt | None = None
+
+
+ROBOT_RULES = {*DeleafingSettings.model_fields} - {*CutSettings.model_fields} | {*RobotSettings.model_fields}
+"""The settings that choose among right targets. Scoring stops before them."""
 
 
 class DeleafingRules:

@@ -1,18 +1,19 @@
 """A frame's main stems: which end of each is its base, and each cut's stem and rank along it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
+from mmagri.card import ModelCard
 from mmagri.geometry import merge_branches
 from mmagri.geometry.camera import Camera
 from mmagri.geometry.outline import outline_of
 from mmagri.geometry.stem_line import StemLine
 from mmagri.masks import Mask
 from mmagri.results import Result, Target
-from mmagri.roles import MAIN_STEM
+from mmagri.roles import BRANCH, MAIN_STEM, geometry_role
 
 Up = Literal["top", "bottom", "left", "right"]
 
@@ -35,25 +36,20 @@ class MainStem:
         return self.members[0]
 
 
-def find_main_stems(
-    result: Result, roles: Mapping[str, str], up: Up | None, camera: Camera | None, threshold: float
-) -> list[MainStem]:
-    """Join the pieces of main stem that score `threshold` or more.
+def find_main_stems(result: Result, card: ModelCard, up: Up | None, camera: Camera | None) -> list[MainStem]:
+    """Join the pieces of main stem that reach the card's threshold.
 
     `up` is a side of the picture. None takes the robot's z axis.
     """
-    masks = {}
+    roles, masks = dict(card.roles), {}
     for index, instance in enumerate(result.instances):
-        if (
-            instance.mask
-            and instance.score >= threshold
-            and roles.get(instance.label) in (MAIN_STEM, "branch")
-        ):
+        is_stem = roles.get(instance.label) in (MAIN_STEM, BRANCH)
+        if is_stem and instance.mask and instance.score >= card.score_threshold:
             masks[index] = instance.mask
     indices = list(masks)
-    given = [MAIN_STEM if roles[result.instances[index].label] == MAIN_STEM else None for index in indices]
+    given = [geometry_role(roles[result.instances[index].label]) for index in indices]
     stems = []
-    for branch in merge_branches(list(masks.values()), given, result.size):
+    for branch in merge_branches(list(masks.values()), given, card.view_size(result.size)):
         if branch.role != MAIN_STEM:
             continue
         members = sorted((indices[i] for i in branch.members), key=lambda index: -masks[index].area)

@@ -21,6 +21,7 @@ from mmagri.geometry.depth_view import PLANT_UNSEEN, DepthView, NoDepth
 from mmagri.geometry.marked_cuts import cut_at_point, truss_chances
 from mmagri.geometry.picking.cut_points import CLEARANCE, NoCut, truss_width
 from mmagri.geometry.picking.ripeness import red_share
+from mmagri.geometry.pruning.branch import image_scale
 from mmagri.geometry.reasons import SECOND_CUT
 from mmagri.geometry.surface import find_surface
 from mmagri.jobs.cutting import CutSettings, CuttingJob
@@ -48,10 +49,10 @@ NO_PEDUNCLE = "no peduncle in view leads to this truss"
 
 class PickingSettings(CutSettings):
     method: Literal["skeleton", "plant", "hough"] = "skeleton"
-    clearance: PositiveFloat = CLEARANCE
+    clearance: Annotated[float, between(0.01, 3)] = CLEARANCE
     approach_m: Annotated[float, between(0, 1)] = 0.10
     min_red_share: Annotated[float, between(0, 1)] = 0.6
-    stem_to_truss: PositiveFloat = 0.09
+    stem_to_truss: Annotated[float, between(0.005, 1)] = 0.09
     """A stem's width as a share of its truss's."""
     stem_width_px: PositiveFloat = 8.0
     """How wide the stem model saw stems in training."""
@@ -210,6 +211,7 @@ class Picking(Truss):
         pick_chances = np.array([self._pick_chance(instances[index]) for index in trusses])
         obstacles = parts.obstacles + [instances[index].region for index in parts.fruit]
         points = [(stem, point) for stem in parts.stems for point in instances[stem].cut_points]
+        scale = image_scale(self.card.view_size(result.size))
         served: set[int] = set()
         for stem, point in sorted(points, key=lambda marked: -marked[1].score):
             try:
@@ -218,7 +220,7 @@ class Picking(Truss):
                 if not self.is_to_pick(instances[truss].label, instances[truss].details.get("red_share", 0)):
                     continue
                 room_px = clearances_px.get(truss, 0.0)
-                cut = cut_at_point(parts.stems[stem], point, obstacles, result.size, room_px=room_px)
+                cut = cut_at_point(parts.stems[stem], point, obstacles, result.size, scale, room_px=room_px)
                 if truss in served:
                     raise NoCut(SECOND_CUT)
             except NoCut as reason:

@@ -3,10 +3,9 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import NonNegativeFloat, PositiveFloat
 
 from mmagri.card import ModelCard
 from mmagri.data.capture import Capture
@@ -16,6 +15,7 @@ from mmagri.geometry.axis import stem_anchor
 from mmagri.geometry.depth_view import DepthView
 from mmagri.geometry.marked_cuts import cut_at_point
 from mmagri.geometry.picking.cut_points import NoCut
+from mmagri.geometry.pruning.branch import image_scale
 from mmagri.geometry.pruning.skeleton import HIDDEN_WIDTHS
 from mmagri.geometry.reasons import ON_OBSTACLE
 from mmagri.jobs.cutting import CuttingJob
@@ -35,6 +35,7 @@ from mmagri.roles import (
     TRUSS_ROLES,
     geometry_role,
 )
+from mmagri.settings import between
 
 Parts = dict[int, tuple[str | None, Mask]]
 """By the index of its instance: a part's role in `plan_cuts`, and its mask."""
@@ -42,8 +43,8 @@ Parts = dict[int, tuple[str | None, Mask]]
 
 class PruningSettings(DeleafingSettings):
     method: Literal["skeleton", "plant", "paper"] = "skeleton"
-    clearance_px: PositiveFloat | None = None
-    hidden_widths: NonNegativeFloat = HIDDEN_WIDTHS
+    clearance_px: Annotated[float, between(1, 1000)] | None = None
+    hidden_widths: Annotated[float, between(0, 20)] = HIDDEN_WIDTHS
 
     @property
     def rule(self) -> str:
@@ -99,13 +100,14 @@ class Pruning(CuttingJob):
         """Cut each lateral where the network marks it."""
         result, parts = Result(size_wh, instances), self._parts(instances)
         obstacles = [mask for role, mask in parts.values() if role in (MAIN_STEM, KEEP_OUT)]
+        scale = image_scale(self.card.view_size(size_wh))
         for index, (role, lateral) in parts.items():
             if role in (MAIN_STEM, KEEP_OUT):
                 continue
             stub_px = own_clearances_px.get(index, self.settings.clearance_px)
             for point in instances[index].cut_points:
                 try:
-                    cut = cut_at_point(lateral, point, obstacles, size_wh, stub_px)
+                    cut = cut_at_point(lateral, point, obstacles, size_wh, scale, stub_px)
                 except NoCut as reason:
                     result.skipped.append(Skipped("cut", index, str(reason), point.xy))
                     continue
@@ -119,7 +121,7 @@ class Pruning(CuttingJob):
         """Find each lateral's junction from the masks alone."""
         settings, parts = self.settings, self._parts(instances)
         rule = settings.model_dump(include={"method", "clearance_px", "hidden_widths"})
-        cuts, skipped = cut_parts(parts, size_wh, own_clearances_px, **rule)
+        cuts, skipped = cut_parts(parts, self.card.view_size(size_wh), own_clearances_px, **rule)
         scored = [replace(cut, score=self._raw_score(cut, instances)) for cut in cuts]
         result = Result(size_wh, instances, scored, skipped)
         if settings.method == "paper":  # which does not look at what lies under its point
@@ -181,8 +183,7 @@ class Pruning(CuttingJob):
         return self._propose(placed.instances, placed.size, own_px)
 
     def main_stems(self, result: Result, capture: Capture) -> list[MainStem]:
-        threshold = self.card.score_threshold
-        return find_main_stems(result, self.roles, self.settings.up, capture.camera, threshold)
+        return find_main_stems(result, self.card, self.settings.up, capture.camera)
 
     def apply_rules(self, result: Result, capture: Capture, view: DepthView | None) -> Result:
         wanted = self.rules.choose_cuts(result, lambda: self.main_stems(result, capture))

@@ -12,6 +12,7 @@ from mmagri.geometry.tool import Tool, choose_way_in, tool_orientation
 from mmagri.jobs.main_stems import MainStem
 from mmagri.jobs.placing import Xyz, as_xyz, refusal_of
 from mmagri.results import Result, Target
+from mmagri.roles import LATERAL
 
 TOOL_HITS = "tool_size_mm: the tool would hit the "
 """The start of a `Skipped.reason`. The class of what it would hit follows."""
@@ -25,7 +26,7 @@ def find_obstacles(
     may_be_stems = {skipped.instance for skipped in result.skipped if skipped.reason == CONTINUES_STEM}
     parts = []
     for index, instance in enumerate(result.instances):
-        if roles.get(instance.label) in (None, "lateral") and index not in may_be_stems:
+        if roles.get(instance.label) in (None, LATERAL) and index not in may_be_stems:
             continue
         region = instance.region
         if region.area:

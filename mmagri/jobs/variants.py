@@ -1,28 +1,37 @@
-"""Running a trained model with other roles, or for another job that it was calibrated for."""
+"""Running a trained model with other roles or settings, or for another job that it was calibrated for."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
+
+import yaml
 
 from mmagri.card import JobCard, ModelCard
 from mmagri.data.classes import class_key
+from mmagri.data.parsing import read_json, read_yaml
 from mmagri.errors import InputError
-from mmagri.jobs.base import NO_ROLE
+from mmagri.jobs.base import NO_ROLE, role_key
 from mmagri.jobs.cutting import RobotSettings
-from mmagri.jobs.registry import job_class
+from mmagri.jobs.registry import build_job, job_class
+
+_FITTING_SETTINGS = ("min_precision", "max_harm", "novelty_margin")
 
 
 def parse_roles(pairs: Sequence[str], classes: Sequence[str]) -> dict[str, str]:
     """Read the values of `--role CLASS=ROLE`."""
-    by_key = {class_key(name): name for name in classes}
+    # An exact name comes last, so that it wins over one that differs in its separators.
+    by_key = {role_key(name): name for name in classes} | {class_key(name): name for name in classes}
     roles = {}
     for pair in pairs:
         name, _, role = pair.rpartition("=")
-        if class_key(name) not in by_key:
+        own_class = by_key.get(class_key(name)) or by_key.get(role_key(name))
+        if own_class is None:
             raise InputError(
                 f"--role {pair}: write CLASS=ROLE, with one of the classes {', '.join(classes)}."
             )
-        roles[by_key[class_key(name)]] = role.strip()
+        roles[own_class] = role.strip()
     return roles
 
 
@@ -33,6 +42,42 @@ def with_roles(card: ModelCard, pairs: Sequence[str]) -> ModelCard:
     stored = dict.fromkeys(card.classes, NO_ROLE) | dict(card.roles)
     roles = job_class(card.job).assign_roles(card.classes, stored | parse_roles(pairs, card.classes))
     return replace(card, roles=tuple(roles.items()))
+
+
+def with_settings(card: ModelCard, settings: Mapping[str, Any]) -> ModelCard:
+    """Return the card with some of its job's settings replaced. Raises InputError if one would do nothing."""
+    for key in _FITTING_SETTINGS:
+        if key in settings and settings[key] != getattr(build_job(card).settings, key, None):
+            raise InputError(
+                f"{key} only guides the training, so it cannot change a trained model. Use --score-threshold "
+                f"or refuse_unfamiliar, or train with --cfg-options job.{key}=VALUE."
+            )
+    return replace(card, job_settings={**card.job_settings, **settings})
+
+
+def read_settings_file(path: Path) -> dict[str, Any]:
+    """Read YAML or JSON. A key that is given twice or left empty is refused, since a limit could lapse."""
+    is_json = path.suffix.lower() == ".json"
+    settings = read_json(path, _without_repeats) if is_json else read_yaml(path, _SettingsLoader)
+    if not isinstance(settings, dict) or not all(isinstance(key, str) for key in settings):
+        raise InputError(f"{path} holds no settings. Write one on each line, as `name: value`.")
+    return settings
+
+
+class _SettingsLoader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        _without_repeats([(str(key.value), value) for key, value in node.value])
+        for key, value in node.value:
+            if value.value == "":
+                raise ValueError(f"{key.value} has no value. To turn it off, write `null`")
+        return super().construct_mapping(node, deep)
+
+
+def _without_repeats(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise ValueError(f"{key} is given {count} times")
+    return dict(pairs)
 
 
 def for_job(card: ModelCard, name: str | None) -> ModelCard:

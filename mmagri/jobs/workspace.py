@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import numpy as np
-from pydantic import NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import model_validator
 from typing_extensions import Self
 
-from mmagri.geometry.depth_view import UNIT_IN_DOUBT, DepthView
+from mmagri.geometry.depth_view import NO_DEPTH, DepthView
 from mmagri.geometry.surface import sample_pixels
 from mmagri.jobs.placing import Xyz, refuse
 from mmagri.results import Result, Target
@@ -19,12 +19,16 @@ OUTSIDE_REGION = "workspace_region: it is outside"
 OUTSIDE_BOX = "workspace_box_m: it is outside"
 NO_POSE = "workspace_box_m cannot be kept: the camera has no pose"
 
+MAX_REACH_M = 20
+"""A greater distance was given in centimetres or millimetres."""
+
 Share = Annotated[float, between(0, 1)]
+Reach = Annotated[float, between(0.02, MAX_REACH_M)]
 
 
 class WorkspaceSettings(Settings):
-    min_depth_m: NonNegativeFloat = 0.0
-    max_depth_m: PositiveFloat | None = None
+    min_depth_m: Annotated[float, between(0, MAX_REACH_M)] = 0.0
+    max_depth_m: Reach | None = None
     workspace_region: tuple[Share, Share, Share, Share] | None = None
     """Left, top, right and bottom, as shares of the picture's width and height."""
     workspace_box_m: tuple[float, float, float, float, float, float] | None = None
@@ -38,6 +42,10 @@ class WorkspaceSettings(Settings):
             raise ValueError("workspace_region must be [left, top, right, bottom], and not be empty")
         if self.workspace_box_m and not _is_box(self.workspace_box_m):
             raise ValueError("workspace_box_m must be the least x, y and z, and then the greatest")
+        if self.workspace_box_m:
+            _, middle_side_m, _ = np.sort(np.subtract(self.workspace_box_m[3:], self.workspace_box_m[:3]))
+            if middle_side_m > MAX_REACH_M:  # the longest side may be a whole row
+                raise ValueError(f"workspace_box_m is in metres, and two of its sides are over {MAX_REACH_M}")
         return self
 
 
@@ -57,15 +65,8 @@ def keep_in_workspace(
         # A pixel's centre is half a pixel from its corner.
         if region and not _contains(region, (np.array(target.xy) + 0.5) / result.size):
             return OUTSIDE_REGION
-        if settings.max_depth_m is not None and target.no_xyz == UNIT_IN_DOUBT:
-            # A frame that shows only the next row looks like depth in a finer unit.
-            return f"max_depth_m cannot be kept: {UNIT_IN_DOUBT}"
-        if view and settings.max_depth_m is not None:
-            depth_m = xyz[2] if xyz else _least_depth_of_support(target, result, view)
-            if depth_m > settings.max_depth_m:
-                return TOO_FAR
-        if xyz and xyz[2] < settings.min_depth_m:
-            return TOO_NEAR
+        if reason := _reason_by_depth(target, xyz, result, view, settings):
+            return reason
         if settings.workspace_box_m is None:
             return None
         if view is None or xyz is None:
@@ -94,18 +95,40 @@ def in_visiting_order(groups: Sequence[Sequence[Target]]) -> list[Target]:
     return path
 
 
-def _least_depth_of_support(target: Target, result: Result, view: DepthView) -> float:
-    """For a target without `xyz`: how near its main stem, truss or fruit comes. 0 if that is not known.
+def _reason_by_depth(
+    target: Target, xyz: Xyz | None, result: Result, view: DepthView | None, settings: WorkspaceSettings
+) -> str | None:
+    """A limit that cannot be checked refuses the target.
+
+    Only the default `max_depth_m` is more lenient: it spares photos without depth, and may be checked on
+    what a target grows from.
+    """
+    if xyz is None:
+        for limit in ("min_depth_m", "max_depth_m"):
+            if limit in settings.model_fields_set and getattr(settings, limit):
+                return f"{limit} cannot be kept: {target.no_xyz}"
+    elif xyz[2] < settings.min_depth_m:
+        return TOO_NEAR
+    if settings.max_depth_m is None or target.no_xyz == NO_DEPTH:
+        return None
+    depth_m = xyz[2] if xyz else _least_depth_of_support(target, result, view)
+    if depth_m is None:
+        return f"max_depth_m cannot be kept: {target.no_xyz}"
+    return TOO_FAR if depth_m > settings.max_depth_m else None
+
+
+def _least_depth_of_support(target: Target, result: Result, view: DepthView | None) -> float | None:
+    """Return how near the main stem, truss or fruit of a target without `xyz` comes, if that is known.
 
     The next row's stalks are too thin to be placed, but what they grow from is not.
     """
     own = None if target.kind == "cut" else target.instance
     support = target.details.get("main_stem", target.details.get("truss", own))
-    if support is None:
-        return 0.0
+    if support is None or view is None:
+        return None
     readings = view.read(sample_pixels(result.instances[support]))
     readings = readings[np.isfinite(readings)]
-    return float(np.quantile(readings, 0.1)) if len(readings) else 0.0
+    return float(np.quantile(readings, 0.1)) if len(readings) else None
 
 
 def _is_box(corners: Sequence[float]) -> bool:

@@ -15,6 +15,7 @@ from mmagri.errors import InputError
 from mmagri.jobs import build_job
 from mmagri.jobs.pipeline import find_targets
 from mmagri.results import SCORE_FLOOR, Instance, Predictions, Result
+from mmagri.roles import KEEP_OUT
 from mmagri.runtime.arguments import Photo, capture_photo, zip_frames
 from mmagri.runtime.decoding import Frame, decode
 from mmagri.runtime.preparation import prepare, require_channels
@@ -44,6 +45,8 @@ class Predictor:
         """Predict larger frames in overlapping squares of this side. Raises InputError for a bad size."""
         preparation = tile_preparation(self.network_card.preparation, tile_px)
         self.tile_px, self._tile_card = tile_px, replace(self.network_card, preparation=preparation)
+        self.card = replace(self.card, tile_px=tile_px)
+        self.job = build_job(replace(self.job.card, tile_px=tile_px))
 
     @overload
     def __call__(self, bgr: Photo, depth: Any = None, ir: Any = None, camera: Any = None) -> Result: ...
@@ -68,14 +71,21 @@ class Predictor:
         result = self.predict(capture_photo(photo, depth, ir, camera, self.card.preparation))
         return result if isinstance(photo, np.ndarray) else replace(result, source=Path(photo).name)
 
-    def predict(self, capture: Capture) -> Result:
+    def predict(self, capture: Capture | Photo) -> Result:
+        """Predict a source's `Capture`. A frame or a file gives the same as calling the model."""
+        if not isinstance(capture, Capture):
+            return self(capture)
         return self.find_targets(self.detect(capture), capture)
 
     def detect(self, capture: Capture) -> list[Instance]:
         """The first half of `predict`: the instances that the job plans from."""
-        threshold = self.score_threshold
-        faintest = min(threshold, SCORE_FLOOR) if self.job.sees_faint_instances else threshold
-        return self.find_instances(capture, faintest)
+        threshold, job = self.score_threshold, self.job
+        keep_out = job.classes_with_role(KEEP_OUT)
+        if not (job.sees_faint_instances or keep_out):
+            return self.find_instances(capture, threshold)
+        found = self.find_instances(capture, min(threshold, SCORE_FLOOR))
+        # A keep-out object counts however low it scores.
+        return [x for x in found if job.sees_faint_instances or x.score >= threshold or x.label in keep_out]
 
     def find_targets(self, instances: list[Instance], capture: Capture) -> Result:
         """The second half of `predict`, which may run in one thread while `detect` runs in another."""

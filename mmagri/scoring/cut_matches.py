@@ -24,6 +24,8 @@ class Place:
     """Its stalk's mean width, as it would be in a photo whose long side is 960 px."""
     is_derived: bool = False
     """Whether a rule found it from the masks, since the labels state no junction or truss."""
+    has_own_box: bool = False
+    """In picking, whether its cut names a box that matches the labelled truss."""
 
 
 @dataclass(frozen=True)

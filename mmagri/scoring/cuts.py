@@ -45,7 +45,7 @@ class PruningScorer(CutScorer):
         roles, kept = self.job.roles, self.above_threshold(predictions)
         published_cuts = []
         for sample, found in zip(samples, kept, strict=True):
-            cuts, _ = cut_parts(stalks_of(found, roles), sample.size_wh, method="paper")
+            cuts, _ = cut_parts(stalks_of(found, roles), self.card.view_size(sample.size_wh), method="paper")
             published_cuts.append(cuts)
         return {
             **self.merge_metrics(samples, predictions),
@@ -95,7 +95,7 @@ def _match_cuts(plant: LabelledPlant, targets: Sequence[Target]) -> CutMatches:
             matches.harmful.append((cut, part))
         elif (claimed := _claimed_point(plant, cut.xy)) is not None:
             claims[claimed].append(cut)
-        elif not any(mask.contains(cut.xy) for mask in plant.ignored):
+        elif not any(mask.is_near(cut.xy, plant.slack_px) for mask in plant.ignored):
             matches.false.append(cut)
     for point, cuts in zip(plant.points, claims, strict=True):
         # The best score comes first, so that a higher threshold leaves the other matches as they are.
@@ -108,7 +108,7 @@ def _match_cuts(plant: LabelledPlant, targets: Sequence[Target]) -> CutMatches:
 
 def _claimed_point(plant: LabelledPlant, xy: tuple[float, float]) -> int | None:
     """The nearest actual point of the laterals under `xy`, if `xy` is within reach of that point's stem."""
-    under = [index for index, point in enumerate(plant.points) if point.lateral.contains(xy)]
+    under = [index for index, point in enumerate(plant.points) if point.lateral.is_near(xy, plant.slack_px)]
     nearest = min(under, key=lambda index: math.dist(plant.points[index].xy, xy), default=None)
     reach_px = STEM_REACH_PX * image_scale(plant.size_wh)
     return None if nearest is None or _distance_from_stem(plant.points[nearest], xy) > reach_px else nearest

@@ -1,5 +1,6 @@
 """Each metric's title and meaning, in the report's words, and the counts that it rests on."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from mmagri.scoring.cut_matches import THICK_PX
@@ -13,9 +14,12 @@ class Term:
     counts: str = ""
     """A format string over the other metrics of its group. `labels` is `instance/labels` in any group."""
     needs: tuple[str, ...] = ()
-    """Counts of the same kind. Where all are 0, the metric is stored as 0 but was not measured."""
+    """Counts of the same kind. Where all are 0, the metric was not measured."""
     lack: str = ""
     """Why it was then not measured."""
+
+    def is_measured(self, counts: Mapping[str, float]) -> bool:
+        return not self.needs or any(counts.get(name) != 0 for name in self.needs)
 
 
 def _success(title: str, meaning: str) -> Term:
@@ -79,6 +83,13 @@ GLOSSARY = {
         ("right",),
         "no cut was right",
     ),
+    "cut/right_truss": Term(
+        "Right cuts that name their truss",
+        "The box of `details.truss` overlaps the labelled truss by IoU 0.5 or more.",
+        "of {right} cuts",
+        ("right",),
+        "no cut was right",
+    ),
     "cut/false": Term(
         "Wrong cuts", "Not at a place to cut, or a second cut there, but on nothing that must stay whole."
     ),
@@ -95,6 +106,7 @@ GLOSSARY = {
     "cut/on_other": _harm(
         "On another keep-out class", "The mask of a fruit, a wire or another keep-out class.", "other"
     ),
+    "cut/on_keep_out": _harm("", "The sum of the last three.", "peduncle", "rachis", "other"),
     "cut/refused_photos": Term(
         "Photos refused whole", "Photos that got no cut at all, as by the scene check.", "of {photos} photos"
     ),
@@ -242,4 +254,8 @@ SAME_GROUP = {"paper_rule": "cut", "hough_rule": "cut", "paper_merge": "merge"}
 def titles_of(group: str) -> dict[str, str]:
     """Return the titles of a group's metrics, such as `cut`, by the rest of their keys."""
     start = f"{group}/"
-    return {key.removeprefix(start): term.title for key, term in GLOSSARY.items() if key.startswith(start)}
+    return {
+        key.removeprefix(start): term.title
+        for key, term in GLOSSARY.items()
+        if key.startswith(start) and term.title
+    }

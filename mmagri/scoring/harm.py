@@ -1,11 +1,10 @@
 """What a cut must not land on, read from a photo's labels."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from mmagri.data.classes import class_key
 from mmagri.data.samples import Label
+from mmagri.jobs.base import role_key
 from mmagri.masks import Mask
 from mmagri.roles import FRUIT, KEEP_OUT, MAIN_STEM, PEDUNCLE, RACHIS, TRUSS_ROLES
 
@@ -44,7 +43,7 @@ def _part_of(name: str, role: str | None) -> str | None:
     if role in PARTS:
         return role
     # The name counts too, so that a model which knows no peduncles is still blamed for cutting one.
-    by_name = re.sub("[ -]", "_", class_key(name))
+    by_name = role_key(name)
     if role in (None, KEEP_OUT) and by_name in (MAIN_STEM, PEDUNCLE, RACHIS):
         return by_name
     return OTHER if role in (KEEP_OUT, FRUIT, *TRUSS_ROLES) else None

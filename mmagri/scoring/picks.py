@@ -20,14 +20,15 @@ from mmagri.jobs.stem import Stem
 from mmagri.masks import Mask
 from mmagri.results import Predictions, Result
 from mmagri.roles import FRUIT, LEAVE, MAIN_STEM, PEDUNCLE, PICK, RACHIS, TRUSS_ROLES
-from mmagri.scoring.counts import overall_and_by_condition
-from mmagri.scoring.cut_matches import CutMatches, Place
+from mmagri.scoring.counts import overall_and_by_condition, ratio
+from mmagri.scoring.cut_matches import CutMatches, Place, summarise_matches
 from mmagri.scoring.cut_scorer import CutMatcher, CutScorer
 from mmagri.scoring.glossary import titles_of
 from mmagri.scoring.harm import OTHER, Hazard, find_hazards, part_at
 from mmagri.scoring.instances import score_instances
 from mmagri.scoring.matching import MATCH_IOU, label_region
 from mmagri.scoring.outcomes import Outcomes
+from mmagri.scoring.plants import edge_slack_px
 from mmagri.scoring.scorer import Scorer, register_scorer
 from mmagri.scoring.tables import Table, metric_table
 
@@ -59,7 +60,13 @@ class PickingScorer(CutScorer):
             linked = followed_links(trusses, ripe, stems, labels(RACHIS), labels(MAIN_STEM))
         else:
             linked = link_stems(trusses, ripe, stems)
-        return partial(match_picks, linked, find_hazards(sample.labels, job.roles, (MAIN_STEM, OTHER)))
+        hazards = find_hazards(sample.labels, job.roles, (MAIN_STEM, OTHER))
+        return partial(match_picks, linked, hazards, edge_slack_px(sample))
+
+    def summarise(self, matches: Sequence[CutMatches]) -> dict[str, float]:
+        metrics = summarise_matches(matches)
+        named = sum(place.has_own_box for photo in matches for place in photo.places)
+        return metrics | {"right_truss": ratio(named, metrics["right"])}
 
     def cuts_to_fit(self, samples: Sequence[Sample], predictions: Predictions) -> Outcomes:
         """Also those with every truss picked: ripe ones are few, and `--role` can add the rest later."""
@@ -204,24 +211,32 @@ def link_stems(trusses: Sequence[Label], ripe: Sequence[bool], stems: Sequence[L
     ]
 
 
-def match_picks(trusses: Sequence[LabelledTruss], hazards: Sequence[Hazard], result: Result) -> CutMatches:
-    """A cut is right on the stem of the ripe truss that it was planned for, once for each truss."""
+def match_picks(
+    trusses: Sequence[LabelledTruss], hazards: Sequence[Hazard], slack_px: int, result: Result
+) -> CutMatches:
+    """A cut is right on the stem of a ripe truss, once for each truss, and the best score comes first.
+
+    A cut anywhere on a labelled peduncle frees its truss. On any other stem, it must also have been planned
+    for a box that matches that truss.
+    """
     hazards = [*hazards, *(Hazard(PEDUNCLE, x.stem) for x in trusses if not x.is_ripe and x.stem.area)]
     matches = CutMatches(labelled_parts=[hazard.part for hazard in hazards])
     waiting = [truss for truss in trusses if truss.is_ripe]
-    for cut in (target for target in result.targets if target.kind == "cut"):
-        planned = result.instances[cut.details["truss"]].box
-        served = [
-            truss
-            for truss in waiting
-            if truss.stem.contains(cut.xy) and box_iou(planned, truss.box) >= MATCH_IOU
-        ]
+    cuts = [target for target in result.targets if target.kind == "cut"]
+    for cut in sorted(cuts, key=lambda cut: -(cut.score or 0)):
         if part := part_at(cut.xy, hazards):
             matches.harmful.append((cut, part))
-        elif served:
-            waiting.remove(served[0])
-            if served[0].has_visible_stem:  # else no cut was asked for, and none is credited
-                matches.places.append(Place(cut.xy, cut, is_derived=served[0].is_derived))
+            continue
+        planned_box = result.instances[cut.details["truss"]].box
+        for truss in waiting:
+            has_own_box = bool(box_iou(planned_box, truss.box) >= MATCH_IOU)
+            if truss.stem.is_near(cut.xy, slack_px) and (truss.is_peduncle or has_own_box):
+                waiting.remove(truss)
+                if truss.has_visible_stem:  # else no cut was asked for, and none is credited
+                    matches.places.append(
+                        Place(cut.xy, cut, is_derived=truss.is_derived, has_own_box=has_own_box)
+                    )
+                break
         else:
             matches.false.append(cut)
     missed = [truss for truss in waiting if truss.has_visible_stem]

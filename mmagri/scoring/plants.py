@@ -15,6 +15,7 @@ from mmagri.scoring.harm import Hazard, find_hazards
 from mmagri.scoring.matching import label_region
 
 CONTACT_GAP_PX = 4
+RIBBON_SLACK_PX = 4
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class LabelledPlant:
     hazards: list[Hazard]
     ignored: list[Mask]
     points: list[ActualPoint]
+    slack_px: int
 
 
 def labelled_parts(sample: Sample, roles: Mapping[str, str]) -> list[LabelledPart]:
@@ -84,7 +86,16 @@ def read_plant(sample: Sample, roles: Mapping[str, str]) -> LabelledPlant:
     # The main stems of a class with the role `branch` are known only by inference.
     if BRANCH in roles.values():
         hazards += [Hazard(MAIN_STEM, stem) for stem in stems]
-    return LabelledPlant(sample.size_wh, stems, hazards, ignored, points)
+    return LabelledPlant(sample.size_wh, stems, hazards, ignored, points, edge_slack_px(sample))
+
+
+def edge_slack_px(sample: Sample) -> int:
+    """Return how far beside a labelled stalk a cut still counts as on it.
+
+    That is 0 for outlines. A ribbon round a drawn centre line only comes near the stalk's edge.
+    """
+    has_ribbons = any(label.centre_lines for label in sample.labels)
+    return round(RIBBON_SLACK_PX * min(image_scale(sample.size_wh), 1)) if has_ribbons else 0
 
 
 def contact_gap_px(size_wh: tuple[int, int]) -> float:

@@ -80,7 +80,7 @@ def metric_cell(metrics: Metrics, key: str) -> Cell:
     if key not in metrics:
         return Cell("\N{EN DASH}")
     term, related = _look_up(metrics, key)
-    if term.needs and all(related.get(name) == 0 for name in term.needs):
+    if not term.is_measured(related):
         return Cell(NOT_MEASURED, term.lack, meaning=term.meaning)
     try:
         note = term.counts.format_map({name: f"{count:,}" for name, count in related.items()})
@@ -90,6 +90,15 @@ def metric_cell(metrics: Metrics, key: str) -> Cell:
     interval = interval_text(metrics[f"{key}_low"], metrics[f"{key}_high"]) if has_interval else ""
     is_harm = key.rpartition("/")[2].startswith(("harmful", "on_"))
     return Cell(_value_text(key, metrics[key]), note, interval, term.meaning, is_harm and metrics[key] > 0)
+
+
+def with_nulls(metrics: Metrics) -> dict[str, float | None]:
+    """Return the metrics with None for each that could not be measured, since a 0 would read as safe."""
+    stored: dict[str, float | None] = {}
+    for key, value in metrics.items():
+        term, related = _look_up(metrics, key)
+        stored[key] = value if term.is_measured(related) else None
+    return stored
 
 
 def interval_text(low: float, high: float) -> str:

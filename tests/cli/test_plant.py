@@ -1,6 +1,7 @@
 """One model of a whole toy plant, from labels that mix masks and boxes, for both cutting jobs."""
 
 import json
+import shutil
 
 import cv2
 import numpy as np
@@ -9,8 +10,11 @@ import pytest
 import mmagri
 from mmagri.data.classes import ClassMap
 from mmagri.engine.config import config_for_labels
+from mmagri.geometry.camera import Camera
 from mmagri.jobs.cutting import UNFAMILIAR
 from mmagri.jobs.pipeline import LOW_SCORE
+from mmagri.jobs.variants import for_job, with_roles, with_settings
+from mmagri.runtime.bundle import seal_bundle
 from tests.conftest import run_command
 
 CONFIG = """
@@ -27,6 +31,7 @@ train_pipeline = [
     dict(type="PackPlantTargets"),
 ]
 train_cfg = dict(max_iters=250)
+job = dict(min_precision=0.5, max_harm=0.2)
 optim_wrapper = dict(optimizer=dict(lr=1e-2))
 """
 
@@ -124,13 +129,86 @@ def test_a_higher_threshold_only_removes_targets(plant_bundle):
     assert [(target.xy, target.score) for target in just_under.targets] == [(cut.xy, cut.score)]
     assert just_under.instances[just_under.targets[0].instance].label == "lateral"
     above = mmagri.load(plant_bundle, score_threshold=cut.score + 1e-6)(image)
-    assert not above.targets and {refusal.reason for refusal in above.skipped} <= {LOW_SCORE}
+    assert not above.targets and (cut.xy, LOW_SCORE) in [(x.xy, x.reason) for x in above.skipped]
 
 
 def test_a_scene_unlike_the_training_photos_gets_no_cut_unless_asked(plant_bundle):
     image = strange_plant()
     result = mmagri.load(plant_bundle, score_threshold=0.0)(image)
-    assert not result.targets and UNFAMILIAR in [refusal.reason for refusal in result.skipped]
+    assert not result.targets and result.refused == UNFAMILIAR
     assert mmagri.load(plant_bundle, score_threshold=0.0, settings={"refuse_unfamiliar": False})(
         image
     ).targets
+
+
+def test_predict_and_test_say_how_many_photos_they_refused(plant_bundle, data, tmp_path, capsys):
+    shutil.copytree(data / "val", tmp_path / "val")
+    cv2.imwrite(str(tmp_path / "val/100.png"), strange_plant())
+    assert run_command("predict", plant_bundle, tmp_path / "val", "--out", tmp_path / "p") == 0
+    assert f"Refused 1 of them: {UNFAMILIAR}." in capsys.readouterr().out
+    assert run_command("test", plant_bundle, "--data", tmp_path / "val", "--out", tmp_path / "t") == 0
+    assert "Refused 1 of the 12 photos" in capsys.readouterr().out
+    metrics = json.loads((tmp_path / "t/metrics.json").read_text())["metrics"]
+    assert (metrics["cut/refused_photos"], metrics["cut/derived"], metrics["cut/on_rachis"]) == (1, 12, None)
+    assert "a rule derived them from the masks" in (tmp_path / "t/report.html").read_text()
+
+
+def test_export_stores_limits_and_roles_for_both_jobs_and_test_refuses_what_it_cannot_apply(
+    plant_bundle, data, tmp_path
+):
+    (tmp_path / "arm.yaml").write_text("max_depth_m: 0.6\ntool_size_mm: [8, 20, 60]\n")
+    limits = ("--settings", tmp_path / "arm.yaml")
+    exporting = ("export", plant_bundle.parent / "run/best.pth", "--out", tmp_path / "bundle")
+    assert run_command(*exporting, *limits, "--role", "lateral=branch") == 0
+    picking = mmagri.load(tmp_path / "bundle", job="picking").job
+    assert (picking.settings.max_depth_m, picking.settings.tool_size_mm) == (0.6, (8, 20, 60))
+    assert picking.roles["lateral"] == "branch"
+    assert mmagri.load(plant_bundle, settings=tmp_path / "arm.yaml").job.settings.max_depth_m == 0.6
+    assert run_command("test", plant_bundle, "--data", data, *limits, "--out", tmp_path / "t") == 2
+    assert run_command("test", plant_bundle, "--data", data, "--data", data, "--out", tmp_path / "t") == 2
+
+
+def test_no_stored_limit_is_broken_by_either_job_whatever_the_depth(plant_bundle, tmp_path):
+    random, camera = np.random.default_rng(0), Camera(500, 500, 160, 120, pose=np.eye(4))
+    card, stored = mmagri.load(plant_bundle).card, shutil.copytree(plant_bundle, tmp_path / "bundle")
+    image, boxes = plant(7)
+    on_plant = np.zeros((240, 320), bool)
+    for x1, y1, x2, y2 in boxes.values():
+        on_plant[y1:y2, x1:x2] = True
+    given = refused = 0
+    for _ in range(30):
+        limits = {
+            "min_depth_m": random.uniform(0.1, 0.4),
+            "max_depth_m": random.uniform(0.5, 0.9),
+            "workspace_box_m": (random.uniform(-0.2, 0), -1, 0, 1, 1, random.uniform(0.5, 1)),
+            "workspace_region": (random.uniform(0, 0.5), 0, 1, 1),
+        }
+        limits = {key: value for key, value in limits.items() if random.random() < 0.5}
+        job = random.choice(["pruning", "picking"])
+        kept_out = "peduncle" if job == "pruning" else "main_stem"
+        own = with_settings(card, limits)
+        if random.random() < 0.5:
+            own = with_roles(for_job(own, job), [f"{kept_out}=keep_out"])
+        seal_bundle(stored, own)
+        model = mmagri.load(stored, job=job, backend="onnxruntime")
+        plant_m = random.uniform(0.25, 0.95)
+        whole = np.where(on_plant, plant_m, 2).astype(np.float32)
+        holed = np.where(random.random(whole.shape) < 0.9, np.nan, whole)
+        for depth, its_camera in (
+            (whole, camera),
+            (holed, camera),
+            (0 * whole, camera),
+            (whole, None),
+            (None, camera),
+        ):
+            result = model(image, depth, camera=its_camera)
+            given, refused = given + len(result.targets), refused + len(result.skipped)
+            for target in result.targets:
+                assert result.instances[target.instance].label != kept_out
+                assert target.xy[0] + 0.5 >= 320 * limits.get("workspace_region", [0])[0]
+                if limits.keys() - {"workspace_region"}:
+                    x, _, z = target.details.get("truss_xyz", target.xyz)
+                    left, *_, far = limits.get("workspace_box_m", (-9, 9))
+                    assert limits.get("min_depth_m", 0) <= z <= min(limits.get("max_depth_m", 1), far)
+                    assert x >= left and z == pytest.approx(plant_m, abs=0.03)
+    assert given >= 20 and refused >= 20

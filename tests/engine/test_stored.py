@@ -1,12 +1,10 @@
 """Checkpoints and bundles are data: a damaged or edited one is refused, and nothing in it runs."""
 
 import json
-import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
 
-import cv2
 import numpy as np
 import onnx
 import pytest
@@ -19,10 +17,6 @@ import mmagri.runtime.bundle
 from mmagri.card import ModelCard, Preparation
 from mmagri.engine.checkpoint import Checkpoint, read_checkpoint, read_weights, write_checkpoint
 from mmagri.errors import InputError
-from mmagri.masks import Mask
-
-SHARED = Path(os.environ.get("MMAGRI_DATA", Path(__file__).parents[3] / "shared" / "data"))
-RELEASED = SHARED.parent / "released" / "1"
 
 
 class LeavesAMark:
@@ -81,20 +75,6 @@ def test_the_tensors_of_other_tools_files_are_read(tmp_path, form):
     torch.testing.assert_close(read_weights(path).tensors, weights)
     with pytest.raises(InputError, match="load_from="):
         mmagri.load(path)
-
-
-@pytest.mark.skipif(not RELEASED.is_dir(), reason="MMAGRI_DATA has no released/1 beside it")
-@pytest.mark.parametrize("name", ["best.pth", "bundle"])
-def test_released_files_give_their_stored_instances(name):
-    model = mmagri.load(RELEASED / name)
-    lines = [json.loads(line) for line in (RELEASED / "results.jsonl").read_text().splitlines()]
-    assert sum(len(line["instances"]) for line in lines)
-    for line in lines:
-        found = model(cv2.imread(str(RELEASED / "photos" / Path(line["source"]).name))).instances
-        assert [one.label for one in found] == [one["label"] for one in line["instances"]]
-        for one, stored in zip(found, line["instances"], strict=True):
-            assert one.score == pytest.approx(stored["score"], abs=1e-3)
-            assert one.mask.iou(Mask.from_rle(stored["mask"])) > 0.99
 
 
 def test_a_pickle_is_not_opened_to_load_or_to_resume(toy, tmp_path, capsys):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
 
 from mmagri.masks import Mask
 from mmagri.roles import KEEP_OUT, LATERAL, MAIN_STEM
@@ -42,9 +43,7 @@ def linked_groups(items: Iterable[int], links: Iterable[tuple[int, int]]) -> lis
     >>> linked_groups(range(4), [(3, 0), (2, 3)])
     [(0, 2, 3), (1,)]
     """
-    groups = {item: {item} for item in items}
+    groups = DisjointSet(items)
     for first, second in links:
-        if groups[first] is not groups[second]:
-            joined = groups[first] | groups[second]
-            groups.update(dict.fromkeys(joined, joined))
-    return sorted({tuple(sorted(group)) for group in groups.values()})
+        groups.merge(first, second)
+    return sorted(tuple(sorted(group)) for group in groups.subsets())

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from mmagri.geometry import reasons
+from mmagri.geometry.centre_line import is_ridge
 from mmagri.geometry.outline import dot, paint, unit
 from mmagri.geometry.pixels import distance_to_edge, set_pixels
 from mmagri.geometry.pruning.limb import Limb
@@ -70,7 +71,7 @@ def width_around(limb: Limb, point: complex, radius: float) -> float:
     """The limb's median width, in pixels, within about `radius` of a point; 0 if it is not there."""
     x, y, half = round(point.real), round(point.imag), int(radius + limb.width)
     depth = distance_to_edge(paint(limb.masks, (x - half, y - half, x + half, y + half)))
-    return _width(depth[_centre_line(depth)])
+    return _width(depth[is_ridge(depth)])
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ class _Window:
         self.roots = self._find_roots()
 
         # Nothing is known beyond the window, so its border is no place for a cut.
-        rows, columns = set_pixels(_centre_line(self.depth)[border:-border, border:-border])
+        rows, columns = set_pixels(is_ridge(self.depth)[border:-border, border:-border])
         rows, columns = rows + border, columns + border
         # The blade spans the lateral, so its whole width has to stand clear.
         room = np.maximum(distances.margin, self.depth[rows, columns] + distances.margin / 3)
@@ -206,11 +207,6 @@ class _Window:
 
 def _distance_to_zero(pixels: np.ndarray) -> np.ndarray:
     return cv2.distanceTransform(pixels, cv2.DIST_L2, cv2.DIST_MASK_5)
-
-
-def _centre_line(depth: np.ndarray) -> np.ndarray:
-    """The ridge of a distance map: the skeleton, without the spurs that a ragged edge would give it."""
-    return depth > np.maximum(cv2.dilate(depth, np.ones((3, 3), np.uint8)) - 0.6, 0)
 
 
 def _width(depths: np.ndarray) -> float:
