@@ -124,7 +124,12 @@ class SprayPlan:
 
 
 def plan_spray(crowns: Sequence[tuple[str, Mask]], size_wh: tuple[int, int], boom: Boom) -> SprayPlan:
-    """`crowns` are (form, mask) pairs. No nozzle opens farther than `margin_m` from a column with a crown."""
+    """Plan the openings for `crowns`, which are (form, mask) pairs.
+
+    A nozzle is wanted where crown fills `min_coverage` of its band. It stays open across a hole, and drops an
+    opening, that is shorter than the way driven in `min_switch_s`. No nozzle opens farther than `margin_m`
+    from a column with a crown. Where forms meet, the greater flow wins.
+    """
     px_per_m = size_wh[1] / boom.view_height_m
     bands = boom.band_rows(size_wh[1])
     switch_px = math.ceil(min(boom.speed_m_s * boom.min_switch_s * px_per_m, size_wh[0])) | 1

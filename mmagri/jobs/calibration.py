@@ -1,4 +1,4 @@
-"""From the impurity's share of the image to its share of the mass. A stored format: see docs/impurity.md."""
+"""From the impurity's share of the image to its share of the mass. A stored format: see docs/formats.md."""
 
 import math
 import warnings

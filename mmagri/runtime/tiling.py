@@ -1,7 +1,9 @@
 """A large frame as overlapping tiles, and the tiles' instances stitched into those of the frame.
 
-The tiles' cores divide the frame along the middle of each overlap. A tile sees its core with context all
-round, so its word counts there. The overlaps serve to tell which instances of two tiles are one object.
+Each tile has a core, which reaches to the middle of each overlap. Where tiles overlap, the tile whose core
+holds a pixel decides, since it sees that pixel with context all round. The overlaps tell which instances of
+two tiles are one object. Where tiles disagree on an object's class they vote, and a stalk loses its stretch
+in the dissenting tiles, so no cut lands there. What is outvoted stays at the score floor, as an obstacle.
 """
 
 import math

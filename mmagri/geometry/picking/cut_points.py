@@ -85,6 +85,8 @@ def skeleton_cut(
     """A point on the centre line of the stem that ends at `truss`. Raises `NoCut`.
 
     It lies `clearance` along the stem from the box, and off every box of `other_trusses` and `fruit`.
+    The stem must end near the middle of the box's top, point at it, and suit no other truss better. It is
+    followed across a leaf, but never past a fork.
     """
     if not stems.area:
         raise NoCut(NO_STEM)

@@ -1,4 +1,7 @@
-"""Mask merging and the cut-point rule of Liang, Zhang and Wang (2022). docs/pruning.md lists our readings."""
+"""Mask merging and the cut-point rule of Liang, Zhang and Wang (2022).
+
+configs/pruning/README.md lists our readings, where the paper leaves something open.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,18 @@
-"""The default rule: cut each lateral on its centre line, at a set clearance from its own junction."""
+"""The skeleton rule: cut each lateral on its centre line, at a set clearance from its own junction.
+
+No step depends on which way is up.
+
+1. Join (`structure.py`). Duplicate masks become one branch, as do pieces of similar width whose ends face
+   each other across a gap. A stem's hidden stretches are bridged, and count as stem from then on.
+2. Infer missing roles. A branch hangs on another if it ends on it and is thinner or much shorter. A main stem
+   carries branches and hangs on none, and a lateral hangs on a main stem. Anything else is neither cut nor
+   cut beside.
+3. Find the base (`contacts.py`). Each contact with a stem is a candidate, so fused laterals get a cut each.
+   A lateral that touches several plants belongs to the one that it ends on, and then to the one where it is
+   thickest. One that touches none may point at a stem across a short gap, as when a leaf hides the junction.
+4. Place the cut at the clearance from the junction, or below an earlier fork. If something is in the way, the
+   cut slides to the nearest free place.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -17,10 +31,15 @@ from mmagri.masks import Mask
 from mmagri.results import Skipped, Target
 from mmagri.roles import KEEP_OUT, LATERAL, MAIN_STEM
 
+# These four are for a photo whose long side is 960 px.
 CLEARANCE_PX = 15
+"""From the junction to the cut."""
 TOUCH_PX = 8
+"""The widest gap across which a lateral counts as attached."""
 MARGIN_PX = 6
+"""The least distance from a cut to a main stem or a keep-out mask."""
 SLIDE_PX = 55
+"""How far beyond the clearance a cut may move."""
 HIDDEN_WIDTHS = 2.5
 _ALONG_AXIS_COSINE = 0.9
 _RAY_STEPS = np.linspace(0, 1, 12)
