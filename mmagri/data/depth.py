@@ -14,8 +14,15 @@ import cv2
 import numpy as np
 
 from mmagri.card import SCALE_FIX, check_depth_scale
-from mmagri.data.images import PHOTO_FOLDER, fold_name, open_image, orientation, turn_pixels, upright
-from mmagri.data.limits import MAX_PIXELS
+from mmagri.data.images import (
+    MAX_PIXELS,
+    PHOTO_FOLDER,
+    fold_name,
+    open_image,
+    orientation,
+    turn_pixels,
+    upright,
+)
 from mmagri.errors import InputError
 from mmagri.geometry.depth_unit import FAR_M
 

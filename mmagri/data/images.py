@@ -17,10 +17,10 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from PIL.ImageFile import ImageFile
 from PIL.TiffImagePlugin import BITSPERSAMPLE, IMAGELENGTH, IMAGEWIDTH, TiffImageFile
 
-from mmagri.data.limits import MAX_PIXELS
 from mmagri.errors import InputError
 from mmagri.files import write_bytes
 
+MAX_PIXELS = 150_000_000
 _WRITTEN_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
 IMAGE_SUFFIXES = frozenset({*_WRITTEN_SUFFIXES, ".jfif", ".jpe", ".heic", ".heif", ".hif"})
 PHOTO_FOLDER = re.compile(r"images?|imgs?|img_dir|jpegimages|photos?|rgb|colou?r")

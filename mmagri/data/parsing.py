@@ -15,9 +15,11 @@ from xml.etree.ElementTree import Element, ParseError
 import yaml
 from defusedxml import DefusedXmlException, ElementTree
 
-from mmagri.data import limits
 from mmagri.errors import InputError
 
+MAX_LABEL_FILE_BYTES = 500_000_000  # for JSON, where one file may hold a whole set
+MAX_TEXT_FILE_BYTES = 20_000_000
+MAX_YAML_BYTES = 200_000
 _CONFLICT = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
 
 
@@ -36,7 +38,7 @@ def _read(path: Path, max_bytes: int) -> bytes:
 
 
 def _read_text(path: Path, save_as: str = "UTF-8") -> str:
-    content = _read(path, limits.MAX_TEXT_FILE_BYTES)
+    content = _read(path, MAX_TEXT_FILE_BYTES)
     with suppress(UnicodeError):
         if b"\0" not in content:  # UTF-16 without its mark would pass for UTF-8
             return content.decode("utf-8-sig")
@@ -51,7 +53,7 @@ def _broken(path: Path, language: str, error: Exception) -> InputError:
 
 
 def read_json(path: Path) -> Any:
-    content = _read(path, limits.MAX_LABEL_FILE_BYTES)
+    content = _read(path, MAX_LABEL_FILE_BYTES)
     try:
         return json.loads(content)
     except (ValueError, RecursionError) as error:
@@ -59,7 +61,7 @@ def read_json(path: Path) -> Any:
 
 
 def read_xml(path: Path) -> Element:
-    content = _read(path, limits.MAX_TEXT_FILE_BYTES)
+    content = _read(path, MAX_TEXT_FILE_BYTES)
     try:
         return ElementTree.fromstring(content)
     except DefusedXmlException as error:
@@ -70,7 +72,7 @@ def read_xml(path: Path) -> Element:
 
 def read_yaml(path: Path, loader: type[yaml.BaseLoader | yaml.SafeLoader] = yaml.BaseLoader) -> Any:
     """By default lists, dicts and strings only: tags do nothing, and a class named `no` keeps its name."""
-    content = _read(path, limits.MAX_YAML_BYTES)
+    content = _read(path, MAX_YAML_BYTES)
     try:
         return yaml.load(content, loader)
     except (yaml.YAMLError, ValueError, RecursionError) as error:

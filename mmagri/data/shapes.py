@@ -3,6 +3,7 @@
 Coordinates are COCO's: the photo spans 0 to its width, so a box's right and bottom are exclusive.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,13 +13,19 @@ import numpy as np
 import shapely
 from pycocotools import mask as coco_mask
 
-from mmagri.data import limits
 from mmagri.data.problems import Problems
 from mmagri.data.samples import Label
 from mmagri.errors import InputError
-from mmagri.run_lengths import Rle, as_text
+from mmagri.run_lengths import Rle, as_text, rle_from_edges, unpack_runs
 
+# Input past these limits is refused before any costly work. All are far above real use.
+MAX_POLYGON_VERTICES = 100_000
+MAX_OUTLINE_PX = 2_000_000
+MAX_COORDINATE = 1_000_000
+MAX_OBJECTS_PER_IMAGE = 20_000
 _ROUNDING_PX = 1.0
+_DAMAGED_RLE = "its run lengths do not add up to the photo's size. Export the labels again."
+_PACKED_RLE = re.compile("[0-o]*[0-O]")
 
 
 def as_points(coordinates: Any) -> np.ndarray:
@@ -26,20 +33,31 @@ def as_points(coordinates: Any) -> np.ndarray:
     values = np.array(coordinates, float)
     if values.size % 2 or (values.ndim > 1 and values.shape[-1] != 2):
         raise InputError("its coordinates do not come in x, y pairs. Draw it again.")
-    if values.size > 2 * limits.MAX_POLYGON_VERTICES:
-        raise InputError(f"it has more than {limits.MAX_POLYGON_VERTICES:,} vertices. Simplify it.")
-    if not (np.abs(values) <= limits.MAX_COORDINATE).all():
-        raise InputError(
-            f"a coordinate is not a number, or is past {limits.MAX_COORDINATE:,}. Draw it again."
-        )
+    if values.size > 2 * MAX_POLYGON_VERTICES:
+        raise InputError(f"it has more than {MAX_POLYGON_VERTICES:,} vertices. Simplify it.")
+    if not (np.abs(values) <= MAX_COORDINATE).all():
+        raise InputError(f"a coordinate is not a number, or is past {MAX_COORDINATE:,}. Draw it again.")
     return values.reshape(-1, 2)
 
 
 def check_object_count(count: int) -> None:
-    if count > limits.MAX_OBJECTS_PER_IMAGE:
-        raise InputError(
-            f"one photo has more than {limits.MAX_OBJECTS_PER_IMAGE:,} objects. Cut it into tiles."
-        )
+    if count > MAX_OBJECTS_PER_IMAGE:
+        raise InputError(f"one photo has more than {MAX_OBJECTS_PER_IMAGE:,} objects. Cut it into tiles.")
+
+
+def checked_rle(segmentation: dict[str, Any], size_wh: Sequence[int]) -> Rle:
+    """Return a file's plain or compressed RLE, if it covers the photo exactly. pycocotools trusts any."""
+    width, height = size_wh
+    if [float(side) for side in segmentation["size"]] != [height, width]:
+        stated = f"{segmentation['size']!r:.40}"
+        raise InputError(f"its mask has the size {stated}, not [{height}, {width}]. Export the labels again.")
+    counts = segmentation["counts"]
+    if isinstance(counts, str) and not _PACKED_RLE.fullmatch(counts):
+        raise InputError(_DAMAGED_RLE)
+    runs = unpack_runs(counts) if isinstance(counts, str) else np.array(counts, float)
+    if not ((runs >= 0) & (runs <= width * height) & (runs % 1 == 0)).all() or runs.sum() != width * height:
+        raise InputError(_DAMAGED_RLE)
+    return rle_from_edges(np.cumsum(runs, dtype=np.int64), size_wh)
 
 
 def mask_label(name: str, rle: Rle) -> Label:
@@ -121,8 +139,8 @@ class Shape:
             self.skip("is a polygon with fewer than three points")
             return None
         outline = shapely.linearrings(points)
-        if outline.length > limits.MAX_OUTLINE_PX:
-            raise InputError(f"its outline is longer than {limits.MAX_OUTLINE_PX:,} px. Simplify it.")
+        if outline.length > MAX_OUTLINE_PX:
+            raise InputError(f"its outline is longer than {MAX_OUTLINE_PX:,} px. Simplify it.")
         width, height = self.size_wh
         label = self.mask(as_text(coco_mask.frPyObjects([points.ravel().tolist()], height, width)[0]))
         if label is None:

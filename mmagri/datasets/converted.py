@@ -20,9 +20,8 @@ from mmseg.datasets import LoadAnnotations
 from mmagri.data.images import open_image, upright_size_wh
 from mmagri.data.parsing import read_json
 from mmagri.data.problems import Problems
-from mmagri.data.rle import checked_rle
 from mmagri.data.samples import Label, Sample
-from mmagri.data.shapes import Shape, mask_label
+from mmagri.data.shapes import Shape, checked_rle, mask_label
 from mmagri.errors import InputError
 from mmagri.masks import Mask
 

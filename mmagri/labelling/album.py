@@ -13,16 +13,23 @@ from mmagri.data.convert import refuse_inside
 from mmagri.data.depth import CHANNEL_TITLES, find_channel, read_beside
 from mmagri.data.folder import Folder
 from mmagri.data.formats import labelme
-from mmagri.data.formats.labelme_writer import LabelmeShape, new_file, write_labelme
+from mmagri.data.formats.labelme_writer import (
+    IGNORE,
+    UNFINISHED,
+    LabelmeShape,
+    box_shape,
+    mask_shape,
+    new_file,
+    write_labelme,
+)
 from mmagri.data.images import fold_name, read_image
 from mmagri.data.layout import Layout
 from mmagri.data.load import read_labels
 from mmagri.data.problems import brief
-from mmagri.data.samples import Sample
+from mmagri.data.samples import Label, Sample
 from mmagri.errors import InputError
 from mmagri.labelling import review
-from mmagri.labelling.document import Content, Document, read_labelme
-from mmagri.labelling.importing import as_labelme
+from mmagri.labelling.document import Content, Document, read_labelme, with_flags
 
 _OUT_FIX = "Keep the labels in another folder with --out DIR."
 _NOTED_PROBLEMS = ("unsupported-format", "other-format", "unread-image")
@@ -115,7 +122,7 @@ class Album:
         copy = out / relative if (out / relative).exists() else out / split_folder / relative
         if not copy.exists():
             if photo.imported:
-                write_labelme(self._checked(photo, copy), as_labelme(photo.imported), photo.path)
+                write_labelme(self._checked(photo, copy), _as_labelme(photo.imported), photo.path)
             elif source.exists():
                 content = read_labelme(self._checked(photo, source, *layout.labels))
                 write_labelme(self._checked(photo, copy), content, photo.path)
@@ -142,7 +149,7 @@ class Album:
         if path.exists():
             content = read_labelme(path)
         else:
-            content = as_labelme(photo.imported) if photo.imported else new_file(size_wh)
+            content = _as_labelme(photo.imported) if photo.imported else new_file(size_wh)
         document = Document(content, size_wh, path)
         photo.note(content)
         return document
@@ -197,3 +204,33 @@ def _is_writable(path: Path) -> bool:
     return all(
         os.access(one, os.W_OK) and one.stat().st_mode & 0o222 for one in (folder, path) if one.exists()
     )
+
+
+def _as_labelme(sample: Sample) -> Content:
+    """Return a finished labelme file from which training reads the same labels as from the sample."""
+    numbers = {id(label): number for number, label in enumerate(sample.labels, 1)}
+    links = {id(label): numbers[id(truss)] for label in sample.labels if (truss := sample.truss_of(label))}
+    shapes = []
+    for number, label in enumerate(sample.labels, 1):
+        first, *others = _shapes_of(label, number)
+        extras = {
+            "id": number if number in links.values() else None,
+            "truss_id": links.get(id(label)),
+            "junction": label.junction_xy and list(label.junction_xy),
+            "centre_lines": [line.tolist() for line in label.centre_lines],
+        }
+        shapes += [first | {key: value for key, value in extras.items() if value}, *others]
+    content = with_flags(new_file(sample.size_wh, shapes), {UNFINISHED: False})
+    return content | {"condition": sample.condition} if sample.condition else content
+
+
+def _shapes_of(label: Label, group_id: int) -> list[LabelmeShape]:
+    name, mask = label.name or "__ignore__", label.mask()
+    if mask is None:
+        shapes = [box_shape(name, label.box_xyxy)]
+    elif label.polygons and not label.centre_lines:
+        common = {"label": name, "group_id": group_id if len(label.polygons) > 1 else None}
+        shapes = [common | {"shape_type": "polygon", "points": part.tolist()} for part in label.polygons]
+    else:
+        shapes = [mask_shape(name, mask)]
+    return [with_flags(shape, {IGNORE: True}) for shape in shapes] if label.ignore else shapes

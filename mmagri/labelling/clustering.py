@@ -3,10 +3,12 @@
 "The paper" is the fruit paper, which configs/fruit/README.md cites.
 """
 
+import io
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from mmagri.data.capture import Capture
 from mmagri.errors import InputError
@@ -121,3 +123,23 @@ def _fit_centres(rows: np.ndarray, squared: np.ndarray, k: int) -> np.ndarray:
         members = np.eye(len(chosen), dtype=np.float32)[clusters]
         np.divide(values @ members, counts := is_read @ members, out=centres, where=counts > 0)
     return centres
+
+
+def borders_png(clusters: np.ndarray) -> bytes:
+    """Return the borders of the regions, white on a clear ground."""
+    is_border = cv2.morphologyEx(clusters, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8)) > 0
+    return _palette_png(is_border.view(np.uint8), np.full((2, 3), 255), transparency=0)
+
+
+def clusters_png(clusters: np.ndarray, bgr: np.ndarray) -> bytes:
+    """Return each cluster in its mean colour."""
+    some, rgb = clusters[::4, ::4].ravel(), bgr[::4, ::4, ::-1].reshape(-1, 3)
+    sums = np.transpose([np.bincount(some, plane, MAX_K) for plane in rgb.T])
+    return _palette_png(clusters, sums / np.bincount(some, minlength=MAX_K).clip(1)[:, None])
+
+
+def _palette_png(indices: np.ndarray, colours: np.ndarray, transparency: int | None = None) -> bytes:
+    picture, content = Image.fromarray(indices), io.BytesIO()
+    picture.putpalette(colours.astype(np.uint8).tobytes())
+    picture.save(content, "PNG", compress_level=1, transparency=transparency)
+    return content.getvalue()

@@ -1,10 +1,12 @@
 """Answers to the page. The label files are the only lasting state: each edit is saved before it shows."""
 
+from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, Protocol
 
+import cv2
 import numpy as np
 
 from mmagri.card import ModelCard
@@ -14,14 +16,14 @@ from mmagri.data.formats.labelme_writer import MODEL_LABELLED
 from mmagri.data.parsing import class_name
 from mmagri.data.problems import printable
 from mmagri.data.shapes import as_points
+from mmagri.data.views import draw_depth, draw_infrared
 from mmagri.errors import InputError
-from mmagri.labelling import clustering, editing, pictures, review, stalks
+from mmagri.labelling import clustering, editing, review, stalks
 from mmagri.labelling.actions import ACTIONS
 from mmagri.labelling.album import Album, Photo
 from mmagri.labelling.class_list import ClassList
-from mmagri.labelling.document import Document, LabelledObject, revision_of
+from mmagri.labelling.document import Content, Document, LabelledObject, revision_of
 from mmagri.labelling.edit import Edit
-from mmagri.labelling.history import History, selection_after_undo
 from mmagri.labelling.prefetch import Prefetcher
 from mmagri.masks import Mask
 from mmagri.results import Instance, Result
@@ -29,6 +31,7 @@ from mmagri.results import Instance, Result
 if TYPE_CHECKING:
     from mmagri.labelling.sam import Sam
 
+_UNDO_STEPS = 100
 _PHOTOS_WITH_UNDO = 20
 _MAX_RADIUS_PX = 500
 
@@ -39,6 +42,23 @@ class Model(Protocol):
     card: ModelCard
 
     def predict(self, capture: Capture) -> Result: ...
+
+
+class History:
+    """Earlier and later contents of the file, with None for no file."""
+
+    def __init__(self) -> None:
+        self.revision = ""
+        """Of the file as the last step left it."""
+        self.undo: deque[Content | None] = deque(maxlen=_UNDO_STEPS)
+        self.redo: deque[Content | None] = deque()
+
+    def follow(self, revision: str) -> None:
+        """Forget every step if another program has written the file, since undoing would lose its change."""
+        if revision != self.revision:
+            self.revision = revision
+            self.undo.clear()
+            self.redo.clear()
 
 
 class Session:
@@ -145,14 +165,14 @@ class Session:
 
     def view(self, request: Request) -> bytes:
         """A JPEG of one channel."""
-        return pictures.channel_jpeg(self._read(self._key(request))[0], request["channel"])
+        return _channel_jpeg(self._read(self._key(request))[0], request["channel"])
 
     def regions(self, request: Request) -> bytes:
         """A PNG of the regions: their borders alone, or with `filled` each cluster in its mean colour."""
         clusters = self._clusters(request)
         if request.get("filled"):
-            return pictures.clusters_png(clusters, self._read(request["photo"])[0].bgr)
-        return pictures.borders_png(clusters)
+            return clustering.clusters_png(clusters, self._read(request["photo"])[0].bgr)
+        return clustering.borders_png(clusters)
 
     def prepare(self, request: Request) -> dict[str, Any]:
         """Start SAM's encoder on the `photos` that the user is at and will come to next."""
@@ -199,7 +219,7 @@ class Session:
                 source.pop()
                 target.append(before)
             old = document.objects.get(request.get("selected", -1))
-            selected = selection_after_undo(old, document, self.album.open(photo, document.size_wh))
+            selected = _selection_after_undo(old, document, self.album.open(photo, document.size_wh))
         else:
             edited, selected = ACTIONS[request["action"]](self._as_edit(request, document))
             self.classes.add(one.name for one in edited.objects.values())
@@ -265,3 +285,31 @@ def _progress(photo: Photo) -> dict[str, Any]:
 
 def _pixels(points: Any, size_wh: tuple[int, int]) -> np.ndarray:
     return np.floor(as_points(points)).clip(0, np.subtract(size_wh, 1)).astype(int)
+
+
+def _selection_after_undo(old: LabelledObject | None, before: Document, after: Document) -> int | None:
+    """Return the id of the `old` selection, even if reshaped or renamed, or of a proposal that is back."""
+    for one in after.objects.values():
+        if one.is_proposed and one.shapes[0] not in before.shapes:
+            return one.id
+    if old is None:
+        return None
+    ious = {}
+    for one in after.objects.values():
+        is_alike = class_key(one.name) == class_key(old.name) and one.is_box == old.is_box
+        is_reshaped = is_alike and 2 * one.mask.overlap(old.mask) >= min(one.mask.area, old.mask.area)
+        if is_reshaped or one.mask.iou(old.mask) > 0.5:
+            ious[one.id] = one.mask.iou(old.mask)
+    return max(ious, key=ious.__getitem__, default=None)
+
+
+def _channel_jpeg(capture: Capture, channel: str) -> bytes:
+    if channel == "depth" and capture.depth_m is not None:
+        picture = draw_depth(capture.depth_m)
+    elif channel == "ir" and capture.ir is not None:
+        picture = draw_infrared(capture.ir)
+    elif channel == "colour":
+        picture = capture.bgr
+    else:
+        picture = capture.bgr[..., ("blue", "green", "red").index(channel)]
+    return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tobytes()

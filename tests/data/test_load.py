@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from skimage.draw import polygon2mask
 
-from mmagri.data import inspect_data, limits, load_data
+from mmagri.data import inspect_data, load_data, parsing
 from mmagri.data.classes import ClassMap
 from mmagri.errors import InputError
 from mmagri.masks import Mask
@@ -221,7 +221,7 @@ def test_a_folder_without_labels(write):
 def test_an_oversized_label_file_is_refused(write):
     write.labelme()
     with (write.root / "a.json").open("r+b") as file:
-        file.truncate(limits.MAX_LABEL_FILE_BYTES + 1)
+        file.truncate(parsing.MAX_LABEL_FILE_BYTES + 1)
     with pytest.raises(InputError, match="larger than the limit"):
         load_data(write.root)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from pycocotools import mask as coco_mask
 
-from mmagri.data.rle import checked_rle
+from mmagri.data.shapes import checked_rle
 from mmagri.errors import InputError
 from mmagri.masks import Mask
 

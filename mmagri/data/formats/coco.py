@@ -13,9 +13,8 @@ from mmagri.data.formats.pieces import BACKGROUND, Piece, as_id, assemble
 from mmagri.data.parsing import class_name, number, read_json
 from mmagri.data.photos import split_named
 from mmagri.data.problems import Problems
-from mmagri.data.rle import checked_rle
 from mmagri.data.samples import Label, Sample
-from mmagri.data.shapes import Shape, check_object_count
+from mmagri.data.shapes import Shape, check_object_count, checked_rle
 from mmagri.errors import InputError
 
 _OTHER_TASKS = ("captions_", "person_keypoints_")

@@ -10,7 +10,7 @@ from typing_extensions import Self
 
 from mmagri.card import check_depth_scale
 from mmagri.data.cameras import as_camera
-from mmagri.data.limits import MAX_PIXELS
+from mmagri.data.images import MAX_PIXELS
 from mmagri.data.registration.stored import check_version, read_stored, rigid_motion, square_matrix
 from mmagri.errors import InputError
 from mmagri.geometry.camera import Camera
