@@ -81,7 +81,7 @@ def check(
         report: dict[str, Any] = {**summarise(found), "channels": channels.summary(), "sheet": None}
         if chosen := choose_samples(found, _SHEET_PHOTOS):
             sheet = (out or Path(tempfile.mkdtemp(prefix="mmagri-check-"))) / "labels.png"
-            write_image(sheet, draw_sheet(found, chosen, channels.surveys))
+            write_image(sheet, draw_sheet(found, chosen, channels.values))
             report["sheet"] = str(sheet)
 
     if as_json:

@@ -16,7 +16,7 @@ def apply_corrections(folder: Folder, entries: list[Entry], drawn: list[Entry]) 
         is_stray_photo = entry.label_file == entry.photo and not entry.split  # YOLO's, with no label file
         if entry.photo and not is_stray_photo:
             splits_by_photo[entry.photo].add(entry.split)
-            splits_by_folder[folder.place(entry.photo).folder][entry.split] += 1
+            splits_by_folder[folder.location(entry.photo).folder][entry.split] += 1
 
     drawn_photos = {entry.photo for entry in drawn if entry.photo}
     merged = [entry for entry in entries if entry.photo not in drawn_photos]
@@ -24,7 +24,9 @@ def apply_corrections(folder: Folder, entries: list[Entry], drawn: list[Entry]) 
         if entry.photo in splits_by_photo:
             merged += [replace(entry, split=split) for split in splits_by_photo[entry.photo]]
         elif (
-            entry.photo and not entry.split and (beside := splits_by_folder[folder.place(entry.photo).folder])
+            entry.photo
+            and not entry.split
+            and (beside := splits_by_folder[folder.location(entry.photo).folder])
         ):
             # A newly labelled photo joins those beside it, and is trained on if any of them is.
             merged.append(replace(entry, split="train" if beside["train"] else beside.most_common(1)[0][0]))

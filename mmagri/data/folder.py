@@ -9,7 +9,7 @@ from typing import Any
 
 from mmagri.data.images import fold_name, is_image, list_files, open_image, upright_size_wh
 from mmagri.data.layout import Layout
-from mmagri.data.pairing import Pairing, Pairs, Place
+from mmagri.data.pairing import Location, Pairing, Pairs
 from mmagri.data.parsing import read_json, read_names
 from mmagri.data.photos import folder_words, names_content, split_named
 from mmagri.data.problems import Problems
@@ -51,7 +51,7 @@ class Folder:
         self.declared_classes: set[str] = set()
         self.layout = (layout or Layout()).located(root)
         self.files = list_files(root)
-        self._places: dict[str, Place] = {}
+        self._locations: dict[str, Location] = {}
         self._pairs: dict[str, Pairs] = {}
 
         self._label_files = self.layout.label_files() if self.layout.labels else self.files
@@ -60,16 +60,16 @@ class Folder:
         self.masks = pictures.masks or pictures.unnamed_masks
         self.other_masks = pictures.unnamed_masks if pictures.masks else []
         """Pictures that look like masks, and are passed over for those that are named as masks."""
-        self._pairing = Pairing(self.photos, self.place, any_ending=bool(self.layout.labels))
+        self._pairing = Pairing(self.photos, self.location, any_ending=bool(self.layout.labels))
 
-    def place(self, path: Path) -> Place:
+    def location(self, path: Path) -> Location:
         folder = str(path).rpartition(os.sep)[0]  # a Path for each file's parent would cost far more
-        if folder not in self._places:
+        if folder not in self._locations:
             words = folder_words(self._below_root(path.parent))
             names = tuple(split_named(word) or word for word in words if not names_content(word))
             split = next(filter(split_named, names), None)
-            self._places[folder] = Place(folder, names, split, len(names) < len(words))
-        return self._places[folder]
+            self._locations[folder] = Location(folder, names, split, len(names) < len(words))
+        return self._locations[folder]
 
     def _below_root(self, folder: Path) -> tuple[str, ...]:
         """A folder that the layout names outside the root counts as the root, or as one of its splits."""
@@ -93,14 +93,16 @@ class Folder:
 
     def split_of(self, path: Path) -> str | None:
         """Return the split that the file's folder names, or else a list such as `ImageSets/Main/val.txt`."""
-        return self.place(path).split or self._listed.get(path)
+        return self.location(path).split or self._listed.get(path)
 
     @cached_property
     def _listed(self) -> dict[Path, str]:
         listed: dict[Path, str] = {}
         for path in self.files:
             split = split_named(path.stem) if path.name.endswith(".txt") else None
-            if split and (path.parent == self.root or {"ImageSets", "splits"} & set(self.place(path).names)):
+            if split and (
+                path.parent == self.root or {"ImageSets", "splits"} & set(self.location(path).names)
+            ):
                 with self.problems.reading(path):
                     for line in read_names(path):
                         for photo in self._most_like(portable(line)):
@@ -112,7 +114,7 @@ class Folder:
     def _most_like(self, named: Path, keep: Callable[[Path], bool] = lambda photo: True) -> list[Path]:
         """The photos with that name whose paths end most like it."""
         stem = named.stem if is_image(named) else named.name
-        photos = list(filter(keep, self._pairing.named(stem)))
+        photos = list(filter(keep, self._pairing.photos_named(stem)))
         if len(photos) < 2:
             return photos
         folders = fold_name(named.parent.as_posix()).split("/")[::-1]
@@ -175,8 +177,8 @@ class Folder:
         if not (self.layout.images or named.is_absolute()) and is_image(beside) and beside.is_file():
             return beside
         found = self._most_like(named, lambda photo: not split or self.split_of(photo) in (None, split))
-        own_names = self.place(label_file).names
-        return _only_photo(_best(found, lambda x: _shared_start(self.place(x).names, own_names)), stated)
+        own_names = self.location(label_file).names
+        return _only_photo(_best(found, lambda x: _shared_start(self.location(x).names, own_names)), stated)
 
     def entry(
         self,
@@ -186,7 +188,7 @@ class Folder:
         split: str | None = None,
     ) -> Entry:
         """Find the photo now. If that fails, the fault is recorded only when the entry's split is read."""
-        split = split or self.place(label_file).split
+        split = split or self.location(label_file).split
         faults = Problems()
         with faults.reading(label_file):
             try:

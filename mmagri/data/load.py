@@ -164,9 +164,9 @@ def _find_entries(folder: Folder, need_masks: bool) -> tuple[str | None, list[En
 def _report_paired_folders(folder: Folder, entries: list[Entry]) -> None:
     reported = set()
     for entry in entries:
-        place = folder.place(entry.label_file)
-        if entry.photo and place not in reported and place.names != folder.place(entry.photo).names:
-            reported.add(place)
+        location = folder.location(entry.label_file)
+        if entry.photo and location not in reported and location.names != folder.location(entry.photo).names:
+            reported.add(location)
             message = f"the files of this folder are paired by name with photos, this one with {entry.photo}."
             folder.problems.note("paired", entry.label_file, message)
 
@@ -180,7 +180,7 @@ def _read_splits(folder: Folder, entries: list[Entry], wanted: Sequence[str] | N
     by_split: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries:
         # Files outside every split are trained on only if nothing else is.
-        stray = (*folder.place(entry.label_file).names, "other")[0] if "train" in named else default
+        stray = (*folder.location(entry.label_file).names, "other")[0] if "train" in named else default
         by_split[entry.split or stray].append(entry)
     chosen = [split for split in by_split if wanted is None or split in wanted]
     if wanted and by_split and not chosen:

@@ -104,7 +104,7 @@ class Album:
             with suppress(InputError, KeyError, TypeError, AttributeError):
                 if self.out:
                     # A split that a COCO file's name or a list states becomes a folder.
-                    needs_folder = splits.keys() - {"train"} and not folder.place(path).split
+                    needs_folder = splits.keys() - {"train"} and not folder.location(path).split
                     self._copy_out(photo, self.out, split if needs_folder else "", folder.layout)
                 if photo.label_path.exists():
                     content = read_labelme(self.label_file(photo))

@@ -38,7 +38,7 @@ def entries(folder: Folder, is_alone: bool = True) -> Iterator[Entry]:
 def _photo(folder: Folder, path: Path) -> Path:
     """The photo of the same name wins over a stated name, since files get renamed in pairs."""
     paired = folder.photos_paired_with(path)
-    is_near = bool(paired) and folder.place(paired[0]).names == folder.place(path).names
+    is_near = bool(paired) and folder.location(paired[0]).names == folder.location(path).names
     if len(paired) == 1 and (is_near or folder.layout.images):
         return paired[0]
     content = read_json(path)

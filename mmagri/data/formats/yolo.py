@@ -30,7 +30,7 @@ def label_files(folder: Folder) -> list[Path]:
     by_folder: dict[str, list[Path]] = {}
     for path in folder.with_suffix(".txt"):
         if path.name not in NAMES_FILES:
-            by_folder.setdefault(folder.place(path).folder, []).append(path)
+            by_folder.setdefault(folder.location(path).folder, []).append(path)
     found = []
     for paths in by_folder.values():
         paired = [path for path in paths if folder.photos_paired_with(path)]
@@ -43,7 +43,7 @@ def label_files(folder: Folder) -> list[Path]:
 
 
 def _is_beside_its_photo(folder: Folder, path: Path) -> bool:
-    return folder.place(folder.photos_paired_with(path)[0]).names == folder.place(path).names
+    return folder.location(folder.photos_paired_with(path)[0]).names == folder.location(path).names
 
 
 def _hold_rows(paths: Sequence[Path]) -> bool:
@@ -110,13 +110,13 @@ def _photos_without_a_file(folder: Folder, paths: Sequence[Path]) -> Iterator[tu
     labelled = {photo for path in paths for photo in folder.photos_paired_with(path)}
     missing = [photo for photo in folder.photos if photo not in labelled]
     labelled_counts, missing_counts = (
-        Counter(map(folder.place, labelled)),
-        Counter(map(folder.place, missing)),
+        Counter(map(folder.location, labelled)),
+        Counter(map(folder.location, missing)),
     )
     for photo in missing:
         # Pictures in a folder with no labels, such as plots of a training run, are not of the set.
-        if with_file := labelled_counts[folder.place(photo)]:
-            yield photo, missing_counts[folder.place(photo)] <= max(with_file / 3, min(with_file, 3))
+        if with_file := labelled_counts[folder.location(photo)]:
+            yield photo, missing_counts[folder.location(photo)] <= max(with_file / 3, min(with_file, 3))
 
 
 def _background(folder: Folder, photo: Path) -> Sample | None:
