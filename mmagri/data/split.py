@@ -1,10 +1,15 @@
-"""A seeded validation split for sets that have none."""
+"""A seeded validation split for sets that have none.
+
+`val` sets the thresholds that a robot works with, so it must not show plants that were trained on. Copies of
+a photo and the shots of one burst therefore stay in one split.
+"""
 
 import hashlib
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+from mmagri.data.bursts import find_bursts
 from mmagri.data.checks import check_photos, copy_groups
 from mmagri.data.parsing import read_json
 from mmagri.data.problems import Problems
@@ -24,19 +29,22 @@ def ensure_val(data: LabelledSet, record: Path, seed: int = 0) -> LabelledSet:
     if len(samples) < 2:
         raise InputError(f"{data.root}: a train and a val split need at least two training photos. Add more.")
     problems = Problems()
+    wanted = max(1, round(VAL_SHARE * len(samples)))
     copies = data.copies if data.copies is not None else check_photos(list(samples.values()), problems)
     groups = copy_groups(sorted(samples), copies)
-    if len(groups) == 1:
-        groups = [[name] for name in samples]
-        message = (
-            "all the photos are near-copies of each other, so val flatters the scores. Add other scenes."
-        )
+    with_bursts = copy_groups(sorted(samples), [*copies, *find_bursts(list(samples.values()), wanted)])
+    if max(map(len, with_bursts)) <= len(samples) - wanted / 2:
+        groups = with_bursts
+    else:
+        if len(groups) == 1:
+            groups = [[name] for name in samples]
+        message = "nearly all the photos show one scene, so val flatters the scores. Add other scenes."
         problems.warn("leak", data.root, message)
 
     if record.exists():
         val = _recorded(record, groups, set(samples))
     else:
-        val = _choose(groups, samples, seed)
+        val = _choose(groups, samples, wanted, seed)
         names = {"train": sorted(samples.keys() - val), "val": sorted(val)}
         write_json(record, {"version": _RECORD_VERSION, "seed": seed, **names})
     problems.note(
@@ -50,14 +58,13 @@ def ensure_val(data: LabelledSet, record: Path, seed: int = 0) -> LabelledSet:
     return replace(data, splits=splits | others, problems=(*data.problems, *problems))
 
 
-def _choose(groups: list[list[str]], samples: dict[str, Sample], seed: int) -> set[str]:
+def _choose(groups: list[list[str]], samples: dict[str, Sample], wanted: int, seed: int) -> set[str]:
     """Whole groups, in an order that depends only on the seed and the names. Train keeps every class."""
     groups = sorted(groups, key=lambda group: hashlib.sha256(f"{seed} {group[0]!a}".encode()).digest())
     classes = [
         {one.name for name in group for one in samples[name].labels if not one.ignore} for group in groups
     ]
     in_train = Counter(name for held in classes for name in held)
-    wanted = max(1, round(VAL_SHARE * len(samples)))
     val: set[str] = set()
     in_val: set[str] = set()
     # The first pass gives val one example of each class.
@@ -68,14 +75,18 @@ def _choose(groups: list[list[str]], samples: dict[str, Sample], seed: int) -> s
                 val.update(group)
                 in_val |= held
                 in_train.subtract(held)
-    if val:
+    if 2 * len(val) >= wanted:
         return val
-    ranked = zip(groups, classes, strict=True)
-    return set(min(ranked, key=lambda pair: (any(in_train[name] == 1 for name in pair[1]), len(pair[0])))[0])
+    # The other groups are too large, so the smallest goes to val, if possible one that train can spare.
+    others = [(group, held) for group, held in zip(groups, classes, strict=True) if group[0] not in val]
+    if val and len(others) == 1:
+        return val
+    smallest, _ = min(others, key=lambda pair: (any(in_train[name] == 1 for name in pair[1]), len(pair[0])))
+    return val.union(smallest)
 
 
 def _recorded(record: Path, groups: list[list[str]], names: set[str]) -> set[str]:
-    """The recorded photos, and copies of them added since. Other new photos are trained on."""
+    """The recorded photos, and copies or neighbours of them added since. Other new photos are trained on."""
     content = read_json(record)
     fix = "Delete it to split again, or use another work folder."
     try:

@@ -1,6 +1,7 @@
 import cv2
 import numpy as np
 import pytest
+from PIL import ExifTags, Image
 
 from mmagri.data import load_data
 from mmagri.data.split import ensure_val
@@ -68,3 +69,46 @@ def test_too_few_photos_or_a_foreign_record(write, tmp_path):
     (tmp_path / "split.json").write_text('{"train": ["x"], "val": ["y"]}')
     with pytest.raises(InputError, match="made for other photos"):
         ensure_val(load_data(write.root), tmp_path / "split.json")
+
+
+def plants(write, width):
+    """A scene with enough detail to be known again."""
+    return cv2.resize(write.rng.integers(0, 255, (36, width // 5, 3), np.uint8), (width, 180))
+
+
+def test_the_shots_of_a_burst_stay_in_one_split(write, tmp_path):
+    for burst in range(5):
+        scene = plants(write, 360)
+        for shot in range(3):
+            add(write, f"IMG_{30 * burst + 10 * shot}", scene[:, 50 * shot : 50 * shot + 240])
+    data = load_data(write.root)
+    assert data.copies == ()
+    bursts = [{f"IMG_{30 * burst + 10 * shot}.jpg" for shot in range(3)} for burst in range(5)]
+    for seed in range(2):
+        assert val_names(ensure_val(data, tmp_path / f"{seed}.json", seed)) in bursts
+
+
+def test_shots_within_seconds_stay_in_one_split_whatever_their_names(write, tmp_path):
+    for index in range(10):
+        exif = Image.Exif()
+        taken = f"2024:06:01 10:0{index % 5}:0{index // 5}"
+        exif[ExifTags.IFD.Exif] = {ExifTags.Base.DateTimeOriginal: taken}
+        add(write, str(index), exif=exif)
+    val = val_names(ensure_val(load_data(write.root), tmp_path / "split.json"))
+    assert val in [{f"{index}.jpg", f"{index + 5}.jpg"} for index in range(5)]
+
+
+def test_a_video_s_frames_are_split_in_stretches(write, tmp_path):
+    row = plants(write, 1000)
+    for index in range(15):
+        add(write, str(index), row[:, 50 * index : 50 * index + 240])
+    val = val_names(ensure_val(load_data(write.root), tmp_path / "split.json"))
+    assert val in [{f"{start + step}.jpg" for step in range(3)} for start in range(0, 15, 3)]
+
+
+def test_photos_that_are_numbered_one_after_another_stay_together(write, tmp_path):
+    runs = [{f"IMG_{start + step}" for step in (0, 1, 3)} for start in range(100, 600, 100)]
+    for stem in sorted(set.union(*runs)):
+        add(write, stem)
+    val = val_names(ensure_val(load_data(write.root), tmp_path / "split.json"))
+    assert {name.removesuffix(".jpg") for name in val} in runs
