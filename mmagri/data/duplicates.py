@@ -3,6 +3,7 @@
 Each photo is reduced to two small views of its fine detail: the whole frame squeezed into a square, which
 finds mirrorings and quarter turns, and rings about its centre, which find turns by any angle. A k-d tree over
 features that those changes keep proposes a few neighbours for each photo, and only they are compared in full.
+Crops, shifts and mosaics are not found.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +15,7 @@ from PIL import Image
 from scipy import fft
 from scipy.spatial import KDTree
 
-from mmagri.data.images import bit_depth, deep_values, open_image, to_8_bit, to_rgb
+from mmagri.data.images import camera_bit_depth, deep_values, open_image, to_8_bit, to_rgb
 from mmagri.data.samples import Sample
 
 _SIDE = 48
@@ -47,7 +48,8 @@ def fingerprint(sample: Sample) -> Fingerprint:
     with open_image(sample.path, sample.embedded()) as opened:
         image, bits = opened, None
         if (values := deep_values(image)) is not None:
-            bits, image = bit_depth(values), Image.fromarray(to_8_bit(values))
+            bits = camera_bit_depth(sample.path, values)
+            image = Image.fromarray(to_8_bit(values, bits))
         # A JPEG decoded at a fraction of its size is padded to whole pixels: the box leaves that out.
         draft = image.draft("L", (80, 80))
         image.load()

@@ -6,14 +6,15 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TypeVar
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from PIL.ImageFile import ImageFile
 from PIL.TiffImagePlugin import BITSPERSAMPLE, IMAGELENGTH, IMAGEWIDTH, TiffImageFile
 
@@ -29,15 +30,7 @@ _JUNK = re.compile(
     r"\..*|__MACOSX|@eaDir|Thumbs\.db|desktop\.ini|lost\+found|\$RECYCLE\.BIN|System Volume Information",
     re.IGNORECASE,
 )
-_TURN_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
+_PHOTOS_SAMPLED = 32
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
@@ -122,15 +115,17 @@ def orientation(image: Image.Image) -> int:
     # Pillow turns TIFFs itself, and would decode a whole PNG to look for EXIF behind its pixels.
     if image.format == "TIFF" or "exif" not in image.info:
         return 1
-    value = image.getexif().get(ExifTags.Base.Orientation)
-    return value if value in _TURN_UPRIGHT else 1
+    value = image.getexif().get(ExifTags.Base.Orientation, 1)
+    return int(value) if value in range(2, 9) else 1
 
 
 def upright(image: Image.Image) -> Image.Image:
     """Decode an opened image and turn it as a viewer would."""
-    turn = _TURN_UPRIGHT.get(orientation(image))
+    if orientation(image) != 1:
+        del image.info["exif"]  # Pillow would encode it again, and fails on some cameras' tags
+        ImageOps.exif_transpose(image, in_place=True)
     image.load()
-    return image if turn is None else image.transpose(turn)
+    return image
 
 
 def turn_pixels(values: np.ndarray, exif_orientation: int) -> np.ndarray:
@@ -164,9 +159,30 @@ def bit_depth(values: np.ndarray) -> int:
     return next(bits for bits in (8, 10, 12, 14, 16) if brightest < 1 << bits)
 
 
-def to_8_bit(values: np.ndarray) -> np.ndarray:
-    """Return the highest 8 bits in use of a uint16 image, as uint8."""
-    return (values >> bit_depth(values) - 8).astype(np.uint8)
+def camera_bit_depth(path: Path, values: np.ndarray) -> int:
+    """Return the bit depth of the 16-bit photo at `path`, which holds `values`.
+
+    A dark frame uses fewer bits than its camera has, so the photos of the same size beside it count too.
+    """
+    beside = _bit_depths_in(path.absolute().parent, path.suffix)
+    return max(bit_depth(values), beside.get(values.shape, 0))
+
+
+@lru_cache(maxsize=1024)
+def _bit_depths_in(folder: Path, suffix: str) -> dict[tuple[int, ...], int]:
+    """Return the highest bit depth for each shape of array, among some of a folder's 16-bit photos."""
+    paths = sorted(path for path in folder.glob(f"*{suffix}") if is_image(path))
+    depths: dict[tuple[int, ...], int] = {}
+    for path in paths[:: 1 + len(paths) // _PHOTOS_SAMPLED]:
+        with suppress(InputError), open_image(path) as image:  # whoever reads the file names any damage
+            if (values := deep_values(image)) is not None:
+                depths[values.shape] = max(bit_depth(values), depths.get(values.shape, 0))
+    return depths
+
+
+def to_8_bit(values: np.ndarray, bits: int) -> np.ndarray:
+    """Return the highest 8 of the `bits` that a uint16 image uses, as uint8."""
+    return (values >> bits - 8).astype(np.uint8)
 
 
 def deep_values(image: Image.Image) -> np.ndarray | None:
@@ -192,7 +208,8 @@ def to_rgb(image: Image.Image) -> Image.Image:
     if image.mode == "F":
         raise ValueError("it holds floating-point values, not a photo")
     if image.mode.startswith("I"):
-        image = Image.fromarray(to_8_bit(np.asarray(image).clip(0, 65535).astype(np.uint16)))
+        values = np.asarray(image).clip(0, 65535).astype(np.uint16)
+        image = Image.fromarray(to_8_bit(values, bit_depth(values)))
     image.info.pop("transparency", None)
     return image if image.mode == "RGB" else image.convert("RGB")
 
@@ -202,7 +219,8 @@ def read_image(path: Path, content: bytes | None = None) -> np.ndarray:
     with open_image(path, content) as image:
         if (values := deep_values(image)) is None:
             return cv2.cvtColor(np.asarray(to_rgb(upright(image))), cv2.COLOR_RGB2BGR)
-    return to_8_bit(values) if values.ndim == 3 else cv2.cvtColor(to_8_bit(values), cv2.COLOR_GRAY2BGR)
+    pixels = to_8_bit(values, camera_bit_depth(path, values))
+    return pixels if pixels.ndim == 3 else cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR)
 
 
 def write_image(path: Path, bgr: np.ndarray) -> None:

@@ -168,11 +168,19 @@ def test_a_16_bit_tiff_is_turned_once(write, orientation):
 def test_check_names_the_bit_depth_and_convert_writes_8_bits(write, found, tmp_path):
     bgr = write.pixels()
     cv2.imwrite(str(write.path("a.png")), bgr.astype(np.uint16) * 16 + 1)
-    cv2.imwrite(str(write.path("b.png")), write.pixels().astype(np.uint16) * 4 + 1)
-    for stem in "ab":
+    cv2.imwrite(str(write.path("other/b.png")), write.pixels().astype(np.uint16) * 4 + 1)
+    for stem in ("a", "other/b"):
         write.labelme(stem, photo=False)
     data = load_data(write.root)
     warning, note = found(data, "bit-depth")
     assert "b.png: 1 16-bit photo(s) like this one hold values below 1024" in warning and "4096" in note
     write_coco(data, tmp_path / "out")
     assert np.array_equal(cv2.imread(str(tmp_path / "out/train/a.png")), bgr)
+
+
+def test_a_dark_frame_is_scaled_as_the_others_of_its_camera(write):
+    bright, dark = write.pixels(), write.pixels() // 8
+    for name, bgr in (("bright.png", bright), ("dark.png", dark)):
+        cv2.imwrite(str(write.path(name)), bgr.astype(np.uint16) * 16 + 1)
+    assert np.array_equal(read_image(write.root / "dark.png"), dark)
+    assert np.array_equal(read_image(write.root / "bright.png"), bright)
