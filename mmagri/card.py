@@ -94,6 +94,8 @@ class ModelCard:
     drops: tuple[str, ...] = ()
     unused: tuple[str, ...] = ()
     """Classes of the training data that this model did not learn."""
+    layout: tuple[tuple[str, str], ...] = ()
+    """The training's `--images` and `--labels`, as (option, path from the data folder) pairs."""
     score_threshold: float = 0.5
     """The least score of an instance that is listed, and that a cut is planned from."""
     cut_threshold: float = 0.0

@@ -117,6 +117,8 @@ class Split:
 
 def choose_split(source: DataSource, name: str | None, card: ModelCard, extra: ClassMap) -> Split:
     """Read a split in the model's classes. By default it is `test`, or else `val`, or else all the photos."""
+    if isinstance(source, DataFolder):
+        source = replace(source, layout=(source.layout or Layout()).with_stored(card.layout, source.root))
     class_map = ClassMap((*card.renames, *extra.renames), (*card.drops, *extra.drops), card.unused)
     wanted: dict[str, Any] = {
         "need_masks": card.output != "boxes" and not card.is_plant_model,

@@ -138,6 +138,7 @@ def _train(config: Config, request: TrainingRequest, held: ExitStack) -> Evaluat
             renames=class_map.renames,
             drops=class_map.drops,
             unused=class_map.unused,
+            layout=request.layout.to_stored(source.root) if request.layout else (),
             held_out=() if "val" in found.splits else tuple(sample.checksum() for sample in val_samples),
             photo_size=sorted((sample.size_wh for sample in train_samples), key=max)[len(train_samples) // 2],
         )

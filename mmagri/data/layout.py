@@ -35,6 +35,34 @@ class Layout:
             raise InputError(f"--images {files[0]} is a file. Name the folder that holds the photos.")
         return Layout(tuple(images), tuple(labels))
 
+    def to_stored(self, root: Path) -> tuple[tuple[str, str], ...]:
+        """Return (option, path from `root`) pairs for a model. A path outside `root` becomes `../NAME`."""
+        stored = []
+        for option, paths in (("images", self.images), ("labels", self.labels)):
+            for named in paths:
+                path = _locate(root, named, f"--{option}")[0]
+                if not path.is_relative_to(root) or path.is_absolute() != root.is_absolute():
+                    stored.append((option, f"../{path.name}"))
+                elif named.is_absolute() or named.exists() or ".." in named.parts:
+                    stored.append((option, path.relative_to(root).as_posix()))
+                else:
+                    stored.append((option, named.as_posix()))  # a name that is looked for at any depth
+        return tuple(stored)
+
+    def with_stored(self, stored: Sequence[tuple[str, str]], root: Path) -> "Layout":
+        """Fill each option that is not given with a model's `stored` paths, as far as `root` has them."""
+        found: dict[str, list[Path]] = {"images": [], "labels": []}
+        for option, path in stored:
+            if getattr(self, option):
+                continue
+            if path.startswith("../"):
+                raise InputError(
+                    f"The model was trained with --{option} {Path(path).name}, from outside its data folder. "
+                    f"Give --{option} again. `--{option} .` reads those in {root}."
+                )
+            found[option] += [one.relative_to(root) for one in _find_below(root, Path(path))]
+        return Layout(self.images or tuple(found["images"]), self.labels or tuple(found["labels"]))
+
     def label_files(self) -> list[Path]:
         return sorted({path for named in self.labels for path in _files(named)})
 
@@ -71,10 +99,16 @@ def _files(named: Path) -> list[Path]:
     return list_files(named) if named.is_dir() else [named]
 
 
+def _find_below(root: Path, named: Path) -> list[Path]:
+    if (root / named).exists():
+        return [root / named]
+    return sorted(path for path in root.rglob("*") if path.parts[-len(named.parts) :] == named.parts)
+
+
 def _locate(root: Path, named: Path, option: str) -> list[Path]:
     found = [path for path in (root / named, named) if path.exists()][:1]
     if not found and not named.is_absolute():
-        found = sorted(path for path in root.rglob("*") if path.parts[-len(named.parts) :] == named.parts)
+        found = _find_below(root, named)
     if not found:
         raise InputError(f"{option} {named} is neither in {root} nor in the working folder. Check the path.")
     # Links are not followed, since a linked folder keeps its place in the set.

@@ -228,3 +228,12 @@ def test_the_script_trains_quietly_with_spawned_workers(toy, tmp_path):
     ran = subprocess.run([sys.executable, script, *arguments], capture_output=True, text=True, check=True)
     assert "mmengine" not in ran.stdout + ran.stderr and "Warning" not in ran.stderr
     assert "System environment" in next(tmp_path.glob("logs/*/*.log")).read_text()
+
+
+def test_the_chosen_labels_stay_with_the_model(command, toy, tmp_path):
+    data = toy.write_photos(tmp_path / "data" / "left", range(5)).parent
+    toy.write_photos(data / "right", range(5, 8), names={"main_stem": "pole", "lateral": "wire"})
+    assert toy.train(tmp_path / "run", "--images", data / "left", "--labels", "left", data=data) == 0
+    assert mmagri.load(tmp_path / "run" / "best.pth").card.layout == (("images", "left"), ("labels", "left"))
+    assert command("test", tmp_path / "run" / "best.pth", "--data", data, "--out", tmp_path / "test") == 0
+    assert json.loads((tmp_path / "test" / "metrics.json").read_text())["photos"] == 1

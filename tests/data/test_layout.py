@@ -176,3 +176,33 @@ def test_a_format_that_is_not_read_is_named(write, name, text, message):
     with pytest.raises(InputError, match=f"{name}: this is .*{message}"):
         load_data(write.root)
     assert sum(problem.level == "error" for problem in inspect_data(write.root).problems) == 1
+
+
+@pytest.mark.parametrize("suffix", [".txt", ".png", ".xml", ".json"])
+def test_percent_encoded_names_find_their_photos(write, boxes_of, suffix):
+    write_pair(write, "images/row.jpg", f"labels/row{suffix}")
+    write_pair(write, "images/récolte 1.jpg", f"labels/r%C3%A9colte%201{suffix}")
+    assert [boxes_of(one) for one in load_data(write.root).splits["train"]] == [write.boxes] * 2
+
+
+def test_a_stored_layout_holds_paths_from_the_data_folder(write, monkeypatch):
+    for name in ("Left/a.jpg", "train/leaves/a.png", "val/leaves/a.png", "../drawn/a.png"):
+        write.photo(name)
+    monkeypatch.chdir(write.root.parent)
+    for root in (write.root, Path("data")):
+        for images in (write.root / "Left", "data/Left", "Left"):
+            stored = layout([images], ["leaves"]).to_stored(root)
+            assert stored == (("images", "Left"), ("labels", "leaves"))
+        assert Layout().with_stored(stored, root) == layout(["Left"], ["train/leaves", "val/leaves"])
+        assert layout(labels=["x"]).with_stored(stored, root) == layout(["Left"], ["x"])
+        assert Layout().with_stored(stored, Path("drawn")) == Layout()
+
+        outside = layout(labels=[write.root.parent / "drawn"]).to_stored(root)
+        assert outside == (("labels", "../drawn"),)
+        with pytest.raises(InputError, match="Give --labels again"):
+            Layout().with_stored(outside, root)
+
+
+def test_a_dot_names_the_whole_data_folder(write, boxes_of):
+    write.scene("yolo")
+    assert boxes_of(load_data(write.root, layout=layout(["."], ["."])).splits["train"][0]) == write.boxes
