@@ -52,15 +52,20 @@ def _write_channels(sample: Sample, folder: Path, stem: str) -> None:
                 write_bytes(folder / channel / f"{stem}.npy", turned.getvalue())
 
 
+def plain_suffixes(path: Path, content: bytes) -> tuple[str, ...]:
+    """Return the suffixes of an upright 8-bit JPEG or PNG, which all tools read alike, or else none."""
+    with open_image(path, content) as image:
+        is_plain = image.mode in ("RGB", "L") and orientation(image) == 1 and deep_values(image) is None
+        return _COPIED_AS.get(image.format or "", ()) if is_plain else ()
+
+
 def _write_photo(sample: Sample, folder: Path, taken: set[str]) -> str:
     """Copy an upright 8-bit JPEG or PNG as it is; write any other as PNG, which loses nothing more."""
     content = sample.embedded() or sample.path.read_bytes()
-    with open_image(sample.path, content) as image:
-        is_plain = image.mode in ("RGB", "L") and orientation(image) == 1 and deep_values(image) is None
-        suffixes = _COPIED_AS.get(image.format or "") if is_plain else None
-    suffix = (
-        sample.path.suffix if sample.path.suffix.lower() in (suffixes or ()) else (suffixes or [".png"])[0]
-    )
+    suffixes = plain_suffixes(sample.path, content)
+    suffix = sample.path.suffix
+    if suffix.lower() not in suffixes:
+        suffix = suffixes[0] if suffixes else ".png"
     stems = (sample.path.stem + (f"-{copy}" if copy > 1 else "") for copy in count(1))
     stem = next(stem for stem in stems if stem.casefold() not in taken)
     taken.add(stem.casefold())

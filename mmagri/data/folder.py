@@ -202,8 +202,12 @@ class Folder:
     def faulty_entry(self, label_file: Path, split: str | None, faults: Problems) -> Entry:
         return Entry(split, label_file, None, partial(self.problems.extend, faults))
 
+    def report_unlabelled(self, photo: Path) -> None:
+        fix = "Label it, or give it an empty label file if it shows nothing."
+        self.problems.warn("unlabelled-image", photo, f"has no labels, so it is left out. {fix}")
+
     def open_sample(
-        self, photo: Path, label_file: Path | None, stated_wh: tuple[float, float] = (0, 0)
+        self, photo: Path, label_file: Path, stated_wh: tuple[float, float] = (0, 0)
     ) -> Sample | None:
         """Return a sample without labels. If the photo is unreadable or of another size, record an error."""
         name = os.path.relpath(photo, self.root).replace(os.sep, "/")
@@ -216,7 +220,7 @@ class Folder:
             if stated_wh == image.size:
                 fix = "It was labelled without its EXIF turn: remove that tag from the photo."
             sizes = "{:g}x{:g}, but it is {}x{}".format(*stated_wh, *size_wh)
-            self.problems.error("wrong-size", label_file or photo, f"states that {name} is {sizes}. {fix}")
+            self.problems.error("wrong-size", label_file, f"states that {name} is {sizes}. {fix}")
         return None
 
 

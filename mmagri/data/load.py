@@ -113,6 +113,10 @@ def read_labels(
     found = _read_splits(folder, entries, splits)
     if format_name in (None, "labelme") or not found:
         unsupported.report(folder, is_error=not found)
+    for path in folder.json_files("coco"):
+        if coco.is_prediction(folder, path):
+            message = "holds a model's predictions, so it is not read. To read it, use --labels."
+            folder.problems.warn("other-format", path, message)
     for path in folder.unread:
         folder.problems.warn("unread-image", path, unread_message(path))
     return folder, format_name, found
@@ -202,8 +206,7 @@ def _read_splits(folder: Folder, entries: list[Entry], wanted: Sequence[str] | N
     labelled = {entry.photo for entry in entries}
     for photo in folder.photos if splits else ():
         if photo not in labelled and (len(chosen) == len(by_split) or folder.split_of(photo) in chosen):
-            fix = "Label it, or give it an empty label file if it shows nothing."
-            folder.problems.warn("unlabelled-image", photo, f"has no labels, so it is left out. {fix}")
+            folder.report_unlabelled(photo)
     return splits
 
 

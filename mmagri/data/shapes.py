@@ -78,6 +78,16 @@ def join(pieces: Sequence[Label]) -> Label:
     return joined
 
 
+def _refuse_fractions(points: np.ndarray) -> None:
+    """Refuse a shape within the photo's first pixels, as one is whose coordinates run from 0 to 1."""
+    has_area = np.ptp(points, axis=0).all()
+    if has_area and np.abs(points).max() < 2 and (points % 1).any():
+        raise InputError(
+            "its coordinates are fractions of the photo, where pixels are wanted. Multiply them by the "
+            "photo's width and height."
+        )
+
+
 def _crosses_itself(points: np.ndarray) -> bool:
     """Edges that go there and back do not count: that is how one outline holds several parts, or a hole."""
     corners = list(map(tuple, points.tolist()))
@@ -110,6 +120,7 @@ class Shape:
 
     def box(self, box_xyxy: Sequence[float]) -> Label | None:
         corners = as_points(box_xyxy)
+        _refuse_fractions(corners)
         clipped = corners.clip(0, self.size_wh)
         if (clipped[1] <= clipped[0]).any():
             self.skip("is a box with no area inside the photo")
@@ -138,6 +149,7 @@ class Shape:
         if len(points) < 3:
             self.skip("is a polygon with fewer than three points")
             return None
+        _refuse_fractions(points)
         outline = shapely.linearrings(points)
         if outline.length > MAX_OUTLINE_PX:
             raise InputError(f"its outline is longer than {MAX_OUTLINE_PX:,} px. Simplify it.")

@@ -195,7 +195,7 @@ def _refuse_unread_labels(folder: Folder, labelme_files: set[Path]) -> None:
 
 
 def _has_area(shape: LabelmeShape) -> bool:
-    return shape.get("shape_type") not in ("point", "points", "line", "linestrip")
+    return shape.get("shape_type") not in labelme.KINDS_WITHOUT_AREA
 
 
 def _is_writable(path: Path) -> bool:

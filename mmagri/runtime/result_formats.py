@@ -4,6 +4,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from glob import escape
 from itertools import count
 from pathlib import Path
 from typing import Any, ClassVar
@@ -11,10 +12,11 @@ from typing import Any, ClassVar
 from mmagri.console import say
 from mmagri.data.classes import ClassMap, class_key
 from mmagri.data.coco_writer import CocoWriter
+from mmagri.data.convert import plain_suffixes
 from mmagri.data.folder import Folder, MissingPhotoError
 from mmagri.data.formats import coco
 from mmagri.data.formats.labelme_writer import new_file, proposed_shape, write_labelme
-from mmagri.data.images import fold_name, write_image
+from mmagri.data.images import fold_name, is_image, write_image
 from mmagri.data.parsing import read_json
 from mmagri.data.samples import Label
 from mmagri.errors import InputError
@@ -31,9 +33,10 @@ class FormatWriter(ABC):
     name: ClassVar[str]
 
     def __init__(self, out: Path, source: Source) -> None:
-        if source.path and out.resolve().is_relative_to(source.path.resolve()):
+        data_folder = _data_folder(source.path) if source.path else None
+        if data_folder and out.resolve().is_relative_to(data_folder.resolve()):
             raise InputError(
-                f"The {self.name} files would be taken for labels of {source.path}. Name an --out outside it."
+                f"The {self.name} files would be taken for labels of {data_folder}. Name an --out outside it."
             )
         self.folder = out / self.name
         self.photo_paths = source.paths if isinstance(source, Photos) else {}
@@ -64,7 +67,14 @@ class LabelmeFiles(FormatWriter):
     def add(self, frame: SourceFrame, result: Result) -> None:
         if original := self.photo_paths.get(frame.source):
             photo = self._free_path(self.folder / frame.source)
-            write_bytes(photo, original.read_bytes())
+            content = original.read_bytes()
+            if plain_suffixes(original, content):
+                write_bytes(photo, content)
+            else:
+                # labelme cannot open HEIC, and would not show a 16-bit photo as the model saw it.
+                is_jpeg = photo.suffix.lower() in (".jpg", ".jpeg")
+                photo = photo if is_jpeg else photo.with_suffix(".png")
+                write_image(photo, frame.capture.bgr)
         else:
             photo = self.folder / self._save_frame(frame)
         shapes = [proposed_shape(instance) for instance in result.instances]
@@ -94,7 +104,7 @@ class CocoFiles(FormatWriter):
     def __init__(self, out: Path, source: Source, predictor: Predictor, labels: Path | None = None) -> None:
         super().__init__(out, source)
         self._predictor, card = predictor, predictor.card
-        self._dataset = CocoWriter(card.classes, "Predicted by an mmagri model, and not reviewed")
+        self._dataset = CocoWriter(card.classes, coco.PREDICTED)
         self._for_scoring = CocoWriter(card.classes)
         self._image_ids: dict[str, Any] = {}
         self._new_image_ids = _ids_after([])
@@ -147,6 +157,16 @@ class CocoFiles(FormatWriter):
         for name in card.classes:
             number = ids[class_key(name)] if class_key(name) in ids else next(new_ids)
             self._dataset.category_ids[name] = self._for_scoring.category_ids[name] = number
+
+
+def _data_folder(source: Path) -> Path | None:
+    """Return the source if it is a folder, or a single photo's folder if that holds the photo's labels."""
+    if not (source.is_file() and is_image(source)):
+        return source
+    stem = escape(source.stem)
+    patterns = [f"{stem}.txt", f"{stem}.xml", f"{stem}.json", f"labels/{stem}.txt", f"masks/{stem}.*"]
+    is_labelled = any(any(source.parent.glob(pattern)) for pattern in patterns)
+    return source.parent if is_labelled else None
 
 
 def _add_instances(

@@ -1,5 +1,6 @@
 """`predict --format`, read back by pycocotools and by labelme's own reader."""
 
+import base64
 import json
 import os
 import shutil
@@ -13,7 +14,10 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from mmagri.apis import load as loading
+from mmagri.data import load_data
+from mmagri.data.images import read_image
 from mmagri.masks import Mask
+from tests.data.test_images import HEIC
 from tests.streams import LATERAL, STEM, painted_model, row_frame
 
 CATEGORIES = [{"id": 0, "name": "Shoot"}, {"id": 7, "name": "main_stem"}]
@@ -155,3 +159,30 @@ def test_mistakes_are_named_before_anything_is_written(command, photos, tmp_path
     assert command("predict", "model", photos, *options) == 2
     assert message in " ".join(capsys.readouterr().err.split())
     assert not list(tmp_path.rglob("out"))
+
+
+@pytest.mark.parametrize("name", ["a.HEIC", "a.tif"])
+def test_a_photo_that_labelme_cannot_show_is_written_as_the_model_saw_it(command, tmp_path, name):
+    if name == "a.HEIC":
+        pytest.importorskip("pi_heif")
+        (tmp_path / name).write_bytes(base64.b64decode(HEIC))
+    else:
+        cv2.imwrite(name, row_frame(0)[0].astype(np.uint16) * 16 + 1)
+    assert command("predict", "model", name, "--out", "out", "--format", "labelme") == 0
+    assert json.loads((tmp_path / "out/labelme/a.json").read_text())["imagePath"] == "a.png"
+    np.testing.assert_array_equal(cv2.imread("out/labelme/a.png"), read_image(tmp_path / name))
+
+
+@pytest.mark.parametrize(
+    ("photo", "label", "status"),
+    [("p1.png", "p1.txt", 2), ("p1.png", "labels/p1.txt", 2), ("images/p1.png", "labels/p1.txt", 0)],
+)
+def test_predictions_never_replace_a_folder_s_labels(command, tmp_path, photo, label, status):
+    data = tmp_path / "y"
+    for name in (photo, label):
+        (data / name).parent.mkdir(parents=True, exist_ok=True)
+    cv2.imwrite(str(data / photo), row_frame(0)[0])
+    (data / label).write_text("0 .5 .5 .2 .2")
+    assert command("predict", "model", data / photo, "--out", "y/out", "--format", "coco") == status
+    assert (data / "out/coco/annotations.json").exists() == (status == 0)
+    assert [one.name for one in load_data(data).splits["train"][0].labels] == ["class_0"]

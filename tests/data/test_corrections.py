@@ -6,6 +6,7 @@ from mmagri.data import load_data
 from mmagri.errors import InputError
 
 LATERAL = {"label": "lateral"}
+FINISHED = {"unfinished": False}
 
 
 def names_by_photo(data):
@@ -44,8 +45,8 @@ def write_set(write, format_name):
 @pytest.mark.parametrize("format_name", ["coco", "yolo", "voc", "masks"])
 def test_corrected_photos_keep_their_split_and_the_others_their_labels(write, format_name):
     write_set(write, format_name)
-    write.labelme("images/a", [{}, LATERAL], photo=False)
-    write.labelme("images/c", [LATERAL], photo=False)
+    write.labelme("images/a", [{}, LATERAL], photo=False, flags=FINISHED)
+    write.labelme("images/c", [LATERAL], photo=False, flags=FINISHED)
     write.labelme("images/new", [LATERAL])
     data = load_data(write.root)
     assert data.format == format_name
@@ -66,11 +67,14 @@ def test_an_unfinished_correction_removes_its_photo(write, found):
     assert "a.json: is not finished" in found(data, "unfinished")[0]
 
 
-@pytest.mark.parametrize(("flags", "level"), [({"unfinished": False}, "note"), ({}, "warning")])
-def test_a_file_that_may_lack_the_other_labels_gets_a_warning(write, found, flags, level):
-    write_set(write, "yolo")
-    write.labelme("images/a", [LATERAL], photo=False, flags=flags)
-    assert found(load_data(write.root), "corrected")[0].startswith(level)
+@pytest.mark.parametrize("format_name", ["coco", "yolo", "voc", "masks"])
+def test_another_program_s_file_may_not_hide_the_other_labels(write, format_name):
+    write_set(write, format_name)
+    write.labelme("images/a", photo=False)
+    assert names_by_photo(load_data(write.root))["train", "a"] == ["leaf", "stem"]
+    write.labelme("images/a", [LATERAL], photo=False)
+    with pytest.raises(InputError, match=r"a\.json: lacks 1 object"):
+        load_data(write.root)
 
 
 def test_a_broken_correction_is_an_error(write):

@@ -8,6 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import cv2
+import numpy as np
+
 from mmagri.data.folder import Entry, Folder, MissingPhotoError
 from mmagri.data.formats.pieces import BACKGROUND, Piece, as_id, assemble
 from mmagri.data.parsing import class_name, number, read_json
@@ -17,11 +20,23 @@ from mmagri.data.samples import Label, Sample
 from mmagri.data.shapes import Shape, check_object_count, checked_rle
 from mmagri.errors import InputError
 
-_OTHER_TASKS = ("captions_", "person_keypoints_")
+PREDICTED = "Predicted by an mmagri model, and not reviewed"
+"""The description of the file that `predict --format coco` writes."""
 
 
 def label_files(folder: Folder) -> list[Path]:
-    return [path for path in folder.json_files("coco") if not path.name.startswith(_OTHER_TASKS)]
+    """Return the COCO files that hold objects. Keypoint files repeat them, so they count only if alone."""
+    paths = [path for path in folder.json_files("coco") if not path.name.startswith("captions_")]
+    paths = [path for path in paths if not is_prediction(folder, path)]
+    return [path for path in paths if not path.name.startswith("person_keypoints_")] or paths
+
+
+def is_prediction(folder: Folder, path: Path) -> bool:
+    """Return whether `predict` left this file in a subfolder, where it must not replace the set's labels."""
+    if folder.layout.labels or path.parent == folder.root or path.parent.name != "coco":
+        return False
+    info = read_json(path).get("info")
+    return isinstance(info, dict) and info.get("description") == PREDICTED
 
 
 def entries(folder: Folder) -> Iterator[Entry]:
@@ -51,6 +66,8 @@ def _file_entries(folder: Folder, path: Path, split: str | None) -> Iterator[Ent
     names = {key: class_name(category["name"]) for key, category in categories.items()}
     folder.declared_classes.update(name for name in names.values() if name != BACKGROUND)
     annotations = defaultdict(list)
+    # supervision gives this to every category, and sets `iscrowd` on each mask that no one polygon holds.
+    is_from_supervision = all(one.get("supercategory") == "common-objects" for one in categories.values())
     for annotation in content.get("annotations") or ():
         annotations[as_id(annotation["image_id"])].append(annotation)
 
@@ -61,7 +78,9 @@ def _file_entries(folder: Folder, path: Path, split: str | None) -> Iterator[Ent
 
     def read(key: str, photo: Path) -> Sample | None:
         with folder.problems.reading(path, f"image {key}"):
-            return _read(folder, path, photo, images[key], annotations.pop(key, []), names)
+            return _read(
+                folder, path, photo, images[key], annotations.pop(key, []), names, is_from_supervision
+            )
         return None
 
     for key in {**images, **annotations}:
@@ -75,6 +94,7 @@ def _read(
     image: dict[str, Any],
     annotations: list[dict[str, Any]],
     names: dict[str, str],
+    is_from_supervision: bool,
 ) -> Sample | None:
     stated_wh = number(image.get("width") or 0), number(image.get("height") or 0)
     sample = folder.open_sample(photo, path, stated_wh)
@@ -89,7 +109,7 @@ def _read(
             if name is None:
                 raise InputError(f"category {annotation['category_id']!r} is not listed. Add it.")
             if label := _label(annotation, Shape(name, sample.size_wh, path, where, folder.problems)):
-                label = replace(label, ignore=True) if _is_crowd(annotation) else label
+                label = replace(label, ignore=_is_crowd(annotation, label, is_from_supervision))
                 pieces.append(Piece.read(annotation, label, index))
     condition = str(image["condition"]) if image.get("condition") else None
     return replace(sample, labels=assemble(pieces, sample, folder.problems), condition=condition)
@@ -101,12 +121,21 @@ def _cvat_attributes(annotation: dict[str, Any]) -> dict[str, Any]:
     return attributes if isinstance(attributes, dict) and attributes.keys() & {"occluded", "rotation"} else {}
 
 
-def _is_crowd(annotation: dict[str, Any]) -> bool:
+def _is_crowd(annotation: dict[str, Any], label: Label, is_from_supervision: bool) -> bool:
+    """Two tools set `iscrowd` on ordinary objects, to say only that their masks are run-length encoded."""
     if number(annotation.get("ignore") or 0):
         return True
-    # CVAT sets `iscrowd` on every brush mask, to say only that it is run-length encoded.
-    is_brush_mask = isinstance(annotation.get("segmentation"), dict) and _cvat_attributes(annotation)
-    return bool(number(annotation.get("iscrowd") or 0)) and not is_brush_mask
+    if not number(annotation.get("iscrowd") or 0):
+        return False
+    if not isinstance(annotation.get("segmentation"), dict):
+        return True
+    if is_from_supervision and (mask := label.mask()):
+        # Pieces and holes each have an outline. supervision takes pixels that touch at a corner for pieces.
+        pixels = mask.pixels.astype(np.uint8)
+        outlines, _ = cv2.findContours(pixels, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+        pieces = cv2.connectedComponents(pixels, connectivity=4)[0] - 1
+        return len(outlines) == pieces == 1 and min(pixels.shape) > 1
+    return not _cvat_attributes(annotation)  # CVAT sets it on every brush mask
 
 
 def _label(annotation: dict[str, Any], shape: Shape) -> Label | None:

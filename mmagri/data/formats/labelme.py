@@ -21,6 +21,7 @@ from mmagri.data.shapes import Shape, as_points, check_object_count
 from mmagri.errors import InputError
 from mmagri.masks import Mask
 
+KINDS_WITHOUT_AREA = ("point", "points", "line", "linestrip")
 _CIRCLE_ANGLES = np.linspace(0, 2 * np.pi, 128, endpoint=False)
 
 
@@ -98,10 +99,10 @@ def _read(folder: Folder, path: Path, photo: Path) -> Sample | None:
 
 
 def read_shape(drawn: dict[str, Any], shape: Shape) -> Label | None:
-    """Return the label of one of a file's `shapes`, or None, with a warning, if it has no area."""
+    """Return the label of one of a file's `shapes`, or else record why it has none and return None."""
     kind = class_key(drawn.get("shape_type") or "polygon")
     points = as_points(drawn["points"])
-    if kind in ("polygon", "oriented_rectangle", "rotation"):
+    if kind in ("polygon", "oriented_rectangle", "rotation", "quadrilateral"):
         return shape.polygon(points)
     if kind == "rectangle" and len(points) >= 2:
         box = shape.box([*points.min(axis=0), *points.max(axis=0)])
@@ -117,5 +118,10 @@ def read_shape(drawn: dict[str, Any], shape: Shape) -> Label | None:
         with open_image(shape.path, base64.b64decode(drawn["mask"])) as patch:
             pixels = np.asarray(patch.convert("L"))
         return shape.mask(Mask.crop(pixels, *points.min(axis=0).astype(int)).to_rle(shape.size_wh))
-    shape.skip(f"is a {kind!r} with {len(points)} point(s), which has no area")
+    if kind in (*KINDS_WITHOUT_AREA, "rectangle", "circle"):
+        shape.skip(f"is a {kind!r} with {len(points)} point(s), which has no area")
+    else:
+        # Skipping it would teach that its object is background.
+        message = f"{shape.where} is a {kind!r}, a kind of shape that is not read. Draw it as a polygon."
+        shape.problems.error("unsupported-format", shape.path, message)
     return None

@@ -1,14 +1,15 @@
-"""Pascal VOC: one XML file of boxes per photo."""
+"""Pascal VOC: one XML file per photo, with boxes, and with polygons where Roboflow wrote it."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from mmagri.data.folder import Entry, Folder
 from mmagri.data.parsing import class_name, number, read_xml
-from mmagri.data.samples import Sample
+from mmagri.data.samples import Label, Sample
 from mmagri.data.shapes import Shape, check_object_count
 from mmagri.errors import InputError
 
@@ -72,11 +73,31 @@ def _read(folder: Folder, path: Path, photo: Path) -> Sample | None:
         where = f"object {index}"
         with folder.problems.reading(path, where):
             shape = Shape(class_name(_text(element, "name")), sample.size_wh, path, where, folder.problems)
-            sides = [_text(element, "bndbox", side) for side in ("xmin", "ymin", "xmax", "ymax")]
-            if not all(sides):
-                raise InputError("its <bndbox> needs xmin, ymin, xmax and ymax. Draw it again.")
-            if label := shape.turned_box([number(side) for side in sides], _rotation(element)):
-                labels.append(
-                    replace(label, ignore=_text(element, "difficult").lower() in ("1", "1.0", "true"))
-                )
+            if label := _label(element, shape):
+                is_difficult = _text(element, "difficult").lower() in ("1", "1.0", "true")
+                labels.append(replace(label, ignore=is_difficult))
     return replace(sample, labels=tuple(labels))
+
+
+def _label(element: Element, shape: Shape) -> Label | None:
+    polygons = [_vertices(polygon) for polygon in element.iterfind("{*}polygon")]
+    if polygons and all(polygons):
+        return shape.polygons(polygons)
+    if polygons or any(element.find(f"{{*}}{tag}") is not None for tag in ("segm", "segmentation")):
+        message = f"{shape.where} has an outline in a form that is not read, so only its box is."
+        shape.problems.warn("unsupported-format", shape.path, f"{message} Export the labels as COCO.")
+    sides = [_text(element, "bndbox", side) for side in ("xmin", "ymin", "xmax", "ymax")]
+    if not all(sides):
+        raise InputError("it has no <bndbox> with xmin, ymin, xmax and ymax. Export the labels as COCO.")
+    return shape.turned_box([number(side) for side in sides], _rotation(element))
+
+
+def _vertices(polygon: Element) -> list[tuple[float, float]]:
+    """Return the points of <x1>, <y1>, <x2> and so on. A polygon in another form has none."""
+    vertices = []
+    for index in count(1):
+        x, y = _text(polygon, f"x{index}"), _text(polygon, f"y{index}")
+        if not (x or y):
+            break
+        vertices.append((number(x), number(y)))
+    return vertices

@@ -1,7 +1,6 @@
 """YOLO: one text file per photo, with a class id and a box or a polygon, as fractions, on each line."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -100,35 +99,12 @@ def entries(folder: Folder) -> Iterator[Entry]:
     for path in paths:
         entry = folder.entry(path, partial(folder.own_photo, path), partial(read, path))
         yield replace(entry, split=stated_split(entry.photo or path) or entry.split)
-    for photo, is_empty in _photos_without_a_file(folder, paths):
-        read_photo = partial(_background if is_empty else _leave_out, folder, photo)
-        yield Entry(stated_split(photo) or folder.split_of(photo), photo, photo, read_photo)
-
-
-def _photos_without_a_file(folder: Folder, paths: Sequence[Path]) -> Iterator[tuple[Path, bool]]:
-    """Each with whether it shows nothing. A few in a folder do; many mean that labelling is unfinished."""
+    # Ultralytics learns a photo without a label file as background, with any objects that it shows.
     labelled = {photo for path in paths for photo in folder.photos_paired_with(path)}
-    missing = [photo for photo in folder.photos if photo not in labelled]
-    labelled_counts, missing_counts = (
-        Counter(map(folder.location, labelled)),
-        Counter(map(folder.location, missing)),
-    )
-    for photo in missing:
-        # Pictures in a folder with no labels, such as plots of a training run, are not of the set.
-        if with_file := labelled_counts[folder.location(photo)]:
-            yield photo, missing_counts[folder.location(photo)] <= max(with_file / 3, min(with_file, 3))
-
-
-def _background(folder: Folder, photo: Path) -> Sample | None:
-    message = "has no label file, which in YOLO means no objects. Add an empty .txt file to confirm that."
-    folder.problems.warn("unlabelled-image", photo, message)
-    return folder.open_sample(photo, None)
-
-
-def _leave_out(folder: Folder, photo: Path) -> None:
-    message = "has no label file, like many beside it, so it is left out."
-    fix = "Label it, or add an empty .txt file if it shows nothing."
-    folder.problems.warn("unlabelled-image", photo, f"{message} {fix}")
+    for photo in folder.photos:
+        if photo not in labelled and (split := stated_split(photo)):
+            # It is left out, but has an entry so that it keeps its split if `mmagri label` labels it.
+            yield Entry(split, photo, photo, partial(folder.report_unlabelled, photo))
 
 
 def _settings(folder: Folder) -> tuple[Path, dict[str, Any]]:
@@ -235,23 +211,28 @@ def _keypoint_shape(label_files: Sequence[Path]) -> tuple[Path, list[int]] | Non
         return None
 
     values = np.array(rows)
-    centres, sides = values[:, None, :2], values[:, None, 2:4]
+    # A model's saved predictions may end with the box's confidence.
+    for count, dimensions in product((values.shape[1] - 4, values.shape[1] - 5), (3, 2)):
+        if count >= dimensions and count % dimensions == 0:
+            keypoints = values[:, 4 : 4 + count].reshape(len(values), -1, dimensions)
+            if _are_keypoints(keypoints, values[:, :4]):
+                return example, [keypoints.shape[1], dimensions]
+    return None
+
+
+def _are_keypoints(keypoints: np.ndarray, boxes_cxcywh: np.ndarray) -> bool:
+    """`keypoints` is (rows, n, 2), or (rows, n, 3) with a visibility or a confidence."""
+    centres, sides = boxes_cxcywh[:, None, :2], boxes_cxcywh[:, None, 2:]
 
     def is_within(points: np.ndarray) -> np.ndarray:
         return (np.abs(points - centres) <= 0.6 * sides).all(axis=2)
 
-    for dimensions in (3, 2):
-        if (values.shape[1] - 4) % dimensions:
-            continue
-        keypoints = values[:, 4:].reshape(len(values), -1, dimensions)
-        is_absent = (keypoints[..., :2] == 0).all(axis=2)
-        fits = (is_within(keypoints[..., :2]) | is_absent).all(axis=1)
-        if dimensions == 3:
-            is_pose = np.isin(keypoints[..., 2], (0, 1, 2)).all()
-        else:
-            # A small polygon also lies within the box that its first two corners spell, but so does the
-            # second corner itself. A box's width and height, taken as a point, seldom do.
-            is_pose = (fits & ~is_within(sides)[:, 0]).mean() >= 0.3
-        if is_pose and fits.mean() >= 0.7:
-            return example, [keypoints.shape[1], dimensions]
-    return None
+    is_absent = (keypoints[..., :2] == 0).all(axis=2)
+    fits = (is_within(keypoints[..., :2]) | is_absent).all(axis=1)
+    if fits.mean() < 0.7:
+        return False
+    if keypoints.shape[2] == 3 and np.isin(keypoints[..., 2], (0, 1, 2)).all():
+        return True
+    # A small polygon also lies within the box that its first two corners spell, but so does the second
+    # corner itself. A box's width and height, taken as a point, seldom do.
+    return bool((fits & ~is_within(sides)[:, 0]).mean() >= 0.3)

@@ -139,3 +139,39 @@ def test_a_turned_cvat_box_is_enclosed(write, degrees):
     write.coco(annotations=[{"bbox": [20, 24, 40, 12], "segmentation": [], "attributes": attributes}])
     (label,) = load_data(write.root).splits["train"][0].labels
     assert label.box_xyxy == pytest.approx(affinity.rotate(shapely.box(20, 24, 60, 36), degrees).bounds)
+
+
+@pytest.mark.parametrize(
+    "annotation", [{"bbox": [0.42, 0.06, 0.08, 0.87]}, {"segmentation": [[0.1, 0.1, 0.9, 0.1, 0.9, 1.0]]}]
+)
+def test_fractions_are_refused(write, annotation):
+    write.coco(annotations=[annotation])
+    with pytest.raises(InputError, match=r"annotations\.json: .*fractions of the photo, where pixels"):
+        load_data(write.root)
+
+
+def test_a_keypoint_file_is_read_only_if_it_is_alone(write, boxes_of):
+    content = write.coco(".")
+    keypoints = [{"id": 1, "image_id": 0, "category_id": 2, "bbox": [8, 12, 12, 42], "keypoints": [9, 13, 2]}]
+    write.json("annotations/person_keypoints_default.json", content | {"annotations": keypoints})
+    assert boxes_of(load_data(write.root).splits["train"][0]) == write.boxes
+    (write.root / "annotations.json").unlink()
+    assert boxes_of(load_data(write.root).splits["train"][0]) == {"stem": (8, 12, 20, 54)}
+
+
+@pytest.mark.parametrize(("supercategory", "is_crowd"), [("common-objects", False), ("plant", True)])
+def test_supervision_s_masks_in_pieces_or_with_holes_are_objects(write, supercategory, is_crowd):
+    masks = np.zeros((3, 60, 80), np.uint8)
+    masks[:, 10:50, 20:30] = 1
+    masks[0, 28:32] = masks[1, 28:32, 24:26] = 0
+    rles = [coco_mask.encode(np.asfortranarray(mask)) for mask in masks]
+    rles = [rle | {"counts": rle["counts"].decode()} for rle in rles]
+    content = write.coco(annotations=[{"segmentation": rle, "iscrowd": 1} for rle in rles])
+    categories = [one | {"supercategory": supercategory} for one in content["categories"]]
+    write.json("train/annotations.json", content | {"categories": categories})
+    labels = load_data(write.root).splits["train"][0].labels
+    assert [(one.mask().area, one.ignore) for one in labels] == [
+        (360, is_crowd),
+        (392, is_crowd),
+        (400, True),
+    ]

@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from mmagri.data import load_data
+from mmagri.errors import InputError
 
 
 def encoded(pixels):
@@ -140,3 +141,10 @@ def test_background_shapes_erase_what_was_drawn_before_them(write, seed):
         painted = [one & ~pixels for one in painted] if name == "_background_" else [*painted, pixels]
     found = [label.mask().to_full((80, 60)).tolist() for label in labels(write, *shapes)]
     assert found == [pixels.tolist() for pixels in painted if pixels.any()]
+
+
+def test_a_quadrilateral_is_a_polygon_and_an_unknown_kind_is_named(write):
+    (label,) = labels(write, {"shape_type": "quadrilateral"})
+    assert (label.box_xyxy, label.mask().area) == ((8, 12, 20, 54), 12 * 42)
+    with pytest.raises(InputError, match=r"a\.json: shape 1 is a 'cuboid', a kind of shape that is not read"):
+        labels(write, {"shape_type": "cuboid"})

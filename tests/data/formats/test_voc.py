@@ -33,3 +33,23 @@ def test_a_turned_cvat_box_is_enclosed(write, boxes_of):
     turned = "<attributes><attribute><name>rotation</name><value>90.0</value></attribute></attributes>"
     write.voc(boxes={"truss": (20, 24, 60, 36)}, extra=turned)
     assert boxes_of(load_data(write.root).splits["train"][0]) == {"truss": (34, 10, 46, 50)}
+
+
+def test_polygons_are_outlines(write):
+    corners = "<x1>8</x1><y1>12</y1><x2>20</x2><y2>12</y2><x3>20</x3><y3>54</y3><x4>8</x4><y4>54</y4>"
+    write.voc(boxes={"stem": (8, 12, 20, 54)}, extra=f"<polygon>{corners}</polygon>")
+    (label,) = load_data(write.root, need_masks=True).splits["train"][0].labels
+    assert (label.box_xyxy, label.mask().area) == ((8, 12, 20, 54), 12 * 42)
+
+
+def test_an_outline_in_another_form_is_named(write, found, boxes_of):
+    write.voc(extra="<polygon><pt><x>8</x><y>12</y></pt></polygon>")
+    data = load_data(write.root)
+    assert boxes_of(data.splits["train"][0]) == write.boxes
+    assert "a.xml: object 1 has an outline in a form that is not read" in found(data, "unsupported-format")[0]
+
+
+def test_fractions_are_refused(write):
+    write.voc(boxes={"stem": (0.1, 0.2, 0.25, 0.9)})
+    with pytest.raises(InputError, match=r"a\.xml: object 1: .*fractions"):
+        load_data(write.root)

@@ -57,11 +57,12 @@ def test_yaml_tags_do_nothing_and_names_stay_text(write, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_a_photo_without_a_file_is_background(write, found):
+def test_only_an_empty_file_says_that_a_photo_shows_nothing(write, found):
     write.yolo()
     write.photo("images/b.jpg")
+    write.yolo("images/c.jpg", "")
     data = load_data(write.root)
-    assert [len(sample.labels) for sample in data.splits["train"]] == [2, 0]
+    assert {one.path.stem: len(one.labels) for one in data.splits["train"]} == {"a": 2, "c": 0}
     assert "b.jpg" in found(data, "unlabelled-image")[0]
     assert data.classes == ("class_0", "class_1")
 
@@ -89,12 +90,16 @@ def row(points, class_id=0):
     return " ".join(map(str, [class_id, *np.ravel(points).round(6)]))
 
 
-@pytest.mark.parametrize(("photos", "labelled", "kept"), [(12, 2, 2), (12, 8, 8), (12, 9, 12), (16, 12, 16)])
-def test_many_photos_without_a_file_are_left_out(write, found, photos, labelled, kept):
-    for index in range(photos):
-        (write.yolo if index < labelled else write.photo)(f"images/{index}.jpg")
+def test_a_listed_photo_without_a_file_keeps_its_split_once_it_is_labelled(write, found):
+    write.yolo()
+    write.photo("images/b.jpg")
+    write.text("data.yaml", f"train: one.txt\nval: two.txt\n{NAMES}")
+    write.text("one.txt", "images/a.jpg")
+    write.text("two.txt", "images/b.jpg")
     data = load_data(write.root)
-    assert (len(data.splits["train"]), len(found(data, "unlabelled-image"))) == (kept, photos - labelled)
+    assert (list(data.splits), len(found(data, "unlabelled-image"))) == (["train"], 1)
+    write.labelme("images/b", photo=False)
+    assert [sample.name for sample in load_data(write.root).splits["val"]] == ["images/b.jpg"]
 
 
 @pytest.mark.parametrize("name", ["#1 grade", "# 1", "#ripe"])
@@ -160,3 +165,18 @@ def test_polygons_of_one_length_are_not_taken_for_pose_rows(write, corners, radi
         rows.append(row(centre + radius * np.c_[np.cos(angles), np.sin(angles)]))
     write.yolo(text="\n".join(rows))
     assert all(label.rle for label in load_data(write.root).splits["train"][0].labels)
+
+
+@pytest.mark.parametrize(
+    ("rest", "shape"),
+    [
+        (".45 .1 .98 .45 .9 .91", "2, 3"),
+        (".45 .1 .98 0 0 .02 .44 .9 .91", "3, 3"),
+        (".45 .1 .98 .87", "1, 3"),
+        (".45 .1 .98 .46 .5 .7 .44 .9 .91 .87", "3, 3"),
+    ],
+)
+def test_a_pose_model_s_confidences_make_no_polygon(write, rest, shape):
+    write.yolo(text=f"0 .458 .5 .083 .875 {rest}")
+    with pytest.raises(InputError, match=rf"a.txt: these look like pose labels.*\[{shape}\]"):
+        load_data(write.root)
