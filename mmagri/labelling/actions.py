@@ -5,14 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from mmagri.data.classes import class_key
 from mmagri.data.formats.labelme_writer import IGNORE, box_shape, mask_shape
 from mmagri.errors import InputError
 from mmagri.labelling import editing, review, stalks
 from mmagri.labelling.document import LabelledObject, reshaped, without
 from mmagri.labelling.edit import Edit, Outcome, large_enough, needed
 from mmagri.masks import Mask
+from mmagri.roles import BRANCH, LATERAL, MAIN_STEM, PEDUNCLE, TRUSS_ROLES
 
 _MIN_BOX_SIDE_PX = 4
+_NEVER_LINKED = (MAIN_STEM, LATERAL, BRANCH)
 
 
 def add_regions(edit: Edit) -> Outcome:
@@ -31,7 +34,8 @@ def remove_regions(edit: Edit) -> Outcome:
 def add_segment(edit: Edit) -> Outcome:
     """SAM's object under a click or in a dragged box. With Shift, a part that the selected object lacks."""
     if len(edit.points) > 1:
-        return replace(edit, selected=edit.selected if edit.join else None).grow(edit.segment(box=_box(edit)))
+        mask = edit.segment(box=_box(edit))
+        return edit.grow(mask) if edit.join else edit.add_mask(mask)
     if edit.join and edit.selected in edit.outlined:
         return edit.grow(edit.segment([editing.middle(edit.selected.mask), edit.points[0]]))
     return edit.add_mask(edit.segment(edit.points))
@@ -40,7 +44,11 @@ def add_segment(edit: Edit) -> Outcome:
 def remove_segment(edit: Edit) -> Outcome:
     """It only ever takes pixels away, as a Shift-click only adds, so earlier corrections hold."""
     old = needed(edit.under(edit.stroke()))
-    kept = edit.segment([editing.middle(old.mask)], outside=edit.points[:1])
+    click = edit.points[:1]
+    # SAM needs a point in each part that stays. The outline's own middle may lie in the clicked part.
+    others = editing.solid_parts(editing.subtract(old.mask, edit.segment(click)), old.mask)
+    others = others or [part for part in editing.split_at_necks(old.mask) if not part.contains(click[0])]
+    kept = edit.segment([editing.middle(part) for part in others or [old.mask]], outside=click)
     return edit.reshape(old, [editing.intersect(old.mask, kept)])
 
 
@@ -79,20 +87,33 @@ def change_line(edit: Edit) -> Outcome:
     if not edit.stretches:
         return delete(edit)
     shape = old.shapes[0] | stalks.line_fields(edit.stretches, size_wh)
-    if not np.allclose(old.get("centre_lines")[0][0][:2], edit.stretches[0][0, :2], atol=0.5):
-        shape = without(shape, "junction")  # it is found again from the new start
+    if junction := old.get("junction"):
+        junction = stalks.moved_junction(junction, old.get("centre_lines")[0][0], edit.stretches[0][0])
+        shape = shape | {"junction": junction} if junction else without(shape, "junction")
     return edit.put(shape, large_enough(stalks.ribbon(edit.stretches, size_wh)), old)
 
 
 def add_box(edit: Edit) -> Outcome:
     """With Shift, the box is the truss of the selected peduncle."""
     box = _box(edit)
-    document, box_id = edit.put(box_shape(edit.name, box), editing.filled_box(box))
-    if edit.join and edit.selected in edit.outlined and box_id is not None:
-        # The peduncle's id may have moved.
-        peduncle = max(document.objects.values(), key=lambda one: one.mask.iou(needed(edit.selected).mask))
-        return link(replace(edit, document=document, selected=document.objects[box_id], clicked=peduncle))
-    return document, box_id
+    if not (edit.join and edit.selected and edit.selected in edit.outlined):
+        return edit.put(box_shape(edit.name, box), editing.filled_box(box))
+    selected = edit.selected
+    document, box_id = edit.put(box_shape(_truss_class(edit, selected), box), editing.filled_box(box))
+    assert box_id is not None
+    # The peduncle's id may have moved.
+    peduncle = max(document.objects.values(), key=lambda one: one.mask.iou(selected.mask))
+    return link(replace(edit, document=document, selected=document.objects[box_id], clicked=peduncle))
+
+
+def _truss_class(edit: Edit, peduncle: LabelledObject) -> str:
+    """Selecting the peduncle has chosen its class, which is not the one that is meant for its truss."""
+    if not edit.is_of_chosen_class(peduncle):
+        return edit.name
+    names = [name for name, role in edit.roles.items() if role in TRUSS_ROLES]
+    if len(names) != 1:
+        raise InputError("Nothing was saved. Choose the truss's class, and then Shift-drag its box.")
+    return names[0]
 
 
 def change_box(edit: Edit) -> Outcome:
@@ -112,15 +133,23 @@ def link(edit: Edit) -> Outcome:
     """Link the selected peduncle to the clicked truss, or the clicked peduncle to the selected box."""
     selected = peduncle = needed(edit.selected)
     truss = edit.clicked
-    if truss and selected.is_box:
+    if truss and (selected.is_box or edit.role_of(selected.name) in TRUSS_ROLES):
         peduncle, truss = truss, selected
-    if truss is None or truss is peduncle or peduncle.is_box:
+    if truss is None or not _may_carry(edit, peduncle, truss):
         raise InputError("Nothing was linked. Select a peduncle, press K, and click its truss.")
     document, truss_id = edit.document, truss.get("id")
     # Copying a shape in labelme copies its id too.
     if truss_id is None or sum(one.get("id") == truss_id for one in document.objects.values()) > 1:
         truss_id = document.unused_number("id", "truss_id")
     return document.updated(truss, id=truss_id).updated(peduncle, truss_id=truss_id), selected.id
+
+
+def _may_carry(edit: Edit, peduncle: LabelledObject, truss: LabelledObject) -> bool:
+    if peduncle.is_box or edit.role_of(peduncle.name) in (*_NEVER_LINKED, *TRUSS_ROLES):
+        return False
+    if class_key(truss.name) == class_key(peduncle.name):
+        return False
+    return edit.role_of(truss.name) not in (*_NEVER_LINKED, PEDUNCLE)
 
 
 def unlink(edit: Edit) -> Outcome:

@@ -9,6 +9,7 @@ from mmagri.data.parsing import read_json
 from mmagri.errors import InputError
 from mmagri.files import write_json
 from mmagri.jobs.pruning import Pruning
+from mmagri.roles import NAMES_BY_ROLE
 
 _FILE_NAME = ".mmagri-classes.json"
 
@@ -50,3 +51,8 @@ class ClassList:
             return Pruning.assign_roles([class_key(name) for name in self.names], self._given_roles)
         except InputError:
             return {}
+
+    def roles_by_name(self) -> dict[str, str]:
+        """Return the role of each class, by its listed spelling, as far as its name or the user says it."""
+        by_key = {name: role for role, names in NAMES_BY_ROLE.items() for name in names} | self.roles()
+        return {name: by_key[class_key(name)] for name in self.names if class_key(name) in by_key}

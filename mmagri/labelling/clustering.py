@@ -1,6 +1,10 @@
 """Weighted K-means on every pixel's position, colour, depth and infrared.
 
 "The paper" is the fruit paper, which configs/fruit/README.md cites.
+
+Each feature is standardised over the frame and multiplied by its weight. A pixel without a depth or infrared
+reading is placed by its other features. The centres are fitted to a sample of the pixels, every pixel goes to
+the nearest centre, and a median filter removes specks. A region is a connected piece of one cluster.
 """
 
 import io

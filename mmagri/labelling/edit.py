@@ -1,6 +1,6 @@
 """What an action is given, and the ways in which all actions add, reshape and remove objects."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +28,8 @@ class Edit:
     clicked: LabelledObject | None
     name: str
     """The class that is chosen."""
+    roles: Mapping[str, str]
+    """The role of each class that has one."""
     points: np.ndarray
     """The pointer's path, (n, 2) whole pixels inside the photo."""
     stretches: list[np.ndarray]
@@ -51,6 +53,9 @@ class Edit:
     def is_of_chosen_class(self, one: LabelledObject) -> bool:
         return class_key(one.name) == class_key(self.name)
 
+    def role_of(self, name: str) -> str | None:
+        return next((role for one, role in self.roles.items() if class_key(one) == class_key(name)), None)
+
     def under(self, mask: Mask) -> LabelledObject | None:
         """Return the selected object if `mask` is on it, or else the one that it covers most."""
         covered = [one for one in self.outlined if one.mask.overlap(mask)]
@@ -61,6 +66,8 @@ class Edit:
     def reshape(self, old: LabelledObject, masks: list[Mask]) -> Outcome:
         if len(masks) == 1 and masks[0].area == old.mask.area:
             return self.document, old.id
+        # A speck that an eraser or a cut leaves over is no object.
+        masks = [mask for mask in masks if mask.area >= min(_MIN_AREA_PX, old.mask.area)]
         shapes = reshaped([old], masks)
         return self.document.replaced([old], shapes), old.id if shapes else None
 
@@ -106,7 +113,11 @@ class Edit:
             if one is old or one.is_ignored or not (is_same_class or one.is_box == is_box):
                 continue
             iou = likeness(mask, is_box, one)
-            if iou < (_SAME_BOX_IOU if is_box or one.is_box else _SAME_MASK_IOU):
+            is_outline = not (is_box or one.is_box)
+            # An outline is drawn again because it is poor, so it may differ much from the new one.
+            is_redrawn = is_outline and is_same_class and one is self.selected
+            is_redrawn = is_redrawn and 2 * mask.overlap(one.mask) > min(mask.area, one.mask.area)
+            if not is_redrawn and iou < (_SAME_MASK_IOU if is_outline else _SAME_BOX_IOU):
                 continue
             if not one.is_proposed and (not is_same_class or (is_box and not one.is_box)):
                 raise InputError(

@@ -40,8 +40,20 @@ def filled_box(box_xyxy: Sequence[float]) -> Mask:
 
 def middle(mask: Mask) -> np.ndarray:
     """The (x, y) of the pixel that is farthest from the mask's border."""
-    inset = cv2.distanceTransform(np.pad(mask.pixels, 1).view(np.uint8), cv2.DIST_L2, 3)
-    return np.add(cv2.minMaxLoc(inset)[3], (mask.x - 1, mask.y - 1))
+    return np.add(cv2.minMaxLoc(_inset(mask))[3], (mask.x - 1, mask.y - 1))
+
+
+def _inset(mask: Mask) -> np.ndarray:
+    """Return each pixel's distance from the border, in the mask's box with a margin of one pixel."""
+    return cv2.distanceTransform(np.pad(mask.pixels, 1).view(np.uint8), cv2.DIST_L2, 3)
+
+
+def solid_parts(rest: Mask, whole: Mask) -> list[Mask]:
+    """Return the round parts of what is left of `whole`, without thin rims."""
+    least_radius = _inset(whole).max() / 4
+    if _inset(rest).max() < least_radius:
+        return []
+    return [part for part in split_at_necks(rest) if _inset(part).max() >= least_radius]
 
 
 def distance(mask: Mask, xy: Sequence[float] | np.ndarray) -> float:

@@ -9,13 +9,17 @@ from mmagri.data.formats.labelme_writer import PROPOSED, UNFINISHED, proposed_sh
 from mmagri.data.parsing import is_number
 from mmagri.errors import InputError
 from mmagri.labelling import editing
-from mmagri.labelling.document import Content, Document
+from mmagri.labelling.document import Content, Document, LabelledObject
 from mmagri.labelling.edit import Edit, Outcome, likeness, needed
+from mmagri.masks import Mask
 from mmagri.results import Instance
 
 State = Literal["unlabelled", "proposed", "in progress", "finished"]
 
 _SAME_OBJECT_IOU = 0.5
+_SAME_PROPOSAL_IOU = 0.75
+_REJECTED = "rejected"
+"""A file's key: the `label` and `box` of each rejected proposal, so that it is not proposed again."""
 
 
 def state_of(content: Content) -> State:
@@ -52,7 +56,7 @@ def _has_accepted(document: Document) -> bool:
 
 
 def with_proposals(document: Document, instances: Sequence[Instance]) -> Document:
-    """Add the model's objects that are not labelled or proposed yet."""
+    """Add the model's objects that are not labelled, proposed or rejected yet."""
     shapes = list(document.shapes)
     for instance in instances:
         is_box = instance.mask is None
@@ -60,9 +64,23 @@ def with_proposals(document: Document, instances: Sequence[Instance]) -> Documen
         rivals = [
             one for one in document.objects.values() if one.is_box == is_box or one.name == instance.label
         ]
-        if mask.area and all(likeness(mask, is_box, one) < _SAME_OBJECT_IOU for one in rivals):
+        is_new = mask.area and all(likeness(mask, is_box, one) < _SAME_OBJECT_IOU for one in rivals)
+        if is_new and not _was_rejected(document, instance.label, mask):
             shapes.append(proposed_shape(instance))
     return document.with_shapes(shapes)
+
+
+def _was_rejected(document: Document, name: str, mask: Mask) -> bool:
+    box = editing.filled_box(mask.box_xyxy)
+    rejected = [one["box"] for one in document.content.get(_REJECTED, ()) if one["label"] == name]
+    return any(box.iou(editing.filled_box(other)) >= _SAME_PROPOSAL_IOU for other in rejected)
+
+
+def _rejecting(document: Document, proposals: Sequence[LabelledObject]) -> Document:
+    rejected = [{"label": one.name, "box": [int(side) for side in one.mask.box_xyxy]} for one in proposals]
+    content = document.replaced(proposals, []).content
+    content = content | {_REJECTED: [*content.get(_REJECTED, ()), *rejected]}
+    return Document(content, document.size_wh, document.path)
 
 
 def next_proposal(document: Document, start: int = 0) -> int | None:
@@ -74,7 +92,7 @@ def next_proposal(document: Document, start: int = 0) -> int | None:
 def propose(edit: Edit) -> Outcome:
     document = with_proposals(edit.document, edit.predict())
     if document.shapes == edit.document.shapes:
-        raise InputError("The model finds nothing that is not labelled already.")
+        raise InputError("The model finds nothing that is not labelled already, or was rejected.")
     return document, next_proposal(document)
 
 
@@ -96,8 +114,13 @@ def reject(edit: Edit) -> Outcome:
     old = needed(edit.selected)
     if not old.is_proposed:
         raise InputError("The selected object is not a proposal. Use Delete to remove it.")
-    document = edit.document.replaced([old], [])
+    document = _rejecting(edit.document, [old])
     return document, next_proposal(document, old.id)
+
+
+def reject_all(edit: Edit) -> Outcome:
+    proposals = [one for one in edit.document.objects.values() if one.is_proposed]
+    return _rejecting(edit.document, proposals) if proposals else edit.document, None
 
 
 def finish(edit: Edit) -> Outcome:
@@ -118,4 +141,4 @@ def reopen(edit: Edit) -> Outcome:
     return edit.document.with_file_flag(UNFINISHED, True), edit.selected.id if edit.selected else None
 
 
-ACTIONS = (propose, accept, accept_all, reject, finish, mark_empty, reopen)
+ACTIONS = (propose, accept, accept_all, reject, reject_all, finish, mark_empty, reopen)

@@ -224,7 +224,8 @@ class Session:
             edited, selected = ACTIONS[request["action"]](self._as_edit(request, document))
             self.classes.add(one.name for one in edited.objects.values())
             if edited.content != document.content:
-                edited = review.settled(document, stalks.with_junctions(edited, self.classes.roles()))
+                edited = stalks.with_junctions(document, edited, self.classes.roles())
+                edited = review.settled(document, edited)
                 self.album.save(photo, edited.content)
                 history.undo.append(before)
                 history.redo.clear()
@@ -239,6 +240,7 @@ class Session:
             selected=document.objects.get(request.get("selected", -1)),
             clicked=document.objects.get(request.get("clicked", -1)),
             name=class_name(request["label"]).strip(),
+            roles=self.classes.roles_by_name(),
             points=_pixels(request.get("points") or [0, 0], document.size_wh),
             stretches=stalks.as_stretches(request.get("lines", []), document.size_wh),
             radius=min(max(int(request.get("radius", 0)), 0), _MAX_RADIUS_PX),

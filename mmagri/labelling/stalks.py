@@ -4,6 +4,7 @@ A stalk is a list of stretches, with hidden parts between them. A stretch is an 
 width, in pixels whose centres are at whole coordinates.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
@@ -15,13 +16,16 @@ from mmagri.data.classes import class_key
 from mmagri.data.formats.labelme_writer import mask_fields
 from mmagri.errors import InputError
 from mmagri.labelling import editing
-from mmagri.labelling.document import Document
+from mmagri.labelling.document import Document, LabelledObject
 from mmagri.masks import Mask
+from mmagri.roles import LATERAL, MAIN_STEM
 
 _MIN_WIDTH_PX, _MAX_WIDTH_PX = 2, 1000
 _MAX_VERTICES = 1000
 _REACH_PX = 3
 """A line starts on a stem if it starts within half its own width of it, and this much more."""
+_MAX_GAP_PX = 20
+"""A junction that the labels state belongs to a stem that is at most this far from it."""
 _SUBPIXEL_BITS = 4
 
 
@@ -77,20 +81,83 @@ def from_stem_edge(stretch: np.ndarray, stem: Mask) -> np.ndarray | None:
     return None
 
 
-def with_junctions(document: Document, roles: Mapping[str, str]) -> Document:
-    """Give a junction to each lateral whose centre line starts on a main stem, whichever was drawn first.
+def moved_junction(
+    junction: Sequence[float], old_base: Sequence[float], base: np.ndarray
+) -> list[float] | None:
+    """Return the junction moved along with a base (x, y, width) that was nudged. None if it went further."""
+    shift = base[:2] - old_base[:2]
+    if np.linalg.norm(shift) > base[2] + _REACH_PX:
+        return None
+    return (junction + shift).round(1).tolist() if shift.any() else list(junction)
+
+
+def with_junctions(before: Document, after: Document, roles: Mapping[str, str]) -> Document:
+    """Return `after` with the junctions that the edit since `before` has made, moved or undone.
+
+    A junction that the edit did not affect stays as it is, since other labels may have stated it. `roles` are
+    by `class_key`.
+    """
+    old_stems = _main_stems(before, roles)
+    stems = _main_stems(after, roles)
+    old_junctions = [one.get("junction") for one in before.objects.values()]
+    document = after
+    for lateral in _with_role(after, roles, LATERAL):
+        junction = lateral.get("junction")
+        old_gap, gap = _gap(old_stems, junction), _gap(stems, junction)
+        if junction and junction in old_junctions and gap == old_gap:
+            continue
+        if stretches := _from_a_stem(lateral, stems, after.size_wh):
+            fields = line_fields(stretches, after.size_wh)
+            document = document.updated(lateral, junction=stretches[0][0, :2].tolist(), **fields)
+        elif junction and gap < 0:
+            document = document.updated(lateral, junction=_nearest_free_pixel(lateral.mask, stems, junction))
+        elif junction and old_gap <= _MAX_GAP_PX and gap > max(old_gap, 0) + _REACH_PX:
+            document = document.updated(lateral, junction=None)  # its stem has gone
+        elif junction and junction not in old_junctions and stems.area and gap > _MAX_GAP_PX:
+            document = document.updated(lateral, junction=None)  # it was nudged away
+    return document
+
+
+def _with_role(document: Document, roles: Mapping[str, str], role: str) -> list[LabelledObject]:
+    objects = [one for one in document.objects.values() if not (one.is_proposed or one.is_ignored)]
+    return [one for one in objects if roles.get(class_key(one.name)) == role and not one.is_box]
+
+
+def _main_stems(document: Document, roles: Mapping[str, str]) -> Mask:
+    return Mask.union([one.mask for one in _with_role(document, roles, MAIN_STEM)])
+
+
+def _gap(stems: Mask, xy: Sequence[float] | None) -> float:
+    """Return a point's distance from the stems' edge: negative inside, and infinite with no stem near."""
+    if not xy:
+        return math.inf
+    reach = 2 * _MAX_GAP_PX
+    x, y = round(xy[0]) - reach, round(xy[1]) - reach
+    near = stems.window((x, y, x + 2 * reach + 1, y + 2 * reach + 1))
+    if stems.contains(xy):
+        return -math.inf if near.all() else -editing.distance(Mask(x, y, ~near), xy)
+    return editing.distance(Mask(x, y, near), xy) if near.any() else math.inf
+
+
+def _from_a_stem(lateral: LabelledObject, stems: Mask, size_wh: Sequence[int]) -> list[np.ndarray] | None:
+    """Return the lateral's stretches from its base, if its first end or else its last lies on a stem.
 
     The line is cut back to the stem's edge, so that no pixel of the stem is learnt as a place to cut.
-    `roles` are by `class_key`.
     """
-    objects = [one for one in document.objects.values() if not (one.is_proposed or one.is_ignored)]
-    stems = [one.mask for one in objects if roles.get(class_key(one.name)) == "main_stem" and not one.is_box]
-    for one in objects:
-        if not stems or roles.get(class_key(one.name)) != "lateral" or one.get("junction"):
-            continue
-        if stretches := as_stretches(one.get("centre_lines") or [], document.size_wh):
-            stem = min(stems, key=lambda mask: editing.distance(mask, stretches[0][0, :2]))
-            if (base := from_stem_edge(stretches[0], stem)) is not None:
-                fields = line_fields([base, *stretches[1:]], document.size_wh)
-                document = document.updated(one, junction=base[0, :2].tolist(), **fields)
-    return document
+    stretches = as_stretches(lateral.get("centre_lines") or [], size_wh)
+    if not (stretches and stems.area):
+        return None
+    candidates = [stretches]
+    if not lateral.get("junction"):  # a junction says which end is the base
+        candidates.append([stretch[::-1] for stretch in reversed(stretches)])
+    for first, *others in candidates:
+        if (base := from_stem_edge(first, stems)) is not None:
+            return [base, *others]
+    return None
+
+
+def _nearest_free_pixel(lateral: Mask, stems: Mask, xy: Sequence[float]) -> list[float] | None:
+    """Return the lateral's pixel outside the stems that is nearest to `xy`, or None if it has none."""
+    free = editing.subtract(lateral, stems)
+    pixels_xy = np.argwhere(free.pixels)[:, ::-1] + (free.x, free.y)
+    return pixels_xy[np.linalg.norm(pixels_xy - xy, axis=1).argmin()].tolist() if free.area else None

@@ -150,6 +150,12 @@ class User:
     def loop(self, x1, y1, x2, y2, **options):
         self.drag((x1, y1), (x2, y1), (x2, y2), (x1, y2), **options)
 
+    def stalk(self, key, width, *vertices):
+        self.press(key)
+        self.slide(width=width)
+        for vertex in vertices:
+            self.drag(vertex)
+
     def press(self, *keys):
         for key in keys:
             self.page.keyboard.press(key)

@@ -11,8 +11,11 @@ import numpy as np
 import pytest
 
 from mmagri.data import load_data
+from mmagri.data.formats.labelme_writer import mask_shape
+from mmagri.labelling.stalks import line_fields
 from mmagri.masks import Mask
 
+PLANT_CLASSES = ["main_stem", "lateral", "peduncle", "truss"]
 PLANT_CONFIG = """
 _base_ = ["mmagri::pruning/fieldnet-plant_mnv4-s_pruning.py"]
 model = dict(backbone=dict(name="mobilenetv4_conv_small_050", pretrained=False))
@@ -69,27 +72,21 @@ def test_a_plant_reaches_training_as_it_was_drawn(toy, serve, user, command, tmp
     data = toy.write_photos(tmp_path / "data" / "val", [101]).parent
     (data / "train").mkdir()
     cv2.imwrite(str(data / "train/plant.png"), toy.plant(1)[0])
-    server = serve(data, classes=["main_stem", "lateral", "peduncle", "truss"])
+    server = serve(data, classes=PLANT_CLASSES)
     user.open(server)
 
-    def stalk(key, width, *vertices):
-        user.press(key)
-        user.slide(width=width)
-        for vertex in vertices:
-            user.drag(vertex)
-
-    stalk("1", 21, (160, 5), (160, 100))
+    user.stalk("1", 21, (160, 5), (160, 100))
     user.drag((160, 130), key="Shift")
     user.drag((160, 230))
     user.drag((100, 100), button="right")
-    stalk("2", 9, (160, 60), (200, 60))
+    user.stalk("2", 9, (160, 60), (200, 60))
     user.drag((220, 50), key="Shift")
-    stalk("2", 9, (250, 50), (250, 50))
-    stalk("2", 9, (147, 180), (80, 170))
+    user.stalk("2", 9, (250, 50), (250, 50))
+    user.stalk("2", 9, (147, 180), (80, 170))
     user.press("q")
     user.drag((80, 170), (70, 180))
     user.press("w")
-    stalk("3", 7, (171, 150), (230, 150))
+    user.stalk("3", 7, (171, 148), (230, 152))
     user.page.mouse.wheel(0, -100)
     user.page.wait_for_function("width.value === '8'")
     user.press("4", "x")
@@ -264,6 +261,7 @@ def test_labelme_opens_what_the_page_wrote(scene, model, photo):
     page = photo(scene.root, model=model, classes=["main_stem", "lateral"]).do("propose").do("accept_all")
     page.do("add_line", label="main_stem", lines=[[[150, 130, 11], [150, 230, 11]]])
     page.do("add_line", label="lateral", lines=[[[150, 180, 5], [100, 160, 5]]])
+    page.do("add_line", label="peduncle", lines=[[[90, 190, 5], [60, 190, 5]]])
     page.do("add_box", (20, 150), (59, 199), label="truss", join=True).do("finish")
     # In a process of its own, since importing it loads Qt and lifts Pillow's size limit.
     script = (
@@ -275,7 +273,150 @@ def test_labelme_opens_what_the_page_wrote(scene, model, photo):
     columns, extras = json.loads(output)
     [sample] = load_data(scene.root).splits["train"]
     assert columns == [x.mask().to_full((320, 240)).nonzero()[1].tolist() for x in sample.labels[:4]]
-    assert (tuple(extras[3]["junction"]), extras[3]["truss_id"]) == (
-        sample.labels[3].junction_xy,
-        extras[4]["id"],
+    assert tuple(extras[3]["junction"]) == sample.labels[3].junction_xy
+    assert extras[4]["truss_id"] == extras[5]["id"]
+
+
+def shapes_of(scene):
+    return json.loads((scene.root / "a.json").read_text())["shapes"]
+
+
+@pytest.mark.parametrize("button", ["#finish", "#empty"])
+def test_a_double_click_finishes_one_photo(scene, serve, user, button):
+    user.open(serve(scene.root))
+    if button == "#finish":
+        user.press("l")
+        user.loop(20, 20, 99, 99)
+    user.page.hover(button)
+    for count in (1, 2):  # the next photo is shown between the two
+        user.page.mouse.down(click_count=count)
+        user.page.mouse.up(click_count=count)
+        user.wait()
+    assert (user.photo_states(), user.chosen("photos")) == (["finished", "unlabelled"], ["b.png"])
+
+
+@pytest.mark.parametrize("tool", ["l", "g"])
+def test_a_poor_outline_is_replaced_and_its_neighbour_is_not(scene, serve, user, tool):
+    user.open(serve(scene.root, sam=DiscFinder(scene.left, scene.right)))
+    user.press("l")
+    user.loop(50, 60, 80, 90)
+    user.press("Enter")
+    user.drag((60, 70))
+    user.press(tool)
+    for x1, x2 in ((30, 110), (98, 178)):
+        corners = [(x1, 40), (x2, 40), (x2, 120), (x1, 120)]
+        user.drag(*corners[: 4 if tool == "l" else 3])
+    user.press("Shift+Enter")
+    area = 81 * 81 if tool == "l" else scene.left.sum()
+    assert [mask.sum() for _, mask in scene.saved()] == [area, area]
+
+
+def test_a_junction_follows_its_main_stem(scene, serve, user):
+    user.open(serve(scene.root, classes=PLANT_CLASSES))
+    user.stalk("1", 21, (160, 5), (160, 230))
+    user.stalk("2", 9, (160, 10), (250, 10))
+    assert shapes_of(scene)[1]["junction"] == pytest.approx([171, 10], abs=0.6)
+    user.press("q")
+    user.drag((160, 150))
+    user.page.mouse.move(*user.on_screen(160, 5))
+    with user.page.expect_response("**/api/edit*"):
+        user.page.mouse.wheel(0, -100)
+    user.wait()
+    assert shapes_of(scene)[1]["junction"] == pytest.approx([172.5, 10], abs=1)
+    user.drag((160, 5), (100, 5))
+    assert "junction" not in shapes_of(scene)[1]
+    user.press("Control+z")
+    assert "junction" in shapes_of(scene)[1]
+    user.drag((160, 150))
+    user.press("Delete")
+    assert [(shape["label"], shape.get("junction")) for shape in shapes_of(scene)] == [("lateral", None)]
+
+
+def test_a_stated_junction_moves_with_a_nudged_base_and_with_nothing_else(scene, serve, user):
+    lines = {"main_stem": [[160, 5, 21], [160, 230, 21]], "lateral": [[182, 60, 7], [250, 60, 7]]}
+    shapes = [{"label": name} | line_fields([np.array(line)], (320, 240)) for name, line in lines.items()]
+    shapes[1]["junction"] = [182, 60]
+    shapes.append(mask_shape("lateral", Mask(100, 150, np.ones((9, 56), bool))) | {"junction": [154, 154]})
+    (scene.root / "a.json").write_text(json.dumps({"shapes": shapes}))
+    user.open(serve(scene.root))
+    user.press("a", "q")
+    user.drag((220, 60))
+    user.drag((182, 60), (182, 65))
+    junctions = [shape["junction"] for shape in shapes_of(scene)[1:]]
+    np.testing.assert_allclose(junctions, [(182, 65), (154, 154)], atol=0.6)
+
+
+def test_a_lateral_may_be_drawn_from_its_tip_or_across_a_stem(scene, serve, user):
+    user.open(serve(scene.root, classes=PLANT_CLASSES))
+    user.stalk("1", 21, (160, 5), (160, 230))
+    user.stalk("2", 9, (280, 60), (220, 60), (160, 60), (160, 60))
+    user.stalk("2", 9, (280, 160), (160, 160), (60, 160))
+    _, from_tip, across = shapes_of(scene)
+    np.testing.assert_allclose(
+        from_tip["centre_lines"], [[(171, 60, 9), (220, 60, 9), (280, 60, 9)]], atol=0.7
     )
+    assert from_tip["junction"] == from_tip["centre_lines"][0][0][:2]
+    assert "junction" not in across
+    assert [x for x, _, _ in across["centre_lines"][0]] == pytest.approx([280, 160, 60], abs=0.7)
+
+
+@pytest.mark.parametrize("trusses", [["truss"], ["ripe_truss", "unripe_truss"]])
+def test_only_a_peduncle_is_linked_and_only_to_a_truss(scene, serve, user, trusses):
+    user.open(serve(scene.root, classes=[*PLANT_CLASSES[:3], *trusses]))
+    user.stalk("1", 21, (160, 5), (160, 230))
+    user.stalk("2", 9, (160, 60), (60, 60))
+    user.stalk("3", 7, (171, 150), (230, 150))
+    user.press("q")
+    for first, second in (((160, 200), (100, 60)), ((200, 150), (160, 200))):
+        user.drag(first)
+        user.press("k")
+        user.drag(second)
+        assert "Nothing was linked" in user.page.inner_text("#message")
+    user.press("x")
+    if len(trusses) > 1:
+        user.drag((231, 130), (290, 199), key="Shift")
+        assert "Choose the truss's class" in user.page.inner_text("#message")
+        user.press("4")
+    user.drag((231, 130), (290, 199), key="Shift")
+    shapes = shapes_of(scene)
+    assert [shape["label"] for shape in shapes] == [*PLANT_CLASSES[:3], trusses[0]]
+    assert [shape.get("truss_id") for shape in shapes] == [None, None, shapes[3]["id"], None]
+
+
+def test_a_right_click_removes_the_larger_of_two_fruit(scene, serve, user):
+    small = scene.right & (np.indices((240, 320))[1] < 130) & ~scene.left
+    user.open(serve(scene.root, sam=DiscFinder(scene.left, small)))
+    user.drag((60, 80))
+    user.drag((120, 80), key="Shift")
+    user.drag((60, 80), button="right")
+    user.press("Shift+Enter")
+    np.testing.assert_equal(scene.saved(), [("fruit", small)])
+
+
+def test_clicks_that_wait_make_one_stalk_and_an_eraser_leaves_no_speck(scene, serve, user):
+    user.open(server := serve(scene.root, classes=PLANT_CLASSES))
+    with server.lock:  # nothing is saved until the tool has changed
+        for y in (20, 80, 140, 200):
+            user.page.mouse.click(*user.on_screen(160, y))
+        user.page.keyboard.press("b")
+    user.wait()
+    assert [len(shape["centre_lines"][0]) for shape in shapes_of(scene)] == [4]
+
+    user.press("Enter")
+    user.slide(radius=3)
+    user.drag((20, 50), (60, 50))
+    assert len(shapes_of(scene)) == 2
+    user.slide(radius=8)
+    user.drag((10, 50), (53, 50), button="right")
+    assert len(shapes_of(scene)) == 1
+
+
+def test_one_key_rejects_all_proposals_for_good(scene, model, serve, user):
+    user.open(serve(scene.root, model=model))
+    user.press("p")
+    assert len(user.listed("objects")) == 2
+    user.press("Shift+n")
+    user.open(serve(scene.root, model=model))
+    user.page.click("#propose-all")
+    user.page.wait_for_selector("#message:has-text('1 of 2')")
+    assert (user.photo_states(), shapes_of(scene)) == (["unlabelled", "proposed"], [])

@@ -97,3 +97,9 @@ def test_an_ignored_stalk_is_a_crowd_of_its_class(scene, photo):
         ("main_stem", False),
         ("lateral", True),
     ]
+
+
+def test_a_stem_that_grows_over_a_stated_junction_moves_it_to_the_edge(scene, photo):
+    page = photo(scene.root).do("add_line", **STEM).do("add_line", **LATERAL).do("cut", (190, 50), (190, 70))
+    page.do("change_line", selected=0, lines=[[[160, 0, 31], [160, 239, 31]]])
+    assert page.shown("junction") == [None, [176, 60], None]

@@ -34,6 +34,12 @@ function startLinking() {
   });
 }
 
+// The second click of a double click would finish the next photo, which nobody has seen. A key has no event.
+function finishOnce(event, action) {
+  const isRepeated = event?.detail > 1;
+  if (!isRepeated && $("picture").dataset.source) finish(action);
+}
+
 function nextView() {
   const views = all("#views button:enabled").filter((view) => view.offsetParent);
   views[(views.findIndex((view) => view.value === state.view) + 1) % views.length].click();
@@ -118,8 +124,8 @@ $("previous").onclick = () => open(neighbour(-1));
 $("next").onclick = () => open(neighbour(1));
 $("to-do").onclick = () => open(nextToDo());
 $("undo").onclick = undo;
-$("finish").onclick = () => finish("finish");
-$("empty").onclick = () => finish("mark_empty");
+$("finish").onclick = (event) => finishOnce(event, "finish");
+$("empty").onclick = (event) => finishOnce(event, "mark_empty");
 $("propose-all").onclick = proposeForAll;
 $("done").onclick = () => select(null);
 $("link").onclick = startLinking;

@@ -46,10 +46,10 @@ export const classNames = () => (state.classes.length ? state.classes : [state.l
 export const colourOf = (name) => COLOURS[classNames().indexOf(name) % COLOURS.length];
 export const stalkWidth = () => state.widths.get(state.label) ?? Math.max(...(state.labels.size ?? [0]), 400) / 50;
 
-// The stalk that the next click lengthens.
-export function openStalk() {
+// The stalk that the next click lengthens. A click that waits in the queue names the tool that made it.
+export function openStalk(tool = state.tool) {
   const object = selectedObject();
-  return state.tool === "stalk" && object?.lines && object.label === state.label ? object : null;
+  return tool === "stalk" && object?.lines && object.label === state.label ? object : null;
 }
 
 // The proposals that the model is least sure of teach it most. After them, the next unfinished photo in the list.

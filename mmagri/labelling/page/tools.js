@@ -11,6 +11,7 @@ const WHEEL_NOTCH = 50;
 const WIDTH_STEP = 1.12;
 let previewTimer = 0;
 let wheelTurn = 0;
+let clicked = {}; // the lines that the last click sent, with the stalk and the revision that they made
 
 const isNear = (one, other) => Math.hypot(one[0] - other[0], one[1] - other[1]) * zoom() < GRAB_PX;
 const handleAt = (point) => handles().find(({ at }) => isNear(at, centred(point)));
@@ -37,18 +38,26 @@ export function changeWidth(notches) {
   state.widths.set(state.label, Math.min(Math.max(stalkWidth() * WIDTH_STEP ** notches, min), max));
 }
 
+// The open stalk's lines in the order of the clicks. The server turns a lateral that was drawn from its tip.
+function openLines(tool) {
+  const stalk = openStalk(tool);
+  if (!stalk) return [];
+  return clicked.id === stalk.id && clicked.revision === state.labels.revision ? clicked.lines : stalk.lines;
+}
+
 function addVertex(point, startsStretch) {
   const vertex = [...centred(point), stalkWidth()];
   enqueueHere(async () => {
     const { anchor } = state;
-    const lines = structuredClone(openStalk()?.lines ?? []);
+    const lines = structuredClone(openLines("stalk"));
     const last = anchor ?? lines.at(-1)?.at(-1);
     if (last && isNear(last, vertex)) return setSelection(null); // a double click ends the line
     if (!lines.length) state.selected = null;
     if (!last || (startsStretch && !anchor)) return void (state.anchor = vertex);
     if (anchor) lines.push([anchor]);
     lines.at(-1).push(vertex);
-    await send(openStalk() ? "change_line" : "add_line", { lines });
+    await send(openStalk("stalk") ? "change_line" : "add_line", { lines });
+    clicked = { lines, id: state.selected, revision: state.labels.revision };
     state.anchor = null;
   });
 }
@@ -73,7 +82,7 @@ function draft(point, drag, isShiftDown) {
   if (handle?.opposite) return rectangle(handle.opposite, centred(point));
   if (handle) return ribbon(movedLines(handle, point));
   if (drag && ["box", "sam"].includes(state.tool)) return rectangle(centred(drag.points[0]), centred(point));
-  const last = state.anchor ?? (isShiftDown ? null : openStalk()?.lines.at(-1).at(-1));
+  const last = state.anchor ?? (isShiftDown ? null : openLines().at(-1)?.at(-1));
   return last ? ribbon([[last, [...centred(point), stalkWidth()]]]) : "";
 }
 
@@ -130,7 +139,7 @@ const RELEASES = {
     else if (isRemoving && !handle.opposite && !handle.isNew) edit("change_line", { lines: linesWith(handle) });
   },
   stalk({ points, object, isRemoving, join }) {
-    if (isRemoving) enqueueHere(() => setSelection(state.anchor || openStalk() ? null : object));
+    if (isRemoving) enqueueHere(() => setSelection(state.anchor || openStalk("stalk") ? null : object));
     else addVertex(points[0], join);
   },
   box({ points, object, handle, isClick, join }) {
