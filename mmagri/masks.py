@@ -38,6 +38,12 @@ class Mask:
         return cls(int(x) + left, int(y) + top, pixels[top : rows[-1] + 1, left : columns[-1] + 1].copy())
 
     @classmethod
+    def of_box(cls, box_xyxy: Sequence[float]) -> Self:
+        """Return the filled box, with its sides rounded to whole pixels."""
+        x1, y1, x2, y2 = map(round, box_xyxy)
+        return cls.crop(np.ones((max(y2 - y1, 0), max(x2 - x1, 0)), bool), x1, y1)
+
+    @classmethod
     def from_rle(cls, rle: Rle) -> Self:
         left, top, width, height = coco_mask.toBbox(rle).astype(int).tolist()
         # Where each run ends, counted down the columns of the box instead of the image.
@@ -102,6 +108,11 @@ class Mask:
         column, row = round(xy[0]) - self.x, round(xy[1]) - self.y
         height, width = self.pixels.shape
         return 0 <= column < width and 0 <= row < height and bool(self.pixels[row, column])
+
+    def is_near(self, xy: Sequence[float], reach_px: int) -> bool:
+        """Whether a set pixel lies within `reach_px` of `xy` on both axes."""
+        x, y = map(round, xy)
+        return bool(self.window((x - reach_px, y - reach_px, x + reach_px + 1, y + reach_px + 1)).any())
 
     def overlap(self, other: "Mask") -> int:
         """How many pixels both masks hold."""

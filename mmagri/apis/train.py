@@ -20,7 +20,7 @@ from mmagri.card import ModelCard
 from mmagri.console import say
 from mmagri.data.classes import ClassMap
 from mmagri.data.layout import Layout
-from mmagri.data.samples import LabelledSet
+from mmagri.data.samples import LabelledSet, Sample
 from mmagri.data.split import ensure_val
 from mmagri.engine.allowed_types import check_stored_model
 from mmagri.engine.checkpoint import BEST_FILE, read_checkpoint
@@ -45,9 +45,12 @@ from mmagri.engine.work_folder import claim_work_folder
 from mmagri.errors import InputError
 from mmagri.files import sole_writer
 from mmagri.jobs import job_class
-from mmagri.runtime.evaluation import predict_samples
+from mmagri.results import Result
+from mmagri.scoring import build_scorer
+from mmagri.scoring.cut_scorer import CutScorer
 
 SPLIT_FILE = "split.json"
+LEAST_VAL_PLACES = 50
 
 
 @dataclass(frozen=True)
@@ -144,6 +147,7 @@ def _train(config: Config, request: TrainingRequest, held: ExitStack) -> Evaluat
         )
         runner.card = replace(card, job_settings=job(card).measure_settings(train_samples) | settings)
         _warn_if_not_loadable(runner)
+        _warn_if_val_is_small(runner.card, val_samples)
         try:
             runner.train()
         finally:
@@ -190,6 +194,19 @@ def _warn_if_not_loadable(runner: AgriRunner) -> None:
         )
 
 
+def _warn_if_val_is_small(card: ModelCard, val: Sequence[Sample]) -> None:
+    scorer = build_scorer(card)
+    if not isinstance(scorer, CutScorer) or not scorer.job.settings.max_harm < 1:
+        return
+    places = sum(scorer.matcher_for(sample)(Result(sample.size_wh)).actual for sample in val)
+    if places < LEAST_VAL_PLACES:
+        say(
+            f"Note: val has {places} places to cut, and it takes about {LEAST_VAL_PLACES} to tell which cuts "
+            "are safe. So the model may give few cuts or none. On real plants, label at least 100 photos "
+            "for train and 60 for val. docs/plant-model.md says what more photos gain."
+        )
+
+
 def _keep_freed_memory() -> None:
     """glibc returns each step's large tensors to the kernel, and faulting them in again slows a CPU run."""
     if platform.libc_ver()[0] == "glibc":
@@ -205,7 +222,7 @@ def _report_best(runner: AgriRunner, data: LabelledSet) -> Evaluation:
     predictions = runner.hook_of(SaveHook).best_predictions
     if predictions is None:  # the best is from before the run was resumed
         runner.model.load_state_dict(best.weights)
-        predictions = predict_samples(runner.val_loop.predictor(), samples)
+        predictions = runner.val_loop.predictor().find_in_samples(samples)
     split = Split(data.root, "val", samples, provenance_of(data, "val", data))
     history = runner.train_loop.state.history
     evaluation = Evaluation(work_dir / BEST_FILE, best.card, split, predictions, best.metrics, history)

@@ -1,26 +1,136 @@
 """Picking cuts against labelled trusses and stems."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from mmagri.data.samples import Label
+from mmagri.data.samples import Label, Sample
+from mmagri.errors import InputError
 from mmagri.geometry.boxes import box_iou
 from mmagri.geometry.outline import as_xy
 from mmagri.geometry.picking.cut_points import REACH, Box, truss_top, truss_width
 from mmagri.geometry.picking.peduncles import link_trusses
+from mmagri.geometry.picking.ripeness import red_share
 from mmagri.geometry.pieces import central_pixel
+from mmagri.jobs.picking import Picking
+from mmagri.jobs.stem import Stem
 from mmagri.masks import Mask
-from mmagri.results import Result
-from mmagri.roles import PEDUNCLE
-from mmagri.scoring.cut_matches import CutMatches, Place
-from mmagri.scoring.harm import Hazard, part_at
+from mmagri.results import Predictions, Result
+from mmagri.roles import FRUIT, LEAVE, MAIN_STEM, PEDUNCLE, PICK, RACHIS, TRUSS_ROLES
+from mmagri.scoring.counts import overall_and_by_condition, ratio
+from mmagri.scoring.cut_matches import CutMatches, Place, summarise_matches
+from mmagri.scoring.cut_scorer import CutMatcher, CutScorer
+from mmagri.scoring.glossary import titles_of
+from mmagri.scoring.harm import OTHER, Hazard, find_hazards, part_at
+from mmagri.scoring.instances import score_instances
 from mmagri.scoring.matching import MATCH_IOU, label_region
+from mmagri.scoring.outcomes import Outcomes
+from mmagri.scoring.plants import edge_slack_px
+from mmagri.scoring.scorer import Scorer, register_scorer
+from mmagri.scoring.tables import Table, metric_table
 
 MIN_VISIBLE_SPAN = 0.25
 """How much of a stem must show outside its truss's box, as a share of the truss's width."""
+
+
+@register_scorer(Picking)
+class PickingScorer(CutScorer):
+    """Scores the model's own rule, and beside it the Hough rule on the same instances."""
+
+    job: Picking
+
+    def matcher_for(self, sample: Sample) -> CutMatcher:
+        job = self.job
+
+        def labels(*roles: str) -> list[Label]:
+            return sample.labels_named(job.classes_with_role(*roles))
+
+        trusses, stems = labels(*TRUSS_ROLES), labels(PEDUNCLE)
+        red_shares = [0.0] * len(trusses)
+        if not job.classes_with_role(PICK):
+            bgr, fruit_boxes = sample.read(), [fruit.box_xyxy for fruit in labels(FRUIT)]
+            red_shares = [red_share(bgr, truss.box_xyxy, fruit_boxes) for truss in trusses]
+        ripe = [job.is_to_pick(truss.name, red) for truss, red in zip(trusses, red_shares, strict=True)]
+        if any(stem.truss_box_xyxy for stem in stems):
+            linked = stated_links(trusses, ripe, stems)
+        elif job.uses_marked_cuts:
+            linked = followed_links(trusses, ripe, stems, labels(RACHIS), labels(MAIN_STEM))
+        else:
+            linked = link_stems(trusses, ripe, stems)
+        hazards = find_hazards(sample.labels, job.roles, (MAIN_STEM, OTHER))
+        return partial(match_picks, linked, hazards, edge_slack_px(sample))
+
+    def summarise(self, matches: Sequence[CutMatches]) -> dict[str, float]:
+        metrics = summarise_matches(matches)
+        named = sum(place.has_own_box for photo in matches for place in photo.places)
+        return metrics | {"right_truss": ratio(named, metrics["right"])}
+
+    def cuts_to_fit(self, samples: Sequence[Sample], predictions: Predictions) -> Outcomes:
+        """Also those with every truss picked: ripe ones are few, and `--role` can add the rest later."""
+        matches = self.match_all(samples, predictions)
+        if self.job.uses_marked_cuts and {PICK, LEAVE} <= set(self.job.roles.values()):
+            roles = tuple((name, PICK if role == LEAVE else role) for name, role in self.card.roles)
+            matches += self.with_card(roles=roles).match_all(samples, predictions)
+        return Outcomes.of_cuts(matches)
+
+    def instance_metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
+        """Leave out the stems, which a pair of models seeks only above the trusses to pick."""
+        stems = self.job.classes_with_role(PEDUNCLE)
+        if not any(label.name in stems and label.rle for sample in samples for label in sample.labels):
+            raise InputError(
+                "These labels have no stem masks. Test the truss model and the stem model apart."
+            )
+        other_samples, other_predictions = [], []
+        for sample, found in zip(samples, predictions, strict=True):
+            labels = tuple(label for label in sample.labels if label.name not in stems)
+            other_samples.append(replace(sample, labels=labels))
+            other_predictions.append([instance for instance in found if instance.label not in stems])
+        classes = [name for name in self.card.classes if name not in stems]
+        return score_instances(
+            other_samples, other_predictions, classes, self.card.score_threshold, self.has_masks
+        )
+
+    def metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
+        hough = self.with_card(
+            job_settings=self.card.job_settings | {"method": "hough", "clearance_mm": None}
+        )
+        hough_metrics = overall_and_by_condition(
+            "hough_rule", samples, hough.match_all(samples, predictions), self.summarise
+        )
+        return self.cut_metrics(samples, predictions) | hough_metrics
+
+    def tables(self, metrics: Mapping[str, float]) -> list[Table]:
+        rules = {"cut/": "This model's rule", "hough_rule/": "Hough rule"}
+        return metric_table("Cut points", metrics, titles_of("cut"), rules)
+
+
+@register_scorer(Stem)
+class StemScorer(CutScorer):
+    """The stem model by itself is chosen, and gets its threshold, by its pixels."""
+
+    headlines = {
+        "pixel/iou": "Stem IoU",
+        "pixel/miou": "mIoU",
+        "pixel/mpa": "mPA",
+        "cut/precision": "Point precision",
+    }
+
+    def matcher_for(self, sample: Sample) -> CutMatcher:
+        return partial(match_close_up, sample.labels_named(self.job.classes_with_role(PEDUNCLE)))
+
+    def main_metric(self) -> str:
+        return "pixel/iou"
+
+    def choose_threshold(self, samples: Sequence[Sample], predictions: Predictions) -> float:
+        return Scorer.choose_threshold(self, samples, predictions)
+
+    def tables(self, metrics: Mapping[str, float]) -> list[Table]:
+        return metric_table(
+            "One cut for each photo", metrics, titles_of("cut"), {"cut/": "This model's rule"}
+        )
 
 
 @dataclass(frozen=True)
@@ -101,24 +211,32 @@ def link_stems(trusses: Sequence[Label], ripe: Sequence[bool], stems: Sequence[L
     ]
 
 
-def match_picks(trusses: Sequence[LabelledTruss], hazards: Sequence[Hazard], result: Result) -> CutMatches:
-    """A cut is right on the stem of the ripe truss that it was planned for, once for each truss."""
+def match_picks(
+    trusses: Sequence[LabelledTruss], hazards: Sequence[Hazard], slack_px: int, result: Result
+) -> CutMatches:
+    """A cut is right on the stem of a ripe truss, once for each truss, and the best score comes first.
+
+    A cut anywhere on a labelled peduncle frees its truss. On any other stem, it must also have been planned
+    for a box that matches that truss.
+    """
     hazards = [*hazards, *(Hazard(PEDUNCLE, x.stem) for x in trusses if not x.is_ripe and x.stem.area)]
     matches = CutMatches(labelled_parts=[hazard.part for hazard in hazards])
     waiting = [truss for truss in trusses if truss.is_ripe]
-    for cut in (target for target in result.targets if target.kind == "cut"):
-        planned = result.instances[cut.details["truss"]].box
-        served = [
-            truss
-            for truss in waiting
-            if truss.stem.contains(cut.xy) and box_iou(planned, truss.box) >= MATCH_IOU
-        ]
+    cuts = [target for target in result.targets if target.kind == "cut"]
+    for cut in sorted(cuts, key=lambda cut: -(cut.score or 0)):
         if part := part_at(cut.xy, hazards):
             matches.harmful.append((cut, part))
-        elif served:
-            waiting.remove(served[0])
-            if served[0].has_visible_stem:  # else no cut was asked for, and none is credited
-                matches.places.append(Place(cut.xy, cut, is_derived=served[0].is_derived))
+            continue
+        planned_box = result.instances[cut.details["truss"]].box
+        for truss in waiting:
+            has_own_box = bool(box_iou(planned_box, truss.box) >= MATCH_IOU)
+            if truss.stem.is_near(cut.xy, slack_px) and (truss.is_peduncle or has_own_box):
+                waiting.remove(truss)
+                if truss.has_visible_stem:  # else no cut was asked for, and none is credited
+                    matches.places.append(
+                        Place(cut.xy, cut, is_derived=truss.is_derived, has_own_box=has_own_box)
+                    )
+                break
         else:
             matches.false.append(cut)
     missed = [truss for truss in waiting if truss.has_visible_stem]
