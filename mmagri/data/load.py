@@ -113,6 +113,10 @@ def read_labels(
     found = _read_splits(folder, entries, splits)
     if format_name in (None, "labelme") or not found:
         unsupported.report(folder, is_error=not found)
+    for path in folder.json_files("coco"):
+        if coco.is_prediction(folder, path):
+            message = "holds a model's predictions, so it is not read. To read it, use --labels."
+            folder.problems.warn("other-format", path, message)
     for path in folder.unread:
         folder.problems.warn("unread-image", path, unread_message(path))
     return folder, format_name, found
@@ -164,9 +168,9 @@ def _find_entries(folder: Folder, need_masks: bool) -> tuple[str | None, list[En
 def _report_paired_folders(folder: Folder, entries: list[Entry]) -> None:
     reported = set()
     for entry in entries:
-        place = folder.place(entry.label_file)
-        if entry.photo and place not in reported and place.names != folder.place(entry.photo).names:
-            reported.add(place)
+        location = folder.location(entry.label_file)
+        if entry.photo and location not in reported and location.names != folder.location(entry.photo).names:
+            reported.add(location)
             message = f"the files of this folder are paired by name with photos, this one with {entry.photo}."
             folder.problems.note("paired", entry.label_file, message)
 
@@ -180,7 +184,7 @@ def _read_splits(folder: Folder, entries: list[Entry], wanted: Sequence[str] | N
     by_split: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries:
         # Files outside every split are trained on only if nothing else is.
-        stray = (*folder.place(entry.label_file).names, "other")[0] if "train" in named else default
+        stray = (*folder.location(entry.label_file).names, "other")[0] if "train" in named else default
         by_split[entry.split or stray].append(entry)
     chosen = [split for split in by_split if wanted is None or split in wanted]
     if wanted and by_split and not chosen:
@@ -202,8 +206,7 @@ def _read_splits(folder: Folder, entries: list[Entry], wanted: Sequence[str] | N
     labelled = {entry.photo for entry in entries}
     for photo in folder.photos if splits else ():
         if photo not in labelled and (len(chosen) == len(by_split) or folder.split_of(photo) in chosen):
-            fix = "Label it, or give it an empty label file if it shows nothing."
-            folder.problems.warn("unlabelled-image", photo, f"has no labels, so it is left out. {fix}")
+            folder.report_unlabelled(photo)
     return splits
 
 

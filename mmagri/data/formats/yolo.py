@@ -1,7 +1,6 @@
 """YOLO: one text file per photo, with a class id and a box or a polygon, as fractions, on each line."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -13,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from mmagri.data.folder import NAMES_FILES, Entry, Folder, portable
-from mmagri.data.formats.yolo_pose import keypoint_shape
 from mmagri.data.parsing import class_name, number, read_lines, read_names, read_yaml
 from mmagri.data.photos import split_named
 from mmagri.data.samples import Label, Sample
@@ -22,6 +20,7 @@ from mmagri.errors import InputError
 
 _PIXELS_FROM = 2.0
 """A shape may reach past the border, but a value this high is not a fraction."""
+_ROWS_SAMPLED = 200
 _ROW = re.compile(r"\d+(\.0*)?(\s+[-+.\deE]+){4,}")
 
 
@@ -30,7 +29,7 @@ def label_files(folder: Folder) -> list[Path]:
     by_folder: dict[str, list[Path]] = {}
     for path in folder.with_suffix(".txt"):
         if path.name not in NAMES_FILES:
-            by_folder.setdefault(folder.place(path).folder, []).append(path)
+            by_folder.setdefault(folder.location(path).folder, []).append(path)
     found = []
     for paths in by_folder.values():
         paired = [path for path in paths if folder.photos_paired_with(path)]
@@ -43,7 +42,7 @@ def label_files(folder: Folder) -> list[Path]:
 
 
 def _is_beside_its_photo(folder: Folder, path: Path) -> bool:
-    return folder.place(folder.photos_paired_with(path)[0]).names == folder.place(path).names
+    return folder.location(folder.photos_paired_with(path)[0]).names == folder.location(path).names
 
 
 def _hold_rows(paths: Sequence[Path]) -> bool:
@@ -67,7 +66,7 @@ def entries(folder: Folder) -> Iterator[Entry]:
         folder.problems.note(
             "pose", settings_file, "these are pose labels, of which only the boxes are read."
         )
-    elif settings.get("task") not in ("segment", "obb") and (found := keypoint_shape(paths)):
+    elif settings.get("task") not in ("segment", "obb") and (found := _keypoint_shape(paths)):
         path, shape = found
         message = (
             f"these look like pose labels: a box and {shape[0]} keypoint(s). Add `kpt_shape: {shape}` to a "
@@ -100,35 +99,12 @@ def entries(folder: Folder) -> Iterator[Entry]:
     for path in paths:
         entry = folder.entry(path, partial(folder.own_photo, path), partial(read, path))
         yield replace(entry, split=stated_split(entry.photo or path) or entry.split)
-    for photo, is_empty in _photos_without_a_file(folder, paths):
-        read_photo = partial(_background if is_empty else _leave_out, folder, photo)
-        yield Entry(stated_split(photo) or folder.split_of(photo), photo, photo, read_photo)
-
-
-def _photos_without_a_file(folder: Folder, paths: Sequence[Path]) -> Iterator[tuple[Path, bool]]:
-    """Each with whether it shows nothing. A few in a folder do; many mean that labelling is unfinished."""
+    # Ultralytics learns a photo without a label file as background, with any objects that it shows.
     labelled = {photo for path in paths for photo in folder.photos_paired_with(path)}
-    missing = [photo for photo in folder.photos if photo not in labelled]
-    labelled_counts, missing_counts = (
-        Counter(map(folder.place, labelled)),
-        Counter(map(folder.place, missing)),
-    )
-    for photo in missing:
-        # Pictures in a folder with no labels, such as plots of a training run, are not of the set.
-        if with_file := labelled_counts[folder.place(photo)]:
-            yield photo, missing_counts[folder.place(photo)] <= max(with_file / 3, min(with_file, 3))
-
-
-def _background(folder: Folder, photo: Path) -> Sample | None:
-    message = "has no label file, which in YOLO means no objects. Add an empty .txt file to confirm that."
-    folder.problems.warn("unlabelled-image", photo, message)
-    return folder.open_sample(photo, None)
-
-
-def _leave_out(folder: Folder, photo: Path) -> None:
-    message = "has no label file, like many beside it, so it is left out."
-    fix = "Label it, or add an empty .txt file if it shows nothing."
-    folder.problems.warn("unlabelled-image", photo, f"{message} {fix}")
+    for photo in folder.photos:
+        if photo not in labelled and (split := stated_split(photo)):
+            # It is left out, but has an entry so that it keeps its split if `mmagri label` labels it.
+            yield Entry(split, photo, photo, partial(folder.report_unlabelled, photo))
 
 
 def _settings(folder: Folder) -> tuple[Path, dict[str, Any]]:
@@ -216,3 +192,47 @@ def _labels(
             else:
                 labels.append(shape.polygon(points))
     return tuple(filter(None, labels))
+
+
+def _keypoint_shape(label_files: Sequence[Path]) -> tuple[Path, list[int]] | None:
+    """Return a file with pose rows and their `kpt_shape`, or None if the rows are boxes or polygons.
+
+    Pose rows all have one length, and hold a box and then keypoints within it.
+    """
+    rows: list[list[float]] = []
+    for path in label_files[:: 1 + len(label_files) // _ROWS_SAMPLED]:
+        with suppress(InputError):  # the file's own reading names the fault
+            for _, line in read_lines(path)[:_ROWS_SAMPLED]:
+                rows.append([number(value) for value in line.split()[1:]])
+                example = path
+        if len(rows) >= _ROWS_SAMPLED:
+            break
+    if len(set(map(len, rows))) != 1 or len(rows[0]) < 6:
+        return None
+
+    values = np.array(rows)
+    # A model's saved predictions may end with the box's confidence.
+    for count, dimensions in product((values.shape[1] - 4, values.shape[1] - 5), (3, 2)):
+        if count >= dimensions and count % dimensions == 0:
+            keypoints = values[:, 4 : 4 + count].reshape(len(values), -1, dimensions)
+            if _are_keypoints(keypoints, values[:, :4]):
+                return example, [keypoints.shape[1], dimensions]
+    return None
+
+
+def _are_keypoints(keypoints: np.ndarray, boxes_cxcywh: np.ndarray) -> bool:
+    """`keypoints` is (rows, n, 2), or (rows, n, 3) with a visibility or a confidence."""
+    centres, sides = boxes_cxcywh[:, None, :2], boxes_cxcywh[:, None, 2:]
+
+    def is_within(points: np.ndarray) -> np.ndarray:
+        return (np.abs(points - centres) <= 0.6 * sides).all(axis=2)
+
+    is_absent = (keypoints[..., :2] == 0).all(axis=2)
+    fits = (is_within(keypoints[..., :2]) | is_absent).all(axis=1)
+    if fits.mean() < 0.7:
+        return False
+    if keypoints.shape[2] == 3 and np.isin(keypoints[..., 2], (0, 1, 2)).all():
+        return True
+    # A small polygon also lies within the box that its first two corners spell, but so does the second
+    # corner itself. A box's width and height, taken as a point, seldom do.
+    return bool((fits & ~is_within(sides)[:, 0]).mean() >= 0.3)
