@@ -14,13 +14,10 @@ from mmagri.errors import InputError
 from mmagri.jobs.variants import for_job, with_roles
 from mmagri.runtime.backends import DEFAULT, Backend
 from mmagri.runtime.bundle import open_bundle, stem_folder
-from mmagri.runtime.forking import survive_forks
 from mmagri.runtime.predictor import Opened, Predictor
 from mmagri.runtime.truss_and_stem import predictor_of
 
 AnyPath = str | os.PathLike[str]
-
-survive_forks()
 
 
 def load(

@@ -143,8 +143,7 @@ def benchmark(
 
     import numpy as np
 
-    from mmagri.runtime.timing import stage_times
-    from mmagri.runtime.trial_frames import timed_frames
+    from mmagri.runtime.trial_frames import stage_times, timed_frames
 
     predictor = choose_model(model, stem, settings, config, backend, threads).load()
     captures = timed_frames(predictor, source, min(frames, BENCHMARK_PHOTOS))

@@ -10,7 +10,7 @@ from mmagri.deploy.compare import Recorder
 from mmagri.errors import InputError
 from mmagri.runtime.evaluation import predict_samples
 from mmagri.runtime.predictor import Opened, Predictor
-from mmagri.runtime.timing import stage_times
+from mmagri.runtime.trial_frames import stage_times
 from mmagri.runtime.truss_and_stem import predictor_of
 
 MAX_LOSS = 0.01

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
-from mmagri.geometry import quaternions
 from mmagri.geometry.obstacles import Obstacles
 
 MARGIN_M = 0.002
@@ -48,7 +48,13 @@ class WayIn:
     """The instance that the tool would hit, if there is no way in that is free."""
 
 
-def tool_orientation(axis: np.ndarray, way_in: np.ndarray) -> quaternions.Quaternion:
+def as_quaternion(rotation: Rotation) -> tuple[float, float, float, float]:
+    """Return the rotation as a result holds it: (x, y, z, w), with a w that is not negative."""
+    x, y, z, w = rotation.as_quat().tolist()
+    return (-x, -y, -z, -w) if w < 0 else (x, y, z, w)
+
+
+def tool_orientation(axis: np.ndarray, way_in: np.ndarray) -> tuple[float, float, float, float]:
     """Return the unit quaternion (x, y, z, w) of a tool whose x axis is `axis`.
 
     Its z axis is the part of `way_in` that lies across `axis`. Neither need have unit length.
@@ -56,7 +62,7 @@ def tool_orientation(axis: np.ndarray, way_in: np.ndarray) -> quaternions.Quater
     >>> tool_orientation(np.array([2, 0, 0]), np.array([1, 0, 1]))
     (0.0, 0.0, 0.0, 1.0)
     """
-    return quaternions.from_matrix(_tool_axes(axis, way_in).T)
+    return as_quaternion(Rotation.from_matrix(_tool_axes(axis, way_in).T))
 
 
 def choose_way_in(cut_xyz: np.ndarray, axis: np.ndarray, obstacles: Obstacles, tool: Tool) -> WayIn:

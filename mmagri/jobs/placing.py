@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
-from mmagri.geometry import quaternions
 from mmagri.geometry.axis import Anchor, fit_axis
 from mmagri.geometry.depth_view import DepthView, NoDepth
+from mmagri.geometry.tool import as_quaternion
 from mmagri.results import Result, Skipped, Target
 
 Xyz = tuple[float, float, float]
@@ -45,7 +46,7 @@ def place_cut(cut: Target, result: Result, view: DepthView, anchor: Anchor | Non
 
 def in_robot_frame(result: Result, pose: np.ndarray) -> Result:
     """Details whose names end in `_xyz` are points, and move too."""
-    turn = quaternions.from_matrix(pose[:3, :3])
+    turn = Rotation.from_matrix(pose[:3, :3])
 
     def moved(xyz: Xyz, is_point: bool = True) -> Xyz:
         return as_xyz(pose[:3] @ (*xyz, is_point))
@@ -56,7 +57,7 @@ def in_robot_frame(result: Result, pose: np.ndarray) -> Result:
             xyz=target.xyz and moved(target.xyz),
             direction_xyz=target.direction_xyz and moved(target.direction_xyz, is_point=False),
             junction_xyz=target.junction_xyz and moved(target.junction_xyz),
-            orientation=target.orientation and quaternions.multiply(turn, target.orientation),
+            orientation=target.orientation and as_quaternion(turn * Rotation.from_quat(target.orientation)),
             details={key: moved(x) if key.endswith("_xyz") else x for key, x in target.details.items()},
         )
         for target in result.targets

@@ -9,38 +9,45 @@ import signal
 import threading
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 import rclpy
 from diagnostic_msgs.msg import DiagnosticStatus
-from rcl_interfaces.msg import SetParametersResult
+from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
 from rclpy.clock import Clock, ClockType
+from rclpy.duration import Duration
 from rclpy.exceptions import InvalidTopicNameException
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 from rclpy.qos import qos_profile_sensor_data
 from rclpy.signals import SignalHandlerOptions
+from rclpy.time import Time
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_msgs.msg import Header
 from std_srvs.srv import SetBool
 
+from mmagri.card import ModelCard
 from mmagri.errors import InputError
-from mmagri.ros.diagnostics import Diagnostics
+from mmagri.geometry.trajectory import pose_matrix
+from mmagri.jobs import job_class
 from mmagri.ros.inbox import Arrival, Inbox
-from mmagri.ros.outputs import Outputs
-from mmagri.ros.parameters import declare_parameters, split_parameters
+from mmagri.ros.outputs import Diagnostics, Outputs
 from mmagri.ros.pipeline import Pipeline
-from mmagri.ros.transforms import Transforms
+from mmagri.ros.settings import JOB_PREFIX, READ_ONLY, NodeSettings
 from mmagri.runtime.predictor import Opened
-from mmagri.runtime.sources.ros_messages import frame_name, stamp_of
+from mmagri.runtime.sources.ros_messages import frame_name, stamp_of, transform_numbers
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 RUNNING = "Running."
 _WATCH_S = 0.1
 _REPORT_S = 1.0
+_TF_WAIT_S = 0.1
+"""An arm's joint states may arrive after the image of the same time."""
+_ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides.")
 
 
 class TargetNode(Node):
@@ -53,7 +60,7 @@ class TargetNode(Node):
         )
         self._models, self._transforms = models, Transforms(self)
         self._outputs, self._diagnostics = Outputs(self), Diagnostics(self)
-        self._values = declare_parameters(self, models[0][0])
+        self._values = _declare_parameters(self, models[0][0])
         self._pipeline = self._build_pipeline(self._values)
         settings = self._pipeline.settings
 
@@ -92,7 +99,7 @@ class TargetNode(Node):
     # On the executor's thread
 
     def _build_pipeline(self, values: dict[str, Any]) -> Pipeline:
-        pipeline = Pipeline(self._models, *split_parameters(values), self._transforms.look_up)
+        pipeline = Pipeline(self._models, *_split_parameters(values), self._transforms.look_up)
         if pipeline.settings.target_frame:
             self._transforms.listen()
         return pipeline
@@ -222,6 +229,33 @@ class TargetNode(Node):
         return self.get_clock().now().nanoseconds / 1e9
 
 
+class Transforms:
+    """Subscribes to tf only once it is needed, since a busy /tf costs a Python node much of a core."""
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._listener: Any = None
+
+    def listen(self) -> None:
+        if self._listener is None:
+            try:
+                import tf2_ros
+            except ImportError as error:
+                raise InputError(f"target_frame needs tf2_ros, which ROS's ros-base has: {error}") from error
+            self._buffer, self._error = tf2_ros.Buffer(), tf2_ros.TransformException
+            self._listener = tf2_ros.TransformListener(self._buffer, self._node)
+
+    def look_up(self, target_frame: str, source_frame: str, stamp: Any) -> np.ndarray:
+        """Return the (4, 4) transform at the capture time. It waits, so the executor must not call it."""
+        try:
+            found = self._buffer.lookup_transform(
+                target_frame, source_frame, Time.from_msg(stamp), timeout=Duration(seconds=_TF_WAIT_S)
+            )
+        except self._error as error:
+            raise InputError(f"tf has no transform from {source_frame} to {target_frame}: {error}") from error
+        return pose_matrix(transform_numbers(found))
+
+
 def run_node(models: Sequence[Opened], ros_arguments: Sequence[str]) -> None:
     """Run until Ctrl-C or SIGTERM. rclpy's own handlers would end ROS before the targets are withdrawn."""
     signals: list[int] = []
@@ -243,3 +277,41 @@ def run_node(models: Sequence[Opened], ros_arguments: Sequence[str]) -> None:
         raise InputError(str(error)) from error
     finally:
         rclpy.shutdown()
+
+
+def _declare_parameters(node: Node, card: ModelCard) -> dict[str, Any]:
+    """Declare every setting, and return the values that the user gave.
+
+    The node has declared those already, so that a misspelt name is returned too, and can be refused.
+    """
+    given = {
+        name: parameter.value
+        for name, parameter in node.get_parameters_by_prefix("").items()
+        if not name.startswith(_ROS_OWN)
+    }
+    for name in given:
+        node.undeclare_parameter(name)
+    # Dynamic typing lets `1` stand for 1.0, and lets a setting be unset. pydantic checks the values.
+    for name, field in NodeSettings.model_fields.items():
+        descriptor = ParameterDescriptor(
+            description=field.description, dynamic_typing=True, read_only=name in READ_ONLY
+        )
+        node.declare_parameter(name, field.default, descriptor)
+    for name in job_class(card.job).settings_class.model_fields:
+        descriptor = ParameterDescriptor(description="Unset, the model's own holds.", dynamic_typing=True)
+        node.declare_parameter(JOB_PREFIX + name, None, descriptor)
+    return given
+
+
+def _split_parameters(values: Mapping[str, Any]) -> tuple[NodeSettings, dict[str, Any]]:
+    """Return the node's settings, and those of the job that replace the model's. Raises InputError."""
+    own: dict[str, Any] = {}
+    job: dict[str, Any] = {}
+    for name, value in values.items():
+        if value is None or name.startswith(_ROS_OWN):
+            continue
+        if name.startswith(JOB_PREFIX):
+            job[name.removeprefix(JOB_PREFIX)] = value.tolist() if hasattr(value, "tolist") else value
+        else:
+            own[name] = value
+    return NodeSettings.parse(own), job

@@ -15,6 +15,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import cv2
 import numpy as np
 import onnxruntime
 
@@ -210,3 +211,24 @@ class OpenVinoNetwork:
             raise InputError(
                 f"OpenVINO cannot compile the network: {cause}\nUse the back end cpu."
             ) from error
+
+
+_opencv_thread_counts: list[int] = []
+
+
+def _stop_opencv_threads() -> None:
+    """A forked child would inherit the pool's locks, but not the threads that hold them, and hang."""
+    _opencv_thread_counts.append(cv2.getNumThreads())
+    cv2.setNumThreads(1)
+
+
+def _restore_opencv_threads() -> None:
+    cv2.setNumThreads(_opencv_thread_counts.pop())
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_stop_opencv_threads,
+        after_in_parent=_restore_opencv_threads,
+        after_in_child=_restore_opencv_threads,
+    )

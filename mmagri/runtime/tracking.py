@@ -12,14 +12,14 @@ from itertools import count
 from typing import Any
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from mmagri.data.capture import Capture
 from mmagri.errors import InputError
 from mmagri.geometry.camera import Camera
-from mmagri.geometry.quaternions import Quaternion, turn_towards, x_axis
 from mmagri.geometry.safe_moves import move_safely
-from mmagri.geometry.tool import MARGIN_DEGREES
-from mmagri.jobs.placing import Xyz
+from mmagri.geometry.tool import MARGIN_DEGREES, as_quaternion
+from mmagri.jobs.placing import Xyz, as_xyz
 from mmagri.masks import Mask
 from mmagri.results import Result, Target
 from mmagri.runtime.frame_clock import FrameClock
@@ -60,7 +60,7 @@ class _Track:
     depth_m: float | None = None
     xyz: np.ndarray | None = None
     """Kept in the robot's frame only."""
-    orientation: Quaternion | None = None
+    orientation: Rotation | None = None
     """A cut's, in the robot's frame if `xyz` is there, and otherwise in the camera's."""
     id: int = -1
     hits: int = 1
@@ -214,7 +214,7 @@ class Tracker:
         gain = max(1 / track.depth_hits, _GAIN)
         is_same_frame = (track.xyz is None) == (sighting.xyz is None)
         if is_same_frame and track.orientation is not None and sighting.orientation is not None:
-            track.orientation = turn_towards(track.orientation, sighting.orientation, share=gain)
+            track.orientation = _turn_towards(track.orientation, sighting.orientation, share=gain)
         else:
             track.orientation = sighting.orientation
         track.xyz = _blend(track.xyz, sighting.xyz, gain)
@@ -234,8 +234,9 @@ class Tracker:
             # A tool was checked only within a margin of this frame's pose, and an unposed camera may turn.
             is_free = track.xyz is not None and not getattr(self.model.job.settings, "tool_size_mm", None)
             limit = _FREE_TURN_DEGREES if is_free else MARGIN_DEGREES
-            steady["orientation"] = turn_towards(target.orientation, track.orientation, 1, limit)
-            steady["direction_xyz"] = x_axis(steady["orientation"])
+            turned = _turn_towards(Rotation.from_quat(target.orientation), track.orientation, 1, limit)
+            steady["orientation"] = as_quaternion(turned)
+            steady["direction_xyz"] = as_xyz(turned.as_matrix()[:, 0])
         return replace(move_safely(target, result, camera, track.xy, xyz), **steady)
 
     def _last_id(self, target: Target) -> int | None:
@@ -282,7 +283,7 @@ def _sighting(target: Target, xyz: Xyz | None, result: Result, view: View, camer
             track.xyz = np.array(xyz)
             track.depth_m = float(camera.pose[:3, 2] @ (track.xyz - camera.pose[:3, 3]))
         if target.direction_xyz and target.orientation:  # an approach follows the line of sight
-            track.orientation = target.orientation
+            track.orientation = Rotation.from_quat(target.orientation)
     return track
 
 
@@ -320,3 +321,12 @@ def _cosine(track: _Track, sighting: _Track) -> float:
 
 def _blend(old: np.ndarray | None, new: np.ndarray | None, gain: float) -> np.ndarray | None:
     return new if old is None or new is None else old + gain * (new - old)
+
+
+def _turn_towards(start: Rotation, goal: Rotation, share: float, max_degrees: float = 180) -> Rotation:
+    """Turn `start` by a `share` of the shortest way to `goal`, but by no more than `max_degrees`."""
+    whole_way = (goal * start.inv()).as_rotvec()
+    degrees = math.degrees(math.hypot(*whole_way))
+    if share * degrees > max_degrees:
+        share = max_degrees / degrees
+    return Rotation.from_rotvec(share * whole_way) * start

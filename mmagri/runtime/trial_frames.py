@@ -1,9 +1,11 @@
-"""Frames on which to compare or time a model, with every channel that it reads."""
+"""Frames on which to compare or time a model, with every channel that it reads, and the timing itself."""
 
+import copy
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,6 +18,9 @@ from mmagri.jobs.cutting import RULES_IN_METRES
 from mmagri.runtime.predictor import Predictor
 from mmagri.runtime.sources import find_photos, open_source
 from mmagri.synth import draw_scene
+
+STAGES = ("preparation", "network", "masks", "geometry")
+WARM_UP_FRAMES = 3
 
 Item = TypeVar("Item")
 
@@ -71,3 +76,23 @@ def timed_frames(model: Predictor, source: Path | None, most: int, depth: bool =
     if frames.first_problem or not captures:
         raise InputError(frames.first_problem or f"{source} has no frames. Name another source.")
     return captures
+
+
+def stage_times(predictor: Predictor, frames: Sequence[Capture], count: int) -> dict[str, np.ndarray]:
+    """Return the milliseconds of each stage and of the whole, for each of `count` frames."""
+    spans = np.zeros((WARM_UP_FRAMES + count, len(STAGES)))
+    row, last = 0, 0.0
+
+    def record(stage: str) -> None:
+        nonlocal last
+        began, last = last, time.perf_counter()
+        spans[row, STAGES.index(stage)] += 1000 * (last - began)
+
+    timed = copy.copy(predictor)
+    timed.on_stage = record
+    for capture in islice(cycle(frames), len(spans)):
+        last = time.perf_counter()
+        timed.predict(capture)
+        row += 1
+    kept = spans[WARM_UP_FRAMES:]
+    return dict(zip(STAGES, kept.T, strict=True)) | {"total": kept.sum(axis=1)}

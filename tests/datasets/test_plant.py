@@ -40,8 +40,12 @@ def test_the_heatmap_and_the_offsets_follow_the_photo_through_any_view(seed):
     loaded = {
         "img": photo,
         "ids": np.zeros((256, 256), np.uint16),
-        "id_labels": np.zeros(1, int), "id_boxes": np.zeros((1, 4)), "id_weights": np.ones(1),
-        "sites_xy": site_xy[None], "site_labels": np.array([1]), "class_count": 2,
+        "id_labels": np.zeros(1, int),
+        "id_boxes": np.zeros((1, 4)),
+        "id_weights": np.ones(1),
+        "sites_xy": site_xy[None],
+        "site_labels": np.array([1]),
+        "class_count": 2,
     }
     view = RandomView(size_wh=(256, 256), max_degrees=30, any_side_up=1).transform(loaded)
     dots_xy = [np.argwhere(view["img"][..., plane] > 200).mean(axis=0)[::-1] for plane in range(3)]
