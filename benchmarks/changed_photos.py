@@ -163,9 +163,7 @@ def main() -> None:
                 sum(map(len, cut_points(one, other_wh, predictions)))
                 for one in (card, replace(card, novelty_limit=None))
             )
-            print(
-                f"{title}, {folder}: {checked} cuts in {len(other_wh)} photos, {unchecked} if unchecked."
-            )
+            print(f"{title}, {folder}: {checked} cuts in {len(other_wh)} photos, {unchecked} if unchecked.")
 
 
 if __name__ == "__main__":
