@@ -107,8 +107,14 @@ def _session_options(threads: int) -> onnxruntime.SessionOptions:
 
 def _provider_options(provider: str, backend: Backend, graph: bytes) -> dict[str, Any]:
     if provider == _CUDA:
-        # TF32 would move the results, and an exhaustive search stalls on every new input size.
-        return {"use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}
+        # An exhaustive search stalls on every new input size, and TF32 would move the results.
+        options: dict[str, Any] = {"cudnn_conv_algo_search": "HEURISTIC"}
+        major, minor = map(int, onnxruntime.__version__.split(".")[:2])
+        if (major, minor) >= (1, 18):
+            options["use_tf32"] = 0
+        else:  # it would refuse that option, so tell NVIDIA's libraries themselves
+            os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")
+        return options
     if provider == _TENSORRT:
         # An engine takes minutes to build. ONNX Runtime's name for it does not depend on the weights.
         caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
@@ -123,20 +129,33 @@ def _provider_options(provider: str, backend: Backend, graph: bytes) -> dict[str
 
 
 class OnnxNetwork:
+    """When a provider fails, ONNX Runtime takes the next but drops its options. We then start it again."""
+
     def __init__(self, graph: bytes, backend: Backend) -> None:
-        wanted = _installed(backend.name)
-        providers = [(name, _provider_options(name, backend, graph)) for name in wanted]
-        self._session = onnxruntime.InferenceSession(graph, _session_options(backend.thread_count), providers)
+        self._graph, self._backend = graph, backend
+        self._start(_installed(backend.name))
         self._names = [output.name for output in self._session.get_outputs()]
-        provider = self._session.get_providers()[0]
-        if backend.name not in _FLEXIBLE:
-            self._session.disable_fallback()
-            if provider != wanted[0]:
-                raise RuntimeError(f"{wanted[0]} did not start. Check the GPU's driver and libraries.")
-        self.description = f"ONNX Runtime {onnxruntime.__version__}, {provider}"
 
     def __call__(self, batch: np.ndarray) -> dict[str, np.ndarray]:
-        return dict(zip(self._names, self._session.run(None, {"input": batch}), strict=True))
+        outputs = self._session.run(None, {"input": batch})
+        if self._session.get_providers()[0] != self._provider:  # TensorRT builds its engine only now
+            self._start(self._session.get_providers())
+            return self(batch)
+        return dict(zip(self._names, outputs, strict=True))
+
+    def _start(self, wanted: list[str]) -> None:
+        backend = self._backend
+        providers = [(name, _provider_options(name, backend, self._graph)) for name in wanted]
+        options = _session_options(backend.thread_count)
+        self._session = onnxruntime.InferenceSession(self._graph, options, providers)
+        self._provider = self._session.get_providers()[0]
+        self.description = f"ONNX Runtime {onnxruntime.__version__}, {self._provider}"
+        if backend.name not in _FLEXIBLE:
+            self._session.disable_fallback()
+            if self._provider != wanted[0]:
+                raise RuntimeError(f"{wanted[0]} did not start. Check the GPU's driver and libraries.")
+        elif self._provider != wanted[0]:
+            self._start(wanted[1:])
 
 
 def import_openvino() -> ModuleType:

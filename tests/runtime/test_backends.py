@@ -142,11 +142,17 @@ def gpu(monkeypatch, tmp_path):
 
     def session(graph, options, providers):
         state.asked = dict(providers)
-        started = [name for name in state.asked if name in state.work]
-        return SimpleNamespace(get_outputs=list, get_providers=lambda: started, disable_fallback=list)
+        names = list(state.asked)
+        return SimpleNamespace(
+            get_outputs=list,
+            get_providers=lambda: [name for name in names if name in state.work],
+            disable_fallback=list,
+            run=lambda *_: [],
+        )
 
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [TENSORRT, CUDA, "Azure", CPU])
     monkeypatch.setattr(onnxruntime, "InferenceSession", session)
+    monkeypatch.setattr(os, "environ", {**os.environ})
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     return state
 
@@ -203,3 +209,21 @@ def test_a_checkpoint_has_no_back_end(tmp_path, command, capsys):
     (checkpoint := tmp_path / "best.pth").touch()
     assert command("test", checkpoint, "--data", tmp_path / "data", "--backend", "cpu") == 2
     assert "mmagri export" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("fails_at_first_frame", [False, True])
+def test_cuda_is_started_with_our_options_when_tensorrt_fails(gpu, monkeypatch, fails_at_first_frame):
+    monkeypatch.setattr(onnxruntime, "__version__", "1.18.0")
+    gpu.work = [TENSORRT] * fails_at_first_frame + [CUDA, CPU]
+    network = Backend().open(b"graph")
+    gpu.work = [CUDA, CPU]
+    network(FRAME)
+    assert gpu.asked == {CUDA: {"use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}, CPU: {}}
+    assert network.description.endswith(CUDA)
+
+
+def test_an_old_onnx_runtime_is_not_given_an_option_that_it_refuses(gpu, monkeypatch):
+    monkeypatch.setattr(onnxruntime, "__version__", "1.17.3")
+    Backend("cuda").open(b"graph")
+    assert gpu.asked[CUDA] == {"cudnn_conv_algo_search": "HEURISTIC"}
+    assert os.environ["NVIDIA_TF32_OVERRIDE"] == "0"
