@@ -105,3 +105,15 @@ def test_the_requirements_resolve_to_wheels_for_aarch64(tmp_path):
     assert all("aarch64" in wheels[name] for name in ("numpy", "onnxruntime", "opencv-python-headless"))
     assert all(url.endswith(("aarch64.whl", "any.whl")) for url in wheels.values())
     assert "rosbags" in wheels and "torch" not in wheels
+
+
+@pytest.mark.parametrize(("needs", "status"), [("numpy<2", 0), ("libGL", 1)])
+def test_the_install_mends_an_opencv_that_numpy_2_broke_or_fails(tmp_path, needs, status):
+    """With a stand-in for pip, and one for an OpenCV that imports once pip was asked for what it `needs`."""
+    asked = tmp_path / "asked.txt"
+    asked.touch()
+    (tmp_path / "pip.py").write_text(f"import sys; open({str(asked)!r}, 'a').write(' '.join(sys.argv))")
+    (tmp_path / "cv2.py").write_text(f"assert {needs!r} in open({str(asked)!r}).read()")
+    environment = os.environ | {"PYTHON": sys.executable, "PYTHONPATH": str(tmp_path)}
+    done = subprocess.run([ROOT / "tools/install_robot.sh"], env=environment, capture_output=True)
+    assert done.returncode == status and "numpy==" not in asked.read_text()

@@ -1,6 +1,7 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <!-- Fast DDS's default shared memory, 512 kB, is smaller than one 640x480 image, and loses many of them.
-     Name this file in FASTRTPS_DEFAULT_PROFILES_FILE for the camera's driver and for the node. -->
+     Name this file in FASTRTPS_DEFAULT_PROFILES_FILE for the camera's driver and for the node.
+     It reaches the network even with ROS_LOCALHOST_ONLY=1: use fastdds_localhost.xml there. -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
     <transport_descriptor>

@@ -1,5 +1,8 @@
 """`mmagri ros`."""
 
+import os
+from pathlib import Path
+
 import typer
 
 from mmagri.cli.options import (
@@ -32,6 +35,7 @@ def ros(
     """Run a ROS 2 node that publishes the targets as poses. Set it up with `--ros-args -p NAME:=VALUE`."""
     if context.args[:1] not in ([], ["--ros-args"]):
         raise InputError(f"{context.args[0]} is no option. Give parameters as --ros-args -p NAME:=VALUE.")
+    _check_stays_local()
     try:
         from mmagri.ros.node import run_node
     except ImportError as error:
@@ -40,3 +44,17 @@ def ros(
         ) from error
 
     run_node(choose_model(model, stem, settings, config, backend, threads, job, role).open(), context.args)
+
+
+def _check_stays_local() -> None:
+    """Humble adds its loopback transport to those of a Fast DDS profile, which still reach the network."""
+    if os.environ.get("ROS_LOCALHOST_ONLY") != "1":
+        return
+    for variable in ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"):
+        path = Path(os.environ.get(variable, ""))
+        profile = path.read_text(errors="replace") if path.is_file() else ""
+        if "<type>UDP" in profile and "<interfaceWhiteList>" not in profile:
+            raise InputError(
+                f"{path} opens the network, in spite of ROS_LOCALHOST_ONLY=1. Set {variable} to "
+                "tools/fastdds_localhost.xml, for the camera's driver too."
+            )
