@@ -140,7 +140,10 @@ def as_plane(values: np.ndarray, channel: str) -> np.ndarray:
 
 
 def read_beside(photo: Path, path: Path, content: bytes | None = None) -> np.ndarray:
-    """A channel of `photo`, upright. It takes the photo's EXIF turn, unless it has its own or is turned."""
+    """Return a channel of `photo`, upright: it takes the photo's EXIF turn, unless it is turned already.
+
+    Raises InputError where the sizes cannot tell whether it is, as after a half turn or for a square photo.
+    """
     values = read_channel(path)
     with open_image(photo, content) as image:
         turn, stored_wh = orientation(image), image.size
@@ -148,8 +151,15 @@ def read_beside(photo: Path, path: Path, content: bytes | None = None) -> np.nda
         return values
     if path.suffix.lower() != ".npy":
         with open_image(path) as image:
-            turn = turn if orientation(image) == 1 else 1
-    return turn_pixels(values, turn)
+            if orientation(image) != 1:
+                return values
+    turned = turn_pixels(values, turn)
+    if turned.shape == values.shape:
+        raise InputError(
+            f"{path}: its photo has an EXIF turn, and the size does not show whether this file is turned "
+            "too. Save both upright, without the EXIF orientation."
+        )
+    return turned
 
 
 def depth_to_metres(depth: np.ndarray, scale: float | None = None) -> np.ndarray:

@@ -1,6 +1,8 @@
 """Whether a frame's placed targets contradict the unit that its depth was assumed to have.
 
 Cameras count in 1, 0.25 or 0.1 mm, so a wrong guess makes everything at least four times too far and too big.
+The cameras that count in 0.25 mm see nothing nearer than 0.25 m, which would be read as 1 m. Beyond that, an
+apple cannot be told from a cherry tomato in the wrong unit, so it needs a stated one.
 """
 
 import math
@@ -26,7 +28,7 @@ class _Limits:
 
 _LIMITS = {
     "cut": _Limits(1.0, far_diameter_m=0.01, max_diameter_m=0.03),
-    "fruit": _Limits(1.2, far_diameter_m=0.11, max_diameter_m=0.15),
+    "fruit": _Limits(1.0, far_diameter_m=0.06, max_diameter_m=0.15),
     "approach": _Limits(1.0),
     "impurity": _Limits(1.5),
 }

@@ -76,8 +76,6 @@ def test_no_format_loses_bits(tmp_path, name, stored):
 @pytest.mark.parametrize("turn", range(2, 9))
 @pytest.mark.parametrize("depth_is", ["as stored", "tagged", "upright"])
 def test_depth_turns_with_its_photo(tmp_path, turn, depth_is):
-    if depth_is == "upright" and turn < 5:
-        return  # of the stored size, and so taken as stored
     exif = Image.Exif()
     exif[0x0112] = turn
     Image.fromarray(BGR).save(tmp_path / "a.jpg", exif=exif)
@@ -86,6 +84,10 @@ def test_depth_turns_with_its_photo(tmp_path, turn, depth_is):
     expected = np.asarray(ImageOps.exif_transpose(Image.open(path)))
     if depth_is != "tagged":
         save(path, MM if depth_is == "as stored" else expected)
+    if depth_is != "tagged" and turn < 5:  # turned or not, it has the same size
+        with pytest.raises(InputError, match="Save both upright"):
+            read_capture(tmp_path / "a.jpg", DEPTH)
+        return
     np.testing.assert_allclose(read_capture(tmp_path / "a.jpg", DEPTH).depth_m, expected / 1000, rtol=1e-6)
 
 

@@ -53,3 +53,11 @@ def test_a_far_stalk_is_believed_only_if_it_is_thin(radius, reason):
     instances, depth_m = plant(1.1, radius)
     model = finder("pruning", instances, max_depth_m=None)
     assert placed(model, np.rint(1000 * depth_m).astype(np.uint16))[1] == {reason}
+
+
+@pytest.mark.parametrize("distance_m", [0.27, 0.4, 0.6])
+def test_a_cherry_tomato_in_quarter_millimetres_is_not_taken_for_an_apple(distance_m):
+    instances, depth_m = view(("ripe", ball((0, 0, distance_m), 0.013)))
+    model, depth = finder("fruit", instances), np.rint(4000 * depth_m).astype(np.uint16)
+    assert placed(model, depth) == ([], {UNIT_IN_DOUBT})
+    assert placed(model, depth, 0.00025)[0][0][2] == pytest.approx(distance_m, abs=0.005)
