@@ -41,7 +41,7 @@ class Loop(Source):
     def _frames(self) -> Iterator[SourceFrame]:
         for index in count():
             capture = self.captures[index // FRAMES_PER_SCENE % len(self.captures)]
-            capture.bgr[0, 0] ^= 1  # or it would be a frozen frame, which the tracker passes over
+            capture.bgr[0, 0] = index % 251  # or the tracker would pass over it as a frozen frame
             yield SourceFrame(capture, "loop", index, index / self.fps)
 
     def report(self, problem: str) -> None:

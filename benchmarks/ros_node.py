@@ -90,6 +90,7 @@ def play(playback: Playback) -> list[tuple[float, float, int]]:
     began = time.monotonic()
     for index in range(round(playback.seconds / interval_s)):
         header = Header(stamp=node.get_clock().now().to_msg(), frame_id="optical")
+        frames[index % PAN_FRAMES][-1].data[0] = index % 251  # or the pan's repeats would be frozen frames
         for publisher, message in zip(publishers, frames[index % PAN_FRAMES], strict=True):
             message.header = header
             publisher.publish(message)

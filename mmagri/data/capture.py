@@ -26,7 +26,7 @@ from mmagri.errors import InputError
 from mmagri.geometry.camera import Camera
 
 BLANK_FRAME = "the frame is blank"
-FROZEN_FRAME = "the frame repeats the one before"
+FROZEN_FRAME = "the frame repeats an earlier one"
 _BLACK_MEAN, _BLACK_MAX = 8, 24
 """Grey levels under which a frame holds only the noise of a covered lens or a failed lamp."""
 
@@ -45,7 +45,7 @@ class Capture:
     timestamp: float | None = None
     """The capture time in seconds, on a stream."""
     is_frozen: bool = False
-    """On a stream: the colour repeats that of the frame before."""
+    """On a stream: the colour or the depth repeats that of an earlier frame."""
 
     def __post_init__(self) -> None:
         bgr = self.bgr

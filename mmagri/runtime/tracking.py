@@ -1,14 +1,22 @@
 """Steady targets: ids that last, smoothed points, and confirmation over several frames.
 
-Each track is first carried to the new frame, by the camera's pose or by optical flow, so that only a
-target's own jitter is smoothed and a pan adds no lag.
+Each frame takes four steps:
+
+1. Carry. Each track is moved to the new frame, by the camera's pose or by optical flow, so that only a
+   target's own jitter is smoothed and a pan adds no lag.
+2. Match. A target near a track takes its id. It agrees with the track if its point, direction, class and
+   depth are all close. One that disagrees keeps the id but moves no later point, unless the change lasts.
+3. Confirm. Each agreeing sighting counts one up, and each miss one down. Frames that never came, and blank
+   or frozen ones, are misses.
+4. Smooth. The point and the orientation move part of the way to each sighting, but never out of the mask
+   nor beyond the margin with which the tool was checked.
 """
 
 import cmath
 import math
+import threading
 import time
 from dataclasses import dataclass, field, replace
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -21,18 +29,23 @@ from mmagri.geometry.safe_moves import move_safely
 from mmagri.geometry.tool import MARGIN_DEGREES, as_quaternion
 from mmagri.jobs.placing import Xyz, as_xyz
 from mmagri.masks import Mask
-from mmagri.results import Result, Target
+from mmagri.results import Result, Skipped, Target
 from mmagri.runtime.frame_clock import FrameClock
 from mmagri.runtime.motion import View, find_motion
 from mmagri.runtime.predictor import Predictor
 from mmagri.runtime.sources.freeze import FreezeCheck
 
+DONE = "the robot has done it"
+FAILED = "the robot has failed at it"
 CONFIRM_FRAMES = 3
 LOST_AFTER_FRAMES = 3
 """After so many missed frames in a row, a target has to be confirmed anew."""
 MEMORY_FRAMES = 15
 ROBOT_MEMORY_FRAMES = 300
 """For a target that was confirmed in the robot's frame, from which the arm may look away."""
+_SAME_PLACE_M = 0.02
+"""A new target so near to a marked one is that one, seen from another side."""
+_REMEMBERED_PLACES = 1000
 _GAIN = 0.3
 _FREE_TURN_DEGREES = 15
 _FEWEST_PEERS = 3
@@ -68,6 +81,8 @@ class _Track:
     """Agreeing sightings less misses: all of them, and those with `xyz`."""
     misses: int = 0
     was_confirmed: bool = False
+    followed_frames: int = MEMORY_FRAMES
+    """For so many misses it is carried along in the picture."""
     coasting_xy: np.ndarray | None = None
     """Where it would be had it moved as the other targets did, for when its own flow goes astray."""
     step_xy: np.ndarray | None = None
@@ -76,10 +91,21 @@ class _Track:
     """Where it is expected in the newest frame, the best guess first. Empty if its motion is not known."""
 
 
+@dataclass(frozen=True)
+class _Place:
+    """Where a confirmed target was last seen, in the robot's frame. It outlasts the target's track."""
+
+    kind: str
+    xyz: Xyz
+    next_id: int
+    """Lower ids were other targets at that time. This one and higher ones may be the target, found anew."""
+
+
 class Tracker:
     """Call it as you would the model, with one camera's frames in order.
 
     It reports the targets of this frame and no others, each with its `id` and `confirmed`.
+    `mark_done`, `mark_failed` and `reset` may be called from another thread.
     """
 
     def __init__(self, model: Predictor, confirm_frames: int = CONFIRM_FRAMES) -> None:
@@ -89,7 +115,12 @@ class Tracker:
             raise InputError(f"confirm_frames is {confirm_frames}. Give a whole number of 1 or more.")
         self.model, self.confirm_frames = model, confirm_frames
         self._tracks: list[_Track] = []
-        self._ids = count()
+        self._next_id = 0
+        self._marks: dict[int, str] = {}
+        """By id, why a target is no longer offered."""
+        self._places: dict[int, _Place] = {}
+        self._marked_places: list[tuple[_Place, str]] = []
+        self._lock = threading.RLock()
         self._size_wh = (0, 0)
         self._freeze, self._clock = FreezeCheck(), FrameClock()
         # The times of calls vary with the computer's load, so only a long pause between them is a gap.
@@ -106,11 +137,76 @@ class Tracker:
         """Predict and track one frame. `timestamp` is its capture time in seconds, and by default is now."""
         capture = Capture.from_raw(bgr, depth, ir, camera, self.model.card.preparation.depth_scale)
         if timestamp is None:
-            self._lose(self._wall_clock.tick(time.monotonic(), is_measured=True))
+            with self._lock:
+                self._lose(self._wall_clock.tick(time.monotonic(), is_measured=True))
         return self.update(replace(self.model.predict(capture), timestamp=timestamp), capture)
 
     def update(self, result: Result, capture: Capture) -> Result:
         """Return the model's `result` for `capture`, steadied. The time is that of either, if it has one."""
+        with self._lock:
+            return self._without_marked(self._update(result, capture))
+
+    def mark_done(self, target_id: int) -> None:
+        """Never offer this target again: from now on it is in `skipped`. Raises InputError if it is unknown.
+
+        With poses its place is remembered until `reset`. Without them it is followed in the picture, for as
+        long as it is not out of sight for `ROBOT_MEMORY_FRAMES`.
+        """
+        self._mark(target_id, DONE)
+
+    def mark_failed(self, target_id: int) -> None:
+        """Do as `mark_done` does, but give the failure as the reason in `skipped`."""
+        self._mark(target_id, FAILED)
+
+    def reset(self) -> None:
+        """Forget every target, marked ones too. Ids are not used again, so a late mark hits no new target."""
+        with self._lock:
+            self._tracks, self._marks, self._places, self._marked_places = [], {}, {}, []
+
+    def continue_from(self, other: "Tracker") -> None:
+        """Take over another tracker's ids and marks. Its targets have to be confirmed anew."""
+        with self._lock, other._lock:
+            self._tracks = [replace(track, hits=0, depth_hits=0) for track in other._tracks]
+            self._next_id, self._size_wh = other._next_id, other._size_wh
+            self._marks, self._places = dict(other._marks), dict(other._places)
+            self._marked_places = list(other._marked_places)
+
+    def _mark(self, target_id: int, reason: str) -> None:
+        with self._lock:
+            is_followed = any(track.id == target_id for track in self._tracks)
+            if not is_followed and target_id not in self._places:
+                raise InputError(
+                    f"No target with the id {target_id!r} is being followed. Without the camera's poses, "
+                    "mark a target before the arm hides it."
+                )
+            self._marks[target_id] = reason
+            if target_id in self._places:
+                self._marked_places.append((self._places[target_id], reason))
+
+    def _without_marked(self, result: Result) -> Result:
+        targets, skipped = [], list(result.skipped)
+        for target in result.targets:
+            reason = self._mark_of(target)
+            if reason:
+                skipped.append(Skipped(target.kind, target.instance, reason, target.xy))
+            else:
+                targets.append(target)
+        return replace(result, targets=targets, skipped=skipped)
+
+    def _mark_of(self, target: Target) -> str | None:
+        if target.id in self._marks:
+            return self._marks[target.id]
+        xyz = self.model.job.fixed_point(target)
+        if target.id is None or xyz is None:
+            return None
+        for place, reason in self._marked_places:
+            may_be_it = place.kind == target.kind and target.id >= place.next_id
+            if may_be_it and math.dist(place.xyz, xyz) <= _SAME_PLACE_M:
+                self._marks[target.id] = reason
+                return reason
+        return None
+
+    def _update(self, result: Result, capture: Capture) -> Result:
         no_measurement = self._freeze.mark(capture).no_measurement
         seconds = capture.timestamp if result.timestamp is None else result.timestamp
         self._lose(self._clock.tick(seconds, is_measured=no_measurement is None))
@@ -133,8 +229,18 @@ class Tracker:
             self._report(target, track, result, capture.camera)
             for target, track in zip(result.targets, seen, strict=True)
         ]
+        self._remember_places(seen)
         self._forget(seen)
         return replace(result, targets=targets)
+
+    def _remember_places(self, seen: list[_Track]) -> None:
+        """A robot may report on a target long after its arm has hidden it, and its track has ended."""
+        for track in seen:
+            if track.was_confirmed and track.xyz is not None:
+                self._places.pop(track.id, None)  # so that the dictionary is in the order of last sighting
+                self._places[track.id] = _Place(track.kind, as_xyz(track.xyz), self._next_id)
+        while len(self._places) > _REMEMBERED_PLACES:
+            del self._places[next(iter(self._places))]
 
     def _carry(self, view: View, camera: Camera | None) -> None:
         """A track whose motion is not known keeps its old view, and so outlasts a dark or blurred frame."""
@@ -144,7 +250,7 @@ class Tracker:
             if camera is not None and camera.pose is not None and track.xyz is not None:
                 point = camera.pose[:3, :3].T @ (track.xyz - camera.pose[:3, 3])
                 track.guesses_xy = list(camera.points_to_pixels(point)) if point[2] > 0 else []
-            if track.misses <= MEMORY_FRAMES:
+            if track.misses <= track.followed_frames:
                 by_view.setdefault(track.view, []).append(track)
             else:
                 track.view = view  # it is known by its xyz alone, so let the old frame go
@@ -191,7 +297,8 @@ class Tracker:
                 chosen[index] = sightings[index] if disagrees else self._absorb(track, sightings[index])
         for index, sighting in enumerate(sightings):
             if index not in chosen:
-                sighting.id, chosen[index] = next(self._ids), sighting
+                sighting.id, chosen[index] = self._next_id, sighting
+                self._next_id += 1
             if chosen[index] is sighting:
                 self._tracks.append(sighting)
         return [chosen[index] for index in range(len(sightings))]
@@ -260,9 +367,12 @@ class Tracker:
             track.hits, track.depth_hits = max(track.hits - 1, 0), max(track.depth_hits - 1, 0)
             if track.misses >= LOST_AFTER_FRAMES:
                 track.hits = track.depth_hits = 0
+            if track.id in self._marks and track.xyz is None:
+                track.followed_frames = ROBOT_MEMORY_FRAMES  # the arm that works on it hides it for long
             is_anchored = track.was_confirmed and track.xyz is not None
             is_replaced = not track.hits and track.id in seen_ids
-            if track.misses <= (ROBOT_MEMORY_FRAMES if is_anchored else MEMORY_FRAMES) and not is_replaced:
+            kept_frames = ROBOT_MEMORY_FRAMES if is_anchored else track.followed_frames
+            if track.misses <= kept_frames and not is_replaced:
                 kept.append(track)
         self._tracks = kept
 
@@ -289,7 +399,7 @@ def _sighting(target: Target, xyz: Xyz | None, result: Result, view: View, camer
 
 def _may_be(track: _Track, sighting: _Track, is_close: bool) -> bool:
     """Whether a sighting near a track can have its id. Laterals across a stem are near, but opposed."""
-    if track.misses > MEMORY_FRAMES:
+    if track.misses > track.followed_frames:
         is_placed = track.xyz is not None and sighting.xyz is not None
         return track.kind == sighting.kind and is_placed and _agrees_in_space(track, sighting)
     return track.kind == sighting.kind and (is_close or _cosine(track, sighting) > 0)

@@ -105,7 +105,67 @@ def test_without_timestamps_a_pause_between_calls_is_a_gap(tracker, monkeypatch)
 
 
 def test_a_flicker_is_never_confirmed(tracker):
-    assert not any(x.confirmed for i in range(20) for x in show(tracker, 0, [(99, 99)] * (i % 2)))
+    seen = [x.confirmed for i in range(20) for x in show(tracker, 0, [(99, 99)] * (i % 2))]
+    assert seen == [False] * 10
+
+
+@pytest.mark.parametrize("pattern", ["A.A.A.A", "ABABABA"])
+def test_frames_that_come_again_confirm_nothing(tracker, pattern):
+    bgr, depth = row_frame(0)
+    frames = {"A": exposed(bgr), "B": exposed(bgr), ".": np.zeros_like(bgr)}
+    results = [tracker(frames[x], depth, camera=CAMERA, timestamp=i / 10) for i, x in enumerate(pattern)]
+    assert len(results[-1].targets) == 2 and results[-1].no_measurement == FROZEN_FRAME
+    assert not any(target.confirmed for result in results for target in result.targets)
+
+
+@pytest.mark.parametrize(
+    ("colour_step", "depth_step", "confirmed"), [(2, 0, False), (2, 2, True), (0, 0, True)]
+)
+def test_one_depth_image_under_moving_colour_confirms_nothing(tracker, colour_step, depth_step, confirmed):
+    noise_mm = np.random.default_rng(0).integers(0, 2, (240, 320), np.uint16)
+    for index in range(5):
+        bgr = exposed(row_frame(colour_step * index)[0])
+        depth = row_frame(depth_step * index)[1] + np.roll(noise_mm, depth_step * index)
+        result = tracker(bgr, depth, camera=CAMERA, timestamp=index / 10)
+    assert [target.confirmed for target in result.targets] == [confirmed] * 2
+
+
+@pytest.mark.parametrize("posed", [False, True])
+@pytest.mark.parametrize(("mark", "reason"), [("mark_done", tracking.DONE), ("mark_failed", tracking.FAILED)])
+def test_a_marked_target_is_not_offered_again_until_a_reset(tracker, posed, mark, reason):
+    bgr, depth = row_frame(0)
+    camera = replace(CAMERA, pose=np.eye(4) if posed else None)
+
+    def look(frames):
+        return [tracker(exposed(bgr), depth, camera=camera, timestamp=next(times)) for _ in range(frames)][-1]
+
+    times = iter(np.arange(100) / 10)
+    first, second = look(3).targets
+    getattr(tracker, mark)(first.id)
+    for hidden_frames in (0, 2 * tracking.MEMORY_FRAMES):
+        for _ in range(hidden_frames):
+            tracker(exposed(GROUND[:, :320] // 8 + 200), timestamp=next(times))
+        result = look(3)
+        (offered,) = result.targets
+        assert offered.confirmed and offered.xy == pytest.approx(second.xy, abs=1)
+        assert result.skipped[-1].reason == reason
+
+    tracker.reset()
+    assert [(x.id > offered.id, x.confirmed) for x in look(3).targets] == [(True, True)] * 2
+    with pytest.raises(InputError, match=f"id {first.id}"):
+        getattr(tracker, mark)(first.id)
+
+
+def test_with_poses_a_late_mark_holds_for_good_and_spares_a_neighbour(tracker):
+    pair, far = [(99, 99), (109, 99)], (200, 99)  # 17 mm apart
+    for seconds in (0, 0.1, 0.2):
+        show(tracker, 0, pair, PLANT_M, posed=True, seconds=seconds)
+    tracker.mark_done(0)
+    assert states(show(tracker, 0, pair, PLANT_M, posed=True, seconds=0.3)) == [(1, True)]
+    show(tracker, 900, [], posed=True, seconds=600)
+    tracker.mark_failed(1)
+    (offered,) = show(tracker, 50, [*pair, far], PLANT_M, posed=True, seconds=600.1)
+    assert offered.xy == (150, 99)
 
 
 @pytest.mark.parametrize("posed", [False, True])
