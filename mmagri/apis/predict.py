@@ -105,7 +105,7 @@ def predict_frames(
     overlaps &= CocoFiles.name not in outputs.formats  # which runs the network too
     with ExitStack() as stack:
         stack.enter_context(_noting_signals(counts))
-        guard = stack.enter_context(_guard(folder, source, run, outputs.formats)) if folder else None
+        guard = stack.enter_context(_guard(folder, source, predictor, run, outputs)) if folder else None
         lines = JsonLines(destination / RESULTS_FILE if isinstance(destination, Path) else destination)
         stack.enter_context(closing(lines))
         video = stack.enter_context(closing(VideoFile(outputs.video, source.fps))) if outputs.video else None
@@ -173,13 +173,15 @@ def _format_writers(
     return writers
 
 
-def _guard(folder: Path, source: Source, run: Run, formats: Collection[str]) -> OutputFolder:
-    """A recording can be predicted again in place of its old results. A camera's frames never come back."""
+def _guard(folder: Path, source: Source, predictor: Predictor, run: Run, outputs: Outputs) -> OutputFolder:
+    """Only the same model's run on the same recording is replaced. A camera's frames never come back."""
     origin = source.path.resolve() if source.path else uuid.uuid4()
     # A run of another job or format would leave these behind, among its own.
-    own_files = [*run.files, *(f"{name}/**/*" for name in sorted(set(formats)))]
+    own_files = [*run.files, *(f"{name}/**/*" for name in sorted(set(outputs.formats)))]
     patterns = [RESULTS_FILE, f"{PICTURES_FOLDER}/**/*{PICTURE_SUFFIX}", *own_files]
-    return OutputFolder(folder, "predict", patterns, subject="\n".join([str(origin), *own_files]))
+    cards = [predictor.card, getattr(predictor, "stem_card", None)]
+    models = [f"{card.weights_id} {card.job}" for card in cards if card and card.weights_id]
+    return OutputFolder(folder, "predict", patterns, subject="\n".join([str(origin), *models, *own_files]))
 
 
 class _Worker:

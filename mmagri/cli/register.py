@@ -1,6 +1,7 @@
 """`mmagri register`: `calibrate` and `align` for a depth camera, and `hand-eye` for an arm."""
 
 import re
+from dataclasses import replace
 from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -153,6 +154,13 @@ def hand_eye(
     board: BoardCorners,
     square_mm: SquareMm,
     out: Annotated[Path, typer.Option(help="The JSON file to write.")],
+    mount_frame: Annotated[
+        str,
+        typer.Option(
+            metavar="FRAME",
+            help="For ROS: the tf frame of the poses' flange (--mount arm) or base (--mount fixed).",
+        ),
+    ] = "",
 ) -> None:
     """Find where the camera sits on the robot, and measure the error on photos left out of the fit."""
     from mmagri.data.cameras import read_camera
@@ -163,6 +171,7 @@ def hand_eye(
     chessboard = _parse_board(board, square_mm)
     _check_out(out, photos, own_key="residual_mm")
     fit = calibrate_hand_eye(photos, PoseFile(poses), chessboard, read_camera(camera), mount == Mount.arm)
+    fit = replace(fit, hand_eye=replace(fit.hand_eye, mount_frame=mount_frame))
     write_json(out, fit.to_json())
     for name, reason in fit.left_out.items():
         print(printable(f"Left out {name}: {reason}"))

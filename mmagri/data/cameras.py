@@ -30,6 +30,7 @@ _NAMES = {
     "cx": ("cx", "ppx"),
     "cy": ("cy", "ppy"),
     "matrix": ("camera_matrix", "K", "k", "cameraMatrix", "mtx"),
+    "projection": ("projection_matrix", "P", "p"),
     "distortion": (
         *("distortion", "D", "d", "dist", "coeffs"),
         *("distortion_coefficients", "distortion_coeffs", "dist_coeffs", "distCoeffs"),
@@ -46,7 +47,7 @@ _NAMES = {
 } | {name: (name,) for name in ("pose", "binning_x", "binning_y", "roi", *_COEFFICIENTS)}
 _OUR_NAME = {name: ours for ours, names in _NAMES.items() for name in names}
 _WITHOUT_EFFECT = re.compile(
-    r"[_#].*|header|[rp]|(rectification|projection)_matrix"  # ROS's, of rectified frames
+    r"[_#].*|header|r|rectification_matrix"  # ROS's
     r"|flags|fix_aspect_ratio|aspectratio|extrinsic_parameters|(image|grid)_points|[rt]vecs|ret"  # OpenCV's
     r"|(.*_)?(name|id|serial|number|version|firmware|date|time|timestamp|fps|rate|comments?|notes?"
     r"|description|rms|errors?|frames|views|board|square|marker|baseline|[hv]?fov|exposure|gain)(_.*)?",
@@ -71,29 +72,27 @@ class _Loader(yaml.BaseLoader):
         return super().compose_node(parent, index)
 
 
-def read_camera(path: str | os.PathLike[str]) -> Camera:
-    """Read JSON or YAML: ours, a ROS calibration or camera_info, or OpenCV's FileStorage."""
+def read_camera(path: str | os.PathLike[str], rectified: bool = False) -> Camera:
+    """Read JSON or YAML: ours, a ROS calibration or camera_info, or OpenCV's FileStorage.
+
+    ROS describes two images in one file. With `rectified`, the camera is that of the rectified one: it has
+    the intrinsics of the projection matrix P, and no distortion. A file without P is taken as it is.
+    """
     path = Path(path)
     if not path.exists():
         raise InputError(f"{path} does not exist. Name a camera's JSON or YAML file.")
     content = read_json(path) if path.suffix.lower() == ".json" else read_yaml(path, _Loader)
     try:
-        camera = _parse(content)
+        return _in_metres(_parse(content, rectified))
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    if camera.pose is not None and looks_like_millimetres(camera.pose[None, :3, 3]):
-        position = ", ".join(f"{value:g}" for value in camera.pose[:3, 3])
-        raise InputError(
-            f"{path}: the pose's position ({position}) looks like millimetres. Give it in metres."
-        )
-    return camera
 
 
-def as_camera(given: Any) -> Camera:
+def as_camera(given: Any, rectified: bool = False) -> Camera:
     """Convert a `Camera`, a path, a 3x3 matrix, or a mapping or message with the keys of a camera file."""
-    if isinstance(given, Camera):
-        return given
-    return read_camera(given) if isinstance(given, str | os.PathLike) else _parse(given)
+    if isinstance(given, str | os.PathLike):
+        return read_camera(given, rectified)
+    return _in_metres(given if isinstance(given, Camera) else _parse(given, rectified))
 
 
 def find_camera(root: Path) -> Camera | None:
@@ -112,8 +111,32 @@ def stated_depth_scale(root: Path) -> float | None:
     return camera.depth_scale if camera else None
 
 
-def _parse(given: Any) -> Camera:
+def _in_metres(camera: Camera) -> Camera:
+    if camera.pose is not None and looks_like_millimetres(camera.pose[None, :3, 3]):
+        position = ", ".join(f"{value:g}" for value in camera.pose[:3, 3])
+        raise InputError(
+            f"The pose's position ({position}) looks like millimetres. Give it in metres, in a frame whose "
+            "origin is near the robot."
+        )
+    return camera
+
+
+def _rectified(stated: dict[str, Any]) -> dict[str, Any]:
+    """Put the projection matrix, if there is one, in the place of the raw image's lens."""
+    try:
+        projection = np.array(stated.get("projection", [0] * 12), float).reshape(3, 4)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError("The camera's projection matrix must be 3x4 numbers.") from error
+    if not projection.any():
+        return stated
+    kept = ("size_wh", "width", "height", "depth_scale", "pose", "binning_x", "binning_y", "roi")
+    return {key: stated[key] for key in kept if key in stated} | {"matrix": projection[:, :3]}
+
+
+def _parse(given: Any, rectified: bool) -> Camera:
     stated = _stated(given)
+    if rectified:
+        stated = _rectified(stated)
     depth_scale = number(stated["depth_scale"]) if "depth_scale" in stated else None
     if depth_scale and depth_scale >= 100:  # Open3D and TUM state units per metre
         depth_scale = 1 / depth_scale

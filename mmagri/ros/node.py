@@ -9,15 +9,17 @@ import signal
 import threading
 import time
 import traceback
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from statistics import median_low
 from typing import Any
 
 import numpy as np
 import rclpy
 from diagnostic_msgs.msg import DiagnosticStatus
 from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
-from rclpy.clock import Clock, ClockType
+from rclpy.clock import Clock, ClockType, JumpThreshold
 from rclpy.duration import Duration
 from rclpy.exceptions import InvalidTopicNameException
 from rclpy.executors import SingleThreadedExecutor
@@ -27,8 +29,8 @@ from rclpy.qos import qos_profile_sensor_data
 from rclpy.signals import SignalHandlerOptions
 from rclpy.time import Time
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
-from std_msgs.msg import Header
-from std_srvs.srv import SetBool
+from std_msgs.msg import Header, Int32
+from std_srvs.srv import SetBool, Trigger
 
 from mmagri.card import ModelCard
 from mmagri.errors import InputError
@@ -40,11 +42,13 @@ from mmagri.ros.pipeline import Pipeline
 from mmagri.ros.settings import JOB_PREFIX, READ_ONLY, NodeSettings
 from mmagri.runtime.predictor import Opened
 from mmagri.runtime.sources.ros_messages import frame_name, stamp_of, transform_numbers
+from mmagri.runtime.tracking import Tracker
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 RUNNING = "Running."
 _WATCH_S = 0.1
 _REPORT_S = 1.0
+_MARKS_QUEUE = 100
 _TF_WAIT_S = 0.1
 """An arm's joint states may arrive after the image of the same time."""
 _ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides.")
@@ -67,7 +71,8 @@ class TargetNode(Node):
         self._lock = threading.RLock()
         """Guards the status and the publishers, so that no result follows its own withdrawal."""
         self._level, self._message = (WARN, "Waiting for frames.") if settings.enabled else (OK, "Disabled.")
-        self._expires_at = time.monotonic() + settings.max_age_s
+        self._frame_times_s: deque[float] = deque(maxlen=5)
+        self._expires_at = time.monotonic() + self._max_age_s()
         self._working_since: float | None = None
         self._fault, self._fault_until = "", 0.0
         """Why the last frame gave no targets, and until when that is news."""
@@ -83,6 +88,9 @@ class TargetNode(Node):
             CameraInfo, settings.camera_info_topic, self._on_info, qos_profile_sensor_data
         )
         self.create_service(SetBool, "~/enable", self._on_enable)
+        self.create_service(Trigger, "~/reset", self._on_reset)
+        for topic, mark in (("~/done", Tracker.mark_done), ("~/failed", Tracker.mark_failed)):
+            self.create_subscription(Int32, topic, partial(self._on_mark, mark), _MARKS_QUEUE)
         self.add_on_set_parameters_callback(self._on_parameters)
         # Simulated time stops with its bag, and the targets must go then too.
         self.create_timer(_WATCH_S, self._watch, clock=Clock(clock_type=ClockType.STEADY_TIME))
@@ -124,15 +132,39 @@ class TargetNode(Node):
         if values == self._values:
             return SetParametersResult(successful=True)
         try:
-            pipeline = self._build_pipeline(values)
+            self._restart(values)
         except InputError as error:
             return SetParametersResult(successful=False, reason=str(error))
+        return SetParametersResult(successful=True)
+
+    def _on_mark(self, mark: Callable[[Tracker, int], None], message: Int32) -> None:
+        try:
+            if self._pipeline.tracker is None:
+                raise InputError("This job's targets are not tracked, so none can be marked.")
+            mark(self._pipeline.tracker, message.data)
+            self._restart(self._values)
+        except InputError as error:
+            self.get_logger().error(str(error))
+
+    def _on_reset(self, _request: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+        try:
+            self._restart(self._values, forgets=True)
+            response.success = True
+        except InputError as error:
+            response.message = str(error)
+        return response
+
+    def _restart(self, values: dict[str, Any], forgets: bool = False) -> None:
+        """Withdraw the targets and go on with a new pipeline, so that the frame in hand is not published."""
+        pipeline = self._build_pipeline(values)
+        pipeline.continue_from(self._pipeline)
+        if forgets and pipeline.tracker:
+            pipeline.tracker.reset()
         with self._lock:
             self._values, self._pipeline = values, pipeline
             self._inbox.sync_s = pipeline.settings.sync_ms / 1000
-            self._expires_at = time.monotonic() + pipeline.settings.max_age_s
+            self._expires_at = time.monotonic() + self._max_age_s()
             self._withdraw(OK, "Starting again." if pipeline.settings.enabled else "Disabled.")
-        return SetParametersResult(successful=True)
 
     def _watch(self) -> None:
         with self._lock:
@@ -150,12 +182,12 @@ class TargetNode(Node):
         settings = self._pipeline.settings
         # The targets' age counts from the capture, so the topic has been silent for less than that.
         for channel, topic in settings.image_topics.items():
-            if now - self._heard_at[channel] > settings.max_age_s / 2:
+            if now - self._heard_at[channel] > self._max_age_s() / 2:
                 return f"No images are coming on {topic}."
         if now < self._fault_until:
             return self._fault
         if self._working_since is not None:
-            return f"The model is too slow for max_age_s, which is {settings.max_age_s:g}."
+            return f"The model is too slow for max_age_s, which is {self._max_age_s():.2g} s."
         return f"No images on {' and '.join(settings.image_topics.values())} match within sync_ms."
 
     # On the worker's thread
@@ -178,21 +210,23 @@ class TargetNode(Node):
             self._working_since = None
 
     def _process(self, arrival: Arrival, pipeline: Pipeline) -> None:
-        max_age_s, age_s = pipeline.settings.max_age_s, self._now_s() - arrival.seconds
+        max_age_s, age_s = self._max_age_s(), self._now_s() - arrival.seconds
         if abs(age_s) > max_age_s:
             raise InputError(
                 f"A frame's stamp is {abs(age_s):.1f} s {'behind' if age_s > 0 else 'ahead of'} the node's "
                 "clock. Synchronise the clocks, or for a bag set use_sim_time and play it with --clock."
             )
-        captured_at = time.monotonic() - max(age_s, 0)
+        began_at = time.monotonic()
+        captured_at = began_at - max(age_s, 0)
         outcome = pipeline.process(arrival, self._info)
         stamp = arrival.colour.header.stamp
         with self._lock:
+            self._frame_times_s.append(time.monotonic() - began_at)
             if pipeline is not self._pipeline or self._is_closed:
                 return
             latency_s = time.monotonic() - captured_at
             if latency_s > max_age_s:
-                raise InputError(f"A frame took {latency_s:.1f} s, and max_age_s is {max_age_s:g}.")
+                raise InputError(f"A frame took {latency_s:.1f} s, and max_age_s is {max_age_s:.2g}.")
             if outcome.result.no_measurement:
                 raise InputError(f"The frame is not used: {outcome.result.no_measurement}.")
             self._outputs.publish(outcome, Header(stamp=stamp, frame_id=outcome.frame_id), max_age_s)
@@ -225,6 +259,11 @@ class TargetNode(Node):
         self._level, self._message = level, message
         self._diagnostics.report(level, message, self._inbox.received)
 
+    def _max_age_s(self) -> float:
+        """The median lets neither one frame that hung, nor a first one that was compiled, raise the limit."""
+        with self._lock:
+            return self._pipeline.settings.age_limit_s(median_low(self._frame_times_s or [0.0]))
+
     def _now_s(self) -> float:
         return self.get_clock().now().nanoseconds / 1e9
 
@@ -244,6 +283,11 @@ class Transforms:
                 raise InputError(f"target_frame needs tf2_ros, which ROS's ros-base has: {error}") from error
             self._buffer, self._error = tf2_ros.Buffer(), tf2_ros.TransformException
             self._listener = tf2_ros.TransformListener(self._buffer, self._node)
+            # When a bag starts again, tf would refuse its transforms as older than those that it holds.
+            back = JumpThreshold(min_forward=None, min_backward=Duration(seconds=-1), on_clock_change=True)
+            self._on_jump = self._node.get_clock().create_jump_callback(
+                back, post_callback=lambda _jump: self._buffer.clear()
+            )
 
     def look_up(self, target_frame: str, source_frame: str, stamp: Any) -> np.ndarray:
         """Return the (4, 4) transform at the capture time. It waits, so the executor must not call it."""
@@ -308,7 +352,9 @@ def _split_parameters(values: Mapping[str, Any]) -> tuple[NodeSettings, dict[str
     own: dict[str, Any] = {}
     job: dict[str, Any] = {}
     for name, value in values.items():
-        if value is None or name.startswith(_ROS_OWN):
+        # `ros2 param dump` writes an unset parameter as null, which ROS reads back as text.
+        is_unset = value is None or (isinstance(value, str) and value == "null")
+        if is_unset or name.startswith(_ROS_OWN):
             continue
         if name.startswith(JOB_PREFIX):
             job[name.removeprefix(JOB_PREFIX)] = value.tolist() if hasattr(value, "tolist") else value

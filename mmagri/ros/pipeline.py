@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from mmagri.data.cameras import read_camera
-from mmagri.data.registration import load_hand_eye, load_registration
+from mmagri.data.registration import HandEye
 from mmagri.errors import InputError
 from mmagri.results import Result, Target
 from mmagri.ros.inbox import Arrival
 from mmagri.ros.settings import NodeSettings
 from mmagri.runtime.predictor import Opened
 from mmagri.runtime.sources.base import Rig, SourceFrame
-from mmagri.runtime.sources.ros_messages import FrameAssembler, camera_from_info, frame_name
+from mmagri.runtime.sources.ros_messages import FrameAssembler, camera_from_info, frame_name, rig_for_topic
 from mmagri.runtime.stream import FrameProcessor
 from mmagri.runtime.tracking import Tracker
 from mmagri.runtime.truss_and_stem import predictor_of
@@ -61,24 +60,33 @@ class Pipeline:
         for channel in card.preparation.channels[1:]:
             if channel not in settings.image_topics:
                 raise InputError(f"The model reads {channel}. Name its topic in {channel}_topic.")
-        tracker = Tracker(predictor, settings.confirm_frames) if predictor.job.tracks_targets else None
-        self._processor = FrameProcessor(predictor, tracker)
+        self.tracker = Tracker(predictor, settings.confirm_frames) if predictor.job.tracks_targets else None
+        self._processor = FrameProcessor(predictor, self.tracker)
         self._run = predictor.job.start_run(predictor.card)
         self._run.keeps_history = False
 
-        self._rig = _read_rig(settings, card.preparation.channels)
+        rig = Rig.read(
+            card.preparation.channels,
+            settings.depth_scale,
+            camera=settings.camera or None,
+            registration=settings.registration or None,
+            hand_eye=settings.hand_eye or None,
+        )
+        self._rig = rig_for_topic(rig.with_camera(), settings.colour_topic)
         self._assembler = FrameAssembler(self._rig, settings.colour_topic)
 
-        self._hand_eye = load_hand_eye(settings.hand_eye) if settings.hand_eye else None
-        if bool(self._hand_eye) != bool(settings.mount_frame):
-            raise InputError(
-                "hand_eye and mount_frame go together. mount_frame is the tf frame of the flange, or for a "
-                "fixed camera of the base, in which the calibration's poses were given."
-            )
-        self.target_frame = frame_name(settings.target_frame or settings.mount_frame)
+        self._mount_frame = _mount_frame(rig.hand_eye, settings)
+        self.target_frame = frame_name(settings.target_frame) or self._mount_frame
         """Empty where poses stay in the optical frame."""
-        if self._hand_eye and self._hand_eye.on_arm and self.target_frame == frame_name(settings.mount_frame):
+        if rig.hand_eye and rig.hand_eye.on_arm and self.target_frame == self._mount_frame:
             raise InputError("The camera is on the arm, so set target_frame to a frame that stands still.")
+
+    def continue_from(self, earlier: "Pipeline") -> None:
+        """Keep the ids, and what the robot has marked, unless their places are in another frame now."""
+        if self.tracker and earlier.tracker:
+            self.tracker.continue_from(earlier.tracker)
+            if self.target_frame != earlier.target_frame:
+                self.tracker.reset()
 
     def process(self, arrival: Arrival, info: Any | None) -> Outcome:
         """`info` is the latest camera info. Raises InputError if the frame cannot be used."""
@@ -104,19 +112,23 @@ class Pipeline:
         return replace(frame, capture=replace(frame.capture, camera=camera))
 
     def _camera_pose(self, optical_frame: str, stamp: Any) -> np.ndarray:
-        if self._hand_eye is None:
+        hand_eye = self._rig.hand_eye
+        if hand_eye is None:
             return self._look_up(self.target_frame, optical_frame, stamp)
-        mount_frame = frame_name(self.settings.mount_frame)
-        if mount_frame == self.target_frame:
-            return self._hand_eye.camera_to_mount
-        return self._look_up(self.target_frame, mount_frame, stamp) @ self._hand_eye.camera_to_mount
+        if self._mount_frame == self.target_frame:
+            return hand_eye.camera_to_mount
+        return self._look_up(self.target_frame, self._mount_frame, stamp) @ hand_eye.camera_to_mount
 
 
-def _read_rig(settings: NodeSettings, channels: tuple[str, ...]) -> Rig:
-    registration = load_registration(settings.registration) if settings.registration else None
-    camera = registration.camera if registration else None
-    depth_scale = settings.depth_scale
-    if settings.camera:
-        stated = read_camera(settings.camera)
-        camera, depth_scale = replace(stated, depth_scale=None), depth_scale or stated.depth_scale
-    return Rig(channels, depth_scale, camera, registration)
+def _mount_frame(hand_eye: HandEye | None, settings: NodeSettings) -> str:
+    """Return the tf frame that the hand-eye calibration leads to, or an empty name without one."""
+    frame = settings.mount_frame
+    if hand_eye:
+        frame = frame or hand_eye.mount_frame or ""
+        hand_eye.check_mount_frame(frame)
+    if bool(hand_eye) != bool(frame):
+        raise InputError(
+            "hand_eye and mount_frame go together. mount_frame is the tf frame of the flange, or for a "
+            "fixed camera of the base, in which the calibration's poses were given."
+        )
+    return frame_name(frame)

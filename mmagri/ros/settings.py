@@ -11,6 +11,7 @@ from mmagri.settings import Settings, between
 
 JOB_PREFIX = "job."
 READ_ONLY = ("colour_topic", "depth_topic", "ir_topic", "info_topic")
+_SHORTEST_AGE_S, _LONGEST_AGE_S = 0.8, 3.0
 
 
 class NodeSettings(Settings):
@@ -33,18 +34,28 @@ class NodeSettings(Settings):
     sync_ms: Annotated[float, between(0, 1000)] = Field(
         20.0, description="How far apart the stamps of one frame's images may be."
     )
-    max_age_s: Annotated[float, between(0.01, 600)] = Field(
-        0.8, description="Targets are withdrawn once the frame that they came from is this old."
+    max_age_s: Annotated[float, between(0.01, 600)] | None = Field(
+        None,
+        description="Targets are withdrawn once their frame is this old. By default it follows the model's "
+        "speed, from 0.8 to 3 s.",
     )
     target_frame: str = Field("", description="The tf frame of the poses. By default the optical frame.")
     hand_eye: str = Field("", description="A file from `mmagri register hand-eye`.")
-    mount_frame: str = Field("", description="The tf frame of the flange, or the base, that hand_eye is for.")
+    mount_frame: str = Field("", description="The tf frame that hand_eye is for. By default the file's.")
     score_threshold: Annotated[float, between(0, 1)] | None = Field(
         None, description="By default the one chosen on val."
     )
     confirm_frames: Annotated[int, between(1, 1000)] = Field(
         CONFIRM_FRAMES, description="Sightings that confirm a target."
     )
+
+    def age_limit_s(self, frame_s: float) -> float:
+        """Return how old targets may get, for a model that takes `frame_s` for each frame.
+
+        A target is one such time old when it is published, and two when the next replaces it. The third is
+        for the camera's own delay. The upper bound keeps a computer that crawls from offering stale targets.
+        """
+        return self.max_age_s or min(max(3 * frame_s, _SHORTEST_AGE_S), _LONGEST_AGE_S)
 
     @property
     def image_topics(self) -> dict[str, str]:

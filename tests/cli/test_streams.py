@@ -5,8 +5,10 @@ import json
 import os
 import resource
 import signal
+import struct
 import threading
 import time
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -342,3 +344,43 @@ def test_a_run_that_fails_at_its_start_keeps_the_earlier_results(predict, tmp_pa
         (folder.path / "results.jsonl").write_text('"earlier"\n')
     assert predict(*arguments.split(), status=2) == ["earlier"]
     assert named in capsys.readouterr().err
+
+
+def test_another_model_s_results_are_kept(predict, tmp_path, monkeypatch):
+    folder, (card, network) = write_folder(tmp_path / "a", 2), painted_model()
+
+    def run(weights_id, *options, status=0):
+        monkeypatch.setattr(loading, "_open", lambda *_: (replace(card, weights_id=weights_id), network))
+        return predict(folder, *options, status=status)
+
+    assert len(run("first")) == 2
+    assert len(run("second", "--max-frames", 1, status=2)) == 2
+    assert len(run("first", "--max-frames", 1)) == 1
+
+
+def test_a_compressed_video_of_a_still_scene_is_not_frozen(predict):
+    writer = cv2.VideoWriter("row.mp4", cv2.VideoWriter.fourcc(*"mp4v"), 10, (320, 240))
+    random, bgr = np.random.default_rng(0), row_frame(0)[0]
+    for _ in range(20):
+        writer.write(np.rint(bgr + random.normal(0, 1, bgr.shape)).clip(0, 255).astype(np.uint8))
+    writer.release()
+    lines = predict("row.mp4", "--pictures", 0)
+    assert [line["no_measurement"] for line in lines] == [None] * 20
+    assert all(upper_cut(line)["confirmed"] for line in lines[2:])
+
+
+def test_a_trimmed_video_is_whole_and_a_truncated_one_is_not(predict, tmp_path, capsys):
+    writer = cv2.VideoWriter("row.mp4", cv2.VideoWriter.fourcc(*"mp4v"), 2, (320, 240))
+    for index in range(12):
+        writer.write(row_frame(6 * index)[0])
+    writer.release()
+    content = bytearray((tmp_path / "row.mp4").read_bytes())
+    (ticks_per_s,) = struct.unpack_from(">I", content, content.rindex(b"mdhd") + 16)
+    # As `ffmpeg -ss 4 -c copy` leaves it: the edit list shows 2,000 ms, from the fourth second on.
+    struct.pack_into(">II", content, content.rindex(b"elst") + 12, 2000, 4 * ticks_per_s)
+    (tmp_path / "row.mp4").write_bytes(content)
+    assert len(predict("row.mp4")) == 4
+
+    whole = write_video(tmp_path / "row.avi", 30).read_bytes()
+    (tmp_path / "row.avi").write_bytes(whole[: len(whole) // 4])
+    assert predict("row.avi", status=2, out="cut") and "of about 30 frames" in capsys.readouterr().err

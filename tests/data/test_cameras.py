@@ -156,3 +156,13 @@ def test_a_frame_of_another_size_is_refused():
         camera.check_frame((640, 480))
         with pytest.raises(InputError, match="The frame is 1280x720"):
             camera.check_frame((1280, 720))
+
+
+def test_a_pose_in_millimetres_is_refused_from_python_too():
+    pose, bgr = np.eye(4), np.zeros((480, 640, 3), np.uint8)
+    pose[:3, 3] = 520, -250, 1130
+    for camera in (OURS | {"pose": pose}, Camera(**OURS, pose=pose)):
+        with pytest.raises(InputError, match="looks like millimetres"):
+            Capture.from_raw(bgr, camera=camera)
+    pose[:3, 3] /= 1000
+    assert Capture.from_raw(bgr, camera=OURS | {"pose": pose}).camera.pose[2, 3] == 1.13

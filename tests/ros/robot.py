@@ -16,8 +16,8 @@ from rclpy.parameter import Parameter
 from rclpy.qos import qos_profile_sensor_data
 from rclpy.time import Time
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
-from std_msgs.msg import Header, String
-from std_srvs.srv import SetBool
+from std_msgs.msg import Header, Int32, String
+from std_srvs.srv import SetBool, Trigger
 from visualization_msgs.msg import MarkerArray
 
 from tests.streams import CAMERA, OPTICAL, row_frame
@@ -36,8 +36,10 @@ PATIENCE_S = 60
 
 
 def frame_at(index):
-    """A pan to and fro, so that no frame repeats the one before it."""
-    return row_frame(2 * abs(index % 20 - 10))
+    """A pan to and fro, with a sensor's noise, so that no frame repeats an earlier one."""
+    bgr, depth = row_frame(2 * abs(index % 20 - 10))
+    noise = np.random.default_rng(index).integers(0, 2, depth.shape, np.uint8)
+    return bgr ^ noise[..., None], depth + noise
 
 
 def seconds_of(message):
@@ -54,6 +56,8 @@ class Robot(Node):
     def __init__(self, context):
         super().__init__("robot", context=context)
         self.heard, self.sent = defaultdict(list), 0
+        self.pan_step = 1
+        """With 20, the whole of the pan to and fro, the camera stands still."""
         self._spinner = SingleThreadedExecutor(context=context)
         self._spinner.add_node(self)
         kinds = {COLOUR: Image, f"{COLOUR}/compressed": CompressedImage, DEPTH: Image, INFO: CameraInfo}
@@ -101,7 +105,7 @@ class Robot(Node):
             self.send(**options)
 
     def send(self, index=None, seconds=None, topics=(INFO, COLOUR, DEPTH), depth_frame=OPTICAL):
-        bgr, depth = frame_at(self.sent if index is None else index)
+        bgr, depth = frame_at(self.pan_step * self.sent if index is None else index)
         self.sent += 1
         stamp = Time(nanoseconds=round(1e9 * (seconds or time.time()))).to_msg()
         header, size = Header(stamp=stamp, frame_id=OPTICAL), {"width": 320, "height": 240}
@@ -125,6 +129,14 @@ class Robot(Node):
 
     def enable(self, is_enabled):
         return self._call(SetBool, "enable", data=is_enabled)
+
+    def mark(self, topic, target_id):
+        publisher = self.create_publisher(Int32, f"/mmagri/{topic}", 10)
+        self.wait(publisher.get_subscription_count)
+        publisher.publish(Int32(data=target_id))
+
+    def reset(self):
+        return self._call(Trigger, "reset")
 
     def set(self, values):
         parameters = [Parameter(name, value=value).to_parameter_msg() for name, value in values.items()]

@@ -37,3 +37,8 @@ def test_a_bag_that_starts_again_is_matched_again():
 def test_camera_info_is_sought_beside_the_colour():
     for topic in ("/a/color/image_raw", "/a/color/image_raw/compressed"):
         assert NodeSettings(colour_topic=topic).camera_info_topic == "/a/color/camera_info"
+
+
+def test_the_age_limit_follows_the_model_within_bounds_unless_it_is_set():
+    assert [NodeSettings().age_limit_s(frame_s) for frame_s in (0.03, 0.5, 1, 9)] == [0.8, 1.5, 3, 3]
+    assert NodeSettings(max_age_s=0.5).age_limit_s(1) == 0.5

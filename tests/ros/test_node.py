@@ -7,11 +7,14 @@ import sys
 import threading
 import time
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import rclpy
+import yaml
 from diagnostic_msgs.msg import DiagnosticStatus
 from geometry_msgs.msg import TransformStamped
 from rclpy.executors import SingleThreadedExecutor
@@ -30,6 +33,7 @@ from mmagri.ros.node import TargetNode
 from mmagri.ros.outputs import Outputs
 from mmagri.ros.pipeline import Outcome
 from mmagri.runtime.sources import SourceFrame
+from mmagri.runtime.tracking import DONE, FAILED
 from tests import streams
 from tests.painted_bundle import write_painted_bundle
 from tests.ros.robot import COLOUR, DEPTH, INFO, Robot, frame_at, numbers_of, seconds_of
@@ -104,6 +108,7 @@ def start(robot):
         running.append(threading.Thread(target=spin))
         running[0].start()
         robot.connect()
+        return node
 
     yield start
     if running:
@@ -290,7 +295,7 @@ def test_approaches_have_a_topic_of_their_own_and_a_fruit_takes_the_camera_s_ori
 @pytest.fixture
 def tf(monkeypatch):
     """A double of tf2_ros, which has no wheel. It knows `links[target, source]`, and notes each time."""
-    double = SimpleNamespace(links={}, asked=[], TransformException=LookupError)
+    double = SimpleNamespace(links={}, asked=[], clear=Mock(), TransformException=LookupError)
 
     def lookup_transform(target_frame, source_frame, time, timeout):
         double.asked.append(time.nanoseconds / 1e9)
@@ -300,7 +305,7 @@ def tf(monkeypatch):
         turn.x, turn.y, turn.z, turn.w = Rotation.from_matrix(pose[:3, :3]).as_quat()
         return found
 
-    double.Buffer = lambda: SimpleNamespace(lookup_transform=lookup_transform)
+    double.Buffer = lambda: SimpleNamespace(lookup_transform=lookup_transform, clear=double.clear)
     double.TransformListener = lambda buffer, node: object()
     monkeypatch.setitem(sys.modules, "tf2_ros", double)
     return double
@@ -334,3 +339,75 @@ def test_poses_reach_the_target_frame_through_tf_and_a_hand_eye_file(start, robo
     assert robot.set({"target_frame": "map"}).successful
     robot.play_until(lambda: "no transform from base to map" in robot.status.message)
     assert not len(robot.poses)
+
+
+def test_tf_is_cleared_when_a_bag_starts_again(start, robot, tf):
+    node = start("use_sim_time:=true", "target_frame:=base")
+    clock = robot.create_publisher(Clock, "/clock", 1)
+    robot.wait(clock.get_subscription_count)
+
+    def set_clock(seconds):
+        clock.publish(Clock(clock=Time(seconds=seconds).to_msg()))
+        robot.wait(lambda: node.get_clock().now().nanoseconds == seconds * 10**9)
+
+    set_clock(1000)
+    set_clock(1060)
+    assert tf.clear.call_count == 0
+    set_clock(1000)
+    robot.wait(lambda: tf.clear.call_count == 1)
+
+
+def test_the_node_starts_from_a_dump_of_its_own_parameters(robot, tmp_path):
+    def values_of_node(*arguments):
+        rclpy.init(args=["--ros-args", *arguments])
+        try:
+            node = TargetNode([painted_model()])
+            values = {name: x.value for name, x in node.get_parameters_by_prefix("").items()}
+            node.close()
+        finally:
+            rclpy.shutdown()
+        return values, node._pipeline.settings
+
+    values, settings = values_of_node("-p", "sync_ms:=5.0")
+    (tmp_path / "dump.yaml").write_text(yaml.dump({"/mmagri": {"ros__parameters": values}}))
+    assert "depth_scale: null" in (tmp_path / "dump.yaml").read_text()
+    assert values_of_node("--params-file", str(tmp_path / "dump.yaml"))[1] == settings
+
+
+def test_a_marked_target_stays_away_over_a_pause_and_a_reset_brings_it_back(start, robot):
+    start(PATIENT)
+    robot.play_until(lambda: len(robot.poses) == 2 and len(robot.result["targets"]) == 2)
+    first, second = (target["id"] for target in robot.result["targets"])
+    robot.mark("done", first)
+    robot.play_until(lambda: len(robot.poses) == 1 and f"refused: {DONE}" in robot.values)
+
+    assert robot.enable(False).success
+    robot.wait(lambda: not len(robot.poses))
+    assert robot.enable(True).success
+    robot.play_until(lambda: len(robot.poses) and robot.result["targets"])
+    assert [target["id"] for target in robot.result["targets"]] == [second]
+    robot.mark("failed", second)
+    robot.play_until(lambda: {x["reason"] for x in robot.result["skipped"]} >= {DONE, FAILED})
+    robot.wait(lambda: not len(robot.poses))
+
+    assert robot.reset().success
+    robot.play_until(lambda: len(robot.poses) == 2)
+
+
+def test_a_slow_model_keeps_its_targets_between_frames_by_default(start, robot):
+    card, network = painted_model()
+    start(model=(card, lambda batch: time.sleep(0.7) or network(batch)))
+    robot.pan_step = 20
+    robot.play_until(lambda: len(robot.poses))
+    heard = len(robot.heard["targets"])
+    robot.play_until(lambda: len(robot.heard["targets"]) >= heard + 3)
+    assert [len(x.poses) for x in robot.heard["targets"][heard : heard + 3]] == [2, 2, 2]
+    robot.wait(lambda: not len(robot.poses))
+
+
+def test_the_localhost_profile_carries_images(launch, robot, monkeypatch):
+    profile = Path(__file__).parents[2] / "tools/fastdds_localhost.xml"
+    monkeypatch.setenv("FASTRTPS_DEFAULT_PROFILES_FILE", str(profile))
+    launch(PATIENT)
+    robot.play_until(lambda: len(robot.poses))
+    assert len(robot.poses) == 2

@@ -3,14 +3,21 @@
 import math
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from mmagri.errors import InputError
 from mmagri.geometry.camera import Camera
 from mmagri.runtime.sources.base import Rig, Source, SourceFrame, Topics
-from mmagri.runtime.sources.realsense_bag import complete_rig, is_realsense_topic
-from mmagri.runtime.sources.ros_messages import FrameAssembler, RecentMessages, camera_from_info, frame_name
+from mmagri.runtime.sources.realsense_bag import capture_times, complete_rig, is_realsense_topic
+from mmagri.runtime.sources.ros_messages import (
+    FrameAssembler,
+    RecentMessages,
+    camera_from_info,
+    frame_name,
+    rig_for_topic,
+)
 from mmagri.runtime.sources.ros_poses import BagPoses
 from mmagri.runtime.sources.ros_reader import BagReader, Record
 from mmagri.runtime.sources.ros_topics import ImageTopic, TopicChoice
@@ -20,6 +27,8 @@ WAITING_FRAMES = 30
 
 
 class Bag(Source):
+    """A frame whose depth or pose is missing is still given, with the reason in `no_xyz`."""
+
     def __init__(self, path: Path, rig: Rig, named: Topics) -> None:
         super().__init__(rig)
         if not 0 <= named.sync_ms < math.inf:
@@ -28,6 +37,7 @@ class Bag(Source):
         self._reader = BagReader(path)
         try:
             self._chosen = chosen = TopicChoice(self._reader, named, rig)
+            self.rig = rig = rig_for_topic(rig, chosen.colour.name)
             if is_realsense_topic(chosen.colour.name):
                 depth_topic = chosen.depth.name if chosen.depth else None
                 self.rig = complete_rig(rig, self._reader, chosen.colour.name, depth_topic)
@@ -81,9 +91,10 @@ class Bag(Source):
         waiting: deque[tuple[int, Record]] = deque()
         index = 0
         try:
-            for record in self._reader.records(
-                {chosen.colour.name, *names, *(poses.topics if poses else ())}
-            ):
+            captured = {name: capture_times(self._reader, name) for name in (chosen.colour.name, *names)}
+            for record in self._reader.records({*captured, *(poses.topics if poses else ())}):
+                if captured.get(record.topic):
+                    record = replace(record, captured_s=captured[record.topic].get(record.recorded_s))
                 if record.message is None:
                     self.report(
                         f"{self.path}: a message on {record.topic} at {record.recorded_s:.3f} s is damaged."

@@ -1,20 +1,25 @@
 """What all sources share: the frames that they give, and what the user says of the camera."""
 
+import os
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from typing_extensions import Self
 
+from mmagri.card import check_depth_scale
+from mmagri.data.cameras import as_camera, find_camera
 from mmagri.data.capture import Capture
 from mmagri.data.poses import PoseFile
-from mmagri.data.registration import HandEye
+from mmagri.data.registration import HandEye, load_hand_eye, load_registration
 from mmagri.geometry.camera import Camera
 from mmagri.geometry.registration import Registration, Reprojection
 
+AnyPath = str | os.PathLike[str]
 NO_POSE = "the camera's pose at this frame is not known"
 
 
@@ -51,6 +56,43 @@ class Rig:
     registration: Registration | None = None
     poses: PoseFile | None = None
     hand_eye: HandEye | None = None
+    stated_camera: Any = None
+    """`camera` as the user gave it. A ROS calibration also describes the rectified image."""
+
+    @classmethod
+    def read(
+        cls,
+        channels: tuple[str, ...],
+        depth_scale: float | None = None,
+        camera: Any = None,
+        registration: AnyPath | None = None,
+        poses: AnyPath | None = None,
+        hand_eye: AnyPath | None = None,
+    ) -> Self:
+        """Read the files that the user names. Raises InputError for one that cannot be used."""
+        check_depth_scale(depth_scale)
+        return cls(
+            channels,
+            depth_scale,
+            camera=None if camera is None else as_camera(camera),
+            registration=None if registration is None else load_registration(Path(registration)),
+            poses=None if poses is None else PoseFile(Path(poses)),
+            hand_eye=None if hand_eye is None else load_hand_eye(hand_eye),
+            stated_camera=camera,
+        )
+
+    def with_camera(self, folder: Path | None = None) -> Self:
+        """Choose the camera: the user's, or else the camera file in `folder`, or else the registration's."""
+        camera = self.camera
+        if camera is None and folder:
+            camera = find_camera(folder)
+        if camera is None and self.registration:
+            camera = self.registration.camera
+        if camera is None:
+            return self
+        # The rig holds the one unit that applies, so that an option overrules a file.
+        depth_scale = self.depth_scale or camera.depth_scale
+        return replace(self, camera=replace(camera, depth_scale=None), depth_scale=depth_scale)
 
     def camera_pose(self, given: np.ndarray | None) -> np.ndarray | None:
         """Return the camera's pose for a `given` one, which with a hand-eye calibration is the flange's."""

@@ -84,10 +84,22 @@ class Video(Source):
         finally:
             video.release()
         # Judged by the time too, since a varying frame rate makes the stated count wrong.
-        if not index or (index < self.length and seconds < 0.98 * self.length / self.fps - 1):
+        ends_early = index < self.length and seconds < 0.98 * self.length / self.fps - 1
+        if not index or (ends_early and self._stored_frame_count() < self.length):
             self.report(
                 f"{self.path}: only {index} of about {self.length} frames could be read. Copy it again."
             )
+
+    def _stored_frame_count(self) -> int:
+        """Count the packets, without decoding. A trimmed video may hold frames that it does not show."""
+        video, count = self._open(), 0
+        video.set(cv2.CAP_PROP_FORMAT, -1)
+        is_read, packet = video.read()
+        while is_read:
+            count += bool(packet.any())  # a copy that broke off may end in zeros
+            is_read, packet = video.read()
+        video.release()
+        return count
 
     def _open(self) -> cv2.VideoCapture:
         # Absolute, so that FFmpeg takes no name with a colon for an address.

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ from mmagri.runtime.sources.base import Rig, Source, SourceFrame
 from mmagri.runtime.sources.realsense_bag import extrinsics_matrix, reprojection
 
 _LEFT_INFRARED = 1
+_RATES = (30, 15, 10, 6, 5)
+"""Frames a second. The lower ones are for large frames and for USB 2."""
 
 
 class RealSense(Source):
@@ -36,7 +39,7 @@ class RealSense(Source):
         self.name = self.path.name if self.path else f"realsense{device}"
         self._pipeline = rs.pipeline()
         try:
-            config = self._request(device)
+            config = self._request_one_rate(device) if self.is_live else self._request(device, fps=0)
             self._playback = None
             if not self.is_live:  # before it starts, or it would run ahead and drop frames
                 self._playback = config.resolve(self._pipeline).get_device().as_playback()
@@ -57,9 +60,18 @@ class RealSense(Source):
     def close(self) -> None:
         if self._is_started:
             self._is_started = False
-            self._pipeline.stop()
+            with suppress(RuntimeError):  # an unplugged camera cannot be stopped, and was reported already
+                self._pipeline.stop()
 
-    def _request(self, device: str) -> Any:
+    def _request_one_rate(self, device: str) -> Any:
+        """Left to itself the SDK may run the colour faster than the depth, and frames would lack depth."""
+        for fps in _RATES:
+            config = self._request(device, fps)
+            if config.can_resolve(self._pipeline):
+                return config
+        raise RuntimeError("no camera offers both at one rate and at this size")
+
+    def _request(self, device: str, fps: int) -> Any:
         rs, camera = self._rs, self.rig.camera
         config = rs.config()
         if not self.is_live:
@@ -67,10 +79,10 @@ class RealSense(Source):
         elif device:
             config.enable_device(device)
         width, height = (camera and camera.size_wh) or (0, 0)  # 0 takes the camera's default
-        config.enable_stream(rs.stream.color, width, height, rs.format.rgb8, 0)
-        config.enable_stream(rs.stream.depth)
+        config.enable_stream(rs.stream.color, width, height, rs.format.rgb8, fps)
+        config.enable_stream(rs.stream.depth, 0, 0, rs.format.z16, fps)
         if "ir" in self.rig.channels:
-            config.enable_stream(rs.stream.infrared, _LEFT_INFRARED)
+            config.enable_stream(rs.stream.infrared, _LEFT_INFRARED, 0, 0, rs.format.any, fps)
         return config
 
     def _describe(self, profile: Any) -> None:

@@ -46,6 +46,24 @@ def complete_rig(rig: Rig, reader: BagReader, colour_topic: str, depth_topic: st
         raise InputError(f"{reader.path}: {cause}") from error
 
 
+def capture_times(reader: BagReader, image_topic: str) -> dict[float, float]:
+    """Return the images' capture times by the times at which they were recorded, both in seconds.
+
+    In a `.db3` the header holds the time of arrival, by which colour and depth may be frames apart. The
+    capture time is in the metadata that is recorded with each image. Any other topic gives no times.
+    """
+    parts = _IMAGE_TOPIC.fullmatch(image_topic)
+    metadata_topic = f"{parts['stream']}/image/metadata" if parts else ""
+    if reader.types.get(metadata_topic) != "String":
+        return {}
+    times = {}
+    for record in reader.records([metadata_topic]):
+        milliseconds = record.message and re.search(r"(?:^|;)timestamp=(\d+\.?\d*)", record.message.data)
+        if milliseconds:
+            times[record.recorded_s] = float(milliseconds[1]) / 1000
+    return times
+
+
 def extrinsics_matrix(rotation: Any, translation: Any) -> np.ndarray:
     """Return the SDK's extrinsics, whose rotation is nine numbers by column, as a (4, 4) matrix."""
     matrix = np.eye(4)

@@ -126,6 +126,13 @@ def _decompress(message: Any) -> tuple[np.ndarray, str]:
     content, form = bytes(message.data), message.format.lower()
     if "rvl" in form:
         raise InputError("RVL depth is not read. Record compressedDepth as png.")
+    encoding = form.partition(";")[0]
+    if "compressed mono" in form and encoding.startswith(("bayer", "yuv", "uyvy", "yuyv", "nv")):
+        # image_transport's JPEG turns whatever is not RGB or BGR to grey.
+        raise InputError(
+            f"this {encoding} image was compressed as grey, so its colour is gone. Use the raw topic, or "
+            "compress a bgr8 one."
+        )
     has_header = "compresseddepth" in form and not content.startswith(_PNG_START)
     with open_image(_NAME, content[_DEPTH_HEADER.size :] if has_header else content) as image:
         is_grey = image.mode == "L" or image.mode.startswith("I")

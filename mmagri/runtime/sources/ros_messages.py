@@ -3,6 +3,7 @@
 import math
 import re
 from collections import deque
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -17,6 +18,8 @@ from mmagri.runtime.sources.base import Rig, SourceFrame
 from mmagri.runtime.sources.ros_images import ColourDecoder, decode_plane
 
 _SAME_TIME_S = 1e-6
+_RECTIFIED = re.compile(r"(^|[/_])(rect|undistorted)")
+_D405_COLOUR = "color/image_rect_raw"
 
 
 def stamp_of(message: Any, fallback_s: float) -> float:
@@ -41,6 +44,22 @@ def transform_numbers(message: Any) -> Numbers:
     return place.x, place.y, place.z, turn.x, turn.y, turn.z, turn.w
 
 
+def is_rectified(image_topic: str) -> bool:
+    """Return whether the lens's distortion has been taken out of a topic's images. Only its name says so.
+
+    realsense-ros up to 4.57 names every stream of the depth sensor `image_rect_raw`, and so the D405's
+    colour too, which is distorted. Orbbec's `image_undistorted` shares the camera info of the raw image.
+    """
+    return bool(_RECTIFIED.search(image_topic)) and _D405_COLOUR not in image_topic
+
+
+def rig_for_topic(rig: Rig, colour_topic: str) -> Rig:
+    """Return `rig` with the lens that the user's camera file gives for the images on this topic."""
+    if rig.stated_camera is None or not is_rectified(colour_topic):
+        return rig
+    return replace(rig, camera=as_camera(rig.stated_camera, rectified=True)).with_camera()
+
+
 def camera_from_info(info: Any, image_topic: str, size_wh: tuple[int, int]) -> Camera | None:
     """Return the camera of images of `size_wh` on `image_topic`, or None if `info` is uncalibrated.
 
@@ -51,24 +70,22 @@ def camera_from_info(info: Any, image_topic: str, size_wh: tuple[int, int]) -> C
     )
     if not matrix[0]:
         return None
-    model = info.distortion_model
-    if re.search("(^|[/_])rect", image_topic) and projection[0]:
-        matrix, distortion, model = np.reshape(projection, (3, 4))[:, :3].ravel(), (), ""
-    stated: dict[str, Any] = {"K": tuple(matrix), "D": tuple(distortion), "model": model}
+    stated: dict[str, Any] = {"K": tuple(matrix), "P": tuple(projection), "D": tuple(distortion)}
+    stated["model"] = info.distortion_model
     stated["size_wh"] = info.width, info.height
     roi = info.roi.x_offset, info.roi.y_offset, info.roi.width, info.roi.height
     # Some drivers calibrate the binned image itself, and still state the binning.
     is_whole = stated["size_wh"] == tuple(size_wh)
     if not is_whole:
         stated |= {"binning_x": info.binning_x, "binning_y": info.binning_y}
-    return _camera(tuple(stated.items()), (0, 0, 0, 0) if is_whole else roi)
+    return _camera(tuple(stated.items()), (0, 0, 0, 0) if is_whole else roi, is_rectified(image_topic))
 
 
 @lru_cache(maxsize=8)
-def _camera(stated: tuple[tuple[str, Any], ...], roi: tuple[int, int, int, int]) -> Camera:
+def _camera(stated: tuple[tuple[str, Any], ...], roi: tuple[int, int, int, int], rectified: bool) -> Camera:
     """Drivers repeat the same camera info with every frame."""
     region = dict(zip(("x_offset", "y_offset", "width", "height"), roi, strict=True))
-    return as_camera(dict(stated, roi=region))
+    return as_camera(dict(stated, roi=region), rectified)
 
 
 class RecentMessages:

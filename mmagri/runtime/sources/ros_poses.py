@@ -112,12 +112,16 @@ class BagPoses:
         frame = named_frame or frame_name(getattr(first, "child_frame_id", ""))
         if of_flange:
             self._followed_frame = frame = frame or "flange"
-        self._posed_frame = frame or self._identify_frame(topic, world, first)
+        self._posed_frame = frame or self._identify_frame(topic, world)
         self.robot_frame = self.robot_frame or world
         self.topics.append(topic)
 
-    def _identify_frame(self, topic: str, world: str, first: Any) -> str:
-        """A PoseStamped does not say whose it is: the optical frame's, or that of a body that carries it."""
+    def _identify_frame(self, topic: str, world: str) -> str:
+        """Return the frame that tf shows at the topic's poses, or raise InputError.
+
+        A PoseStamped does not say whose it is. Drivers usually give the camera's body (x forward), and taken
+        for the optical frame (z forward) that would turn every target.
+        """
         self._restart()
         poses: deque[Record] = deque(maxlen=_COMPARED_POSES)
         candidates = [self._colour.frame_id]
@@ -132,8 +136,6 @@ class BagPoses:
                     return frame
             if len(poses) == _COMPARED_POSES:
                 break
-        if len(candidates) <= 1 and not self._is_camera_body(topic, first):
-            return self._colour.frame_id
         raise InputError(
             f"{self._reader.path}: {topic} does not say which frame's pose it is, and tf does not show it. "
             f"Name one with --pose-frame ({', '.join(candidates)}), or use tf with --robot-frame {world}."
@@ -148,12 +150,6 @@ class BagPoses:
             if by_tf is not None and np.abs(by_tf - pose_matrix(numbers)).max() < _SAME_POSE:
                 return frame
         return None
-
-    def _is_camera_body(self, topic: str, first: Any) -> bool:
-        """A camera's own driver gives its body's pose (x forward). Taken as optical, it faces the sky."""
-        numbers = transform_numbers(first)
-        is_from_driver = self._colour.name.startswith(topic.rpartition("/")[0] + "/") and topic.count("/") > 1
-        return is_from_driver and is_pose(numbers) and pose_matrix(numbers)[2, 2] > 0.7
 
 
 def _named(link: Any) -> tuple[str, str, Numbers]:

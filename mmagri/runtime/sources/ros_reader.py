@@ -25,14 +25,22 @@ class Record:
     recorded_s: float
     message: Any
     """None if it is damaged."""
+    captured_s: float | None = None
+    """The capture time, where that is not the header's."""
 
     @property
     def seconds(self) -> float:
+        if self.captured_s is not None:
+            return self.captured_s
         return stamp_of(self.message, self.recorded_s)
 
 
 class BagReader:
-    """Messages are read by ROS's standard definitions, so a bag's own types can neither fail nor run."""
+    """Messages are read by ROS's standard definitions, so a bag's own types can neither fail nor run.
+
+    That rules out rosbags' `AnyReader`, which compiles every definition in the bag and refuses the whole bag
+    for one that it cannot parse or whose hash differs.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -194,7 +194,7 @@ def test_tf_is_chained_and_interpolated_to_the_frame_s_time(tmp_path, storage):
 def test_a_pose_topic_gives_the_optical_frame_s_pose(tmp_path):
     poses = [(t, "/pose", ROS.pose(t, "world", (0, 2 * t, 0))) for t in (0, 0.25)]
     path = ROS.write(tmp_path, colours(3) + info() + poses)
-    heights = [x.capture.camera.pose[1, 3] for x in read(path, pose="/pose")[0]]
+    heights = [x.capture.camera.pose[1, 3] for x in read(path, pose="/pose", pose_frame=OPTICAL)[0]]
     assert heights == pytest.approx([0, 0.2, 0.4], abs=1e-5)
     with pytest.raises(InputError, match="Its pose topics: /pose"):
         read(path, pose="/goal")
@@ -301,11 +301,12 @@ def test_a_pose_topic_of_the_camera_s_body_is_told_by_tf_or_by_the_user(tmp_path
         read(without, pose="/pose")
 
 
-def test_a_driver_s_own_pose_that_would_face_the_sky_is_refused(tmp_path):
-    path = ROS.write(tmp_path, colours(1) + info() + [(0, "/camera/pose", ROS.pose(0, "map", (1, 0, 0)))])
+@pytest.mark.parametrize("topic", ["/camera/pose", "/slam/pose"])
+def test_a_pose_of_an_unknown_frame_is_refused(tmp_path, topic):
+    path = ROS.write(tmp_path, colours(1) + info() + [(0, topic, ROS.pose(0, "map", (1, 0, 0)))])
     with pytest.raises(InputError, match="--pose-frame"):
-        read(path, pose="/camera/pose")
-    assert places(read(path, pose="/camera/pose", pose_frame=OPTICAL)[0]) == [[1, 0, 0]]
+        read(path, pose=topic)
+    assert places(read(path, pose=topic, pose_frame=OPTICAL)[0]) == [[1, 0, 0]]
 
 
 @pytest.mark.parametrize("topics", [Topics(pose="/flange"), Topics(robot_frame="base", pose_frame="tool0")])
@@ -328,3 +329,30 @@ def test_memory_is_flat_even_when_depth_stops(tmp_path, storage):
         _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
     assert count == 900 and peak < 6e6  # the images are 11 MB, in chunks of 1 MB
+
+
+def test_a_hand_eye_file_for_another_frame_is_refused(tmp_path):
+    (tmp_path / "eye.json").write_text(json.dumps(HandEye(True, np.eye(4), "flange").to_json()))
+    path = ROS.write(tmp_path, colours(1) + info() + [(0, "/tf", ROS.tf(0, "base", "tool0", (1, 0, 0)))])
+    with pytest.raises(InputError, match="for the frame flange, not tool0"):
+        open_source(
+            path, hand_eye=tmp_path / "eye.json", topics=Topics(robot_frame="base", pose_frame="tool0")
+        )
+
+
+@pytest.mark.parametrize(("name", "camera"), [("image_rect_raw", BENT), ("image_undistorted", SMALL)])
+def test_a_d405_s_colour_is_distorted_and_orbbec_s_undistorted_one_is_not(tmp_path, name, camera):
+    records = colours(1, f"/camera/color/{name}") + info(BENT)
+    records += depths([0]) + info(camera, "/camera/aligned_depth/camera_info")
+    frames, _ = read(ROS.write(tmp_path, records))
+    assert frames[0].capture.camera == camera and millimetres(frames) == [500]
+
+
+def test_a_camera_file_gives_its_projection_for_a_rectified_topic(tmp_path):
+    stated = BENT.to_json() | {"P": [55, 0, 31, 0, 0, 55, 23, 0, 0, 0, 1, 0]}
+    (tmp_path / "lens.json").write_text(json.dumps(stated))
+    rectified = "/camera/color/image_rect_color"
+    path = ROS.write(tmp_path, colours(1) + colours(1, rectified))
+    for topic, camera in ((COLOUR, BENT), (rectified, Camera(55, 55, 31, 23, size_wh=(64, 48)))):
+        with open_source(path, camera=tmp_path / "lens.json", topics=Topics(colour=topic)) as source:
+            assert next(iter(source)).capture.camera == camera

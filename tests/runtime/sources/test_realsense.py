@@ -3,6 +3,7 @@
 import sys
 import time
 from dataclasses import replace
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
@@ -154,8 +155,8 @@ def test_a_viewer_s_depth_is_never_taken_as_aligned(tmp_path, without):
 
 @pytest.mark.parametrize("preparation", [None, WITH_INFRARED])
 def test_the_sdk_s_db3_is_read_without_the_sdk(sdk_recording, preparation):
-    frames = read(sdk_recording, preparation, topics=Topics(sync_ms=1000))  # it stamps their arrival
-    assert len(frames) == FRAMES
+    frames = read(sdk_recording, preparation)
+    assert [frame.timestamp for frame in frames] == pytest.approx(1 + np.arange(FRAMES) / 30, abs=1e-5)
     assert_aligned(frames[0].capture)
 
 
@@ -192,10 +193,51 @@ def test_inverse_brown_conrady_gives_the_sdk_s_rays(rs):
 @pytest.mark.parametrize("kind", ["older bag", "newer bag", "db3"])
 def test_recordings_agree_with_the_sdk_s_playback(sdk_recording, tmp_path, kind):
     path = sdk_recording if kind == "db3" else viewer_bag(tmp_path, kind == "newer bag")
-    ours = read(path, topics=Topics(sync_ms=1000))[-1].capture
+    ours = read(path)[-1].capture
     theirs = [frame.capture for frame in read(f"realsense:{path}") if not frame.no_xyz][-1]
     assert (ours.bgr == theirs.bgr).all()
     # The SDK keeps the depth camera's z, and grows near things by up to a pixel.
     assert (np.abs(ours.depth_m / theirs.depth_m - 1) < 0.025).mean() > 0.97
     our_stem, their_stem = (np.argwhere(capture.depth_m < 1) for capture in (ours, theirs))
     np.testing.assert_allclose(our_stem.mean(axis=0), their_stem.mean(axis=0), atol=0.6)
+
+
+def test_a_db3_is_paired_and_stamped_by_capture_though_its_depth_arrives_late(tmp_path):
+    ros, records = Ros(), []
+    lens = "width=160;height=120;fx=96;fy=96;ppx=80;ppy=60"
+    for stream, delay in (("/device_0/sensor_0/Depth_0", 0.03), ("/device_0/sensor_1/Color_0", 0)):
+        for name, text in (("camera_info", lens), ("tf/0", "rotation=1,0,0,0,1,0,0,0,1;translation=0,0,0")):
+            records.append((0, f"{stream}/{name}", ros.make("std_msgs/String", text)))
+        for index in range(FRAMES):
+            arrival, depth = index / 30 + delay, np.full((120, 160), 500 + index, np.uint16)
+            image = ros.image(arrival, depth, "16UC1") if delay else ros.image(arrival, rgb(index), "rgb8")
+            metadata = f"Frame number={index};timestamp_domain=Global Time;timestamp={5000 + index * 33:f};"
+            records.append((arrival, f"{stream}/image/data", image))
+            records.append((arrival, f"{stream}/image/metadata", ros.make("std_msgs/String", metadata)))
+    frames = read(ros.write(tmp_path, records))
+    assert [frame.timestamp for frame in frames] == [5, 5.033, 5.066, 5.099]
+    assert [round(1000 * frame.capture.depth_m[60, 80]) for frame in frames] == [500, 501, 502, 503]
+
+
+@pytest.mark.parametrize("fastest", [60, 15])
+def test_a_live_camera_has_one_rate_and_may_be_unplugged(monkeypatch, fastest):
+    rs = MagicMock()
+
+    def rates(config):
+        return [call.args[-1] for call in config.enable_stream.call_args_list]
+
+    def new_config():
+        config = MagicMock()
+        config.can_resolve = lambda _: max(rates(config)) <= fastest
+        return config
+
+    rs.config, pipeline = new_config, rs.pipeline()
+    profile = pipeline.start()
+    profile.get_stream().as_video_stream_profile().get_intrinsics.return_value = LENSES["Color_0"]
+    profile.get_device().first_depth_sensor().get_depth_scale.return_value = UNIT_M
+    pipeline.try_wait_for_frames.side_effect = pipeline.stop.side_effect = RuntimeError("disconnected")
+    monkeypatch.setitem(sys.modules, "pyrealsense2", rs)
+    with open_source("realsense", camera=LENSES["Color_0"]) as source:
+        assert list(source) == []
+    assert rates(pipeline.start.call_args.args[0]) == [min(fastest, 30)] * 2
+    assert "Check its cable" in source.first_problem

@@ -114,3 +114,11 @@ def test_rclpy_s_arrays_are_read():
     message = raw_image(BGR, "bgr8")
     message.data = array.array("B", message.data)
     assert (decode_colour(message) == BGR).all()
+
+
+@pytest.mark.parametrize("encoding", ["bayer_rggb8", "yuv422"])
+def test_colour_that_was_compressed_as_grey_is_refused(encoding):
+    grey = np.full((6, 6), 90, np.uint8)
+    with pytest.raises(InputError, match="its colour is gone"):
+        decode_colour(compressed(grey, f"{encoding}; jpeg compressed mono8"))
+    assert (decode_colour(compressed(grey, "mono8; jpeg compressed mono8")) == 90).all()
