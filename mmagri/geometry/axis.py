@@ -1,4 +1,10 @@
-"""A stalk's axis in space, from the depth readings on its own mask."""
+"""A stalk's axis in space, from the depth readings on its own mask.
+
+A depth camera often misses a thin stalk and reports the wall behind it, so no single pixel is trusted. A
+reading counts only if it is nearer than what lies beside the stalk. The radius, from the mask, moves it from
+the surface to the axis, and a line through the readings that agree bridges any hole at the cut. The line must
+also suit the depth of the main stem or the truss, which rules out a stalk that only seems to touch it.
+"""
 
 import math
 from collections.abc import Sequence

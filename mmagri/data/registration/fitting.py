@@ -1,4 +1,9 @@
-"""From chessboard pairs to a calibration, and its error on pairs that it has not seen."""
+"""From chessboard pairs to a calibration, and its error on pairs that it has not seen.
+
+Each lens gets its focal lengths, centre, k1 and k2. The transform between the cameras is then refined through
+the sensor's own depth readings. The error comes from folds, so that each pair is measured under a fit made
+without it; the stored calibration uses all pairs.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

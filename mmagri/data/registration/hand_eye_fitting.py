@@ -5,7 +5,8 @@ on the arm these are the flange and the base; for a fixed camera, the base and t
 
     mount_to_holder @ camera_to_mount @ board_to_camera == board_to_holder
 
-The arm gives the first transform and the photo the third. The other two are constant, and are solved for.
+The arm gives the first transform and the photo the third. The other two are constant, and are solved for:
+first by Park and Martin's method, and then refined on the board's corners.
 """
 
 from collections.abc import Sequence
