@@ -9,7 +9,7 @@ from mmagri.data.samples import Sample
 from mmagri.deploy.compare import Recorder
 from mmagri.errors import InputError
 from mmagri.runtime.predictor import Opened, Predictor
-from mmagri.runtime.timing import stage_times
+from mmagri.runtime.trial_frames import stage_times
 from mmagri.runtime.truss_and_stem import predictor_of
 from mmagri.scoring import build_scorer
 
