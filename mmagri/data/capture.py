@@ -46,6 +46,8 @@ class Capture:
     """The capture time in seconds, on a stream."""
     is_frozen: bool = False
     """On a stream: the colour or the depth repeats that of an earlier frame."""
+    no_xyz: str | None = None
+    """On a stream with depth: why this frame's depth or pose is missing."""
 
     def __post_init__(self) -> None:
         bgr = self.bgr

@@ -80,9 +80,9 @@ def _scores_too_low(job: "Job", result: Result, target: Target) -> str | None:
 def _place(job: "Job", trusted: Result, capture: Capture) -> tuple[Result, DepthView | None]:
     """Also return the depth that placed the targets, or None if there is none to trust."""
     if capture.depth_m is None:
-        return unplaced(trusted, NO_DEPTH), None
+        return unplaced(trusted, capture.no_xyz or NO_DEPTH), None
     if capture.camera is None:
-        return unplaced(trusted, NO_CAMERA), None
+        return unplaced(trusted, capture.no_xyz or NO_CAMERA), None
     view = DepthView(capture.depth_m, capture.camera)
     placed = place_all(trusted, partial(job.place, result=trusted, view=view))
     if replanned := job.replan(placed, view):

@@ -38,7 +38,7 @@ def find_obstacles(
 def add_tool_poses(result: Result, view: DepthView, obstacles: Obstacles, tool: Tool | None) -> Result:
     """Give the placed targets their `orientation` and `junction_xyz`, in the optical frame.
 
-    Without a `tool`, one of the usual size chooses the way in, and no cut is refused.
+    Without a `tool`, one of the usual size chooses the way in, no cut is refused, and `tool_checked` is false.
     """
     targets, skipped = [], list(result.skipped)
     for target in result.targets:
@@ -54,7 +54,8 @@ def add_tool_poses(result: Result, view: DepthView, obstacles: Obstacles, tool: 
                 skipped.append(refusal_of(target, TOOL_HITS + result.instances[way_in.blocked_by].label))
             else:
                 orientation = tool_orientation(axis, way_in.direction)
-                targets.append(replace(target, orientation=orientation, junction_xyz=_junction(target, view)))
+                posed = replace(target, orientation=orientation, junction_xyz=_junction(target, view))
+                targets.append(replace(posed, details=target.details | {"tool_checked": tool is not None}))
     return replace(result, targets=targets, skipped=skipped)
 
 

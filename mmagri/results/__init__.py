@@ -127,7 +127,7 @@ class Result:
     xyz_frame: Literal["camera", "robot"] | None = None
     """The camera's optical frame, or the robot's where the camera has a pose. None without depth."""
     no_measurement: str | None = None
-    """Why the frame says nothing new about the crop: it is blank, or it repeats the last one."""
+    """Why the frame says nothing new about the crop: it is blank, or it repeats an earlier one."""
     refused: str | None = None
     """Why the whole frame gets no target, such as a scene that is unlike the training photos."""
     faint: list[Instance] = field(default_factory=list, compare=False, repr=False)

@@ -22,6 +22,8 @@ from mmagri.results import Result, Target
 from mmagri.ros.pipeline import Outcome, why_no_pose
 from mmagri.runtime.stream import result_line
 
+UNCHECKED_POSES = "The poses are not checked against the plant. Set job.tool_size_mm before an arm moves."
+
 _ARROW_M = 0.06
 _ARROW_SCALE = Vector3(x=0.004, y=0.01, z=0.015)
 _LABEL_SCALE = Vector3(z=0.015)
@@ -88,6 +90,10 @@ class Diagnostics:
         self._counts = Counter(f"refused: {reason}" for reason in reasons)
         self._counts["targets"] = len(outcome.actionable)
         self._counts["unconfirmed"] = sum(target.confirmed is False for target in result.targets)
+        unchecked = [x for x in outcome.actionable if x.details.get("tool_checked") is False]
+        self._counts["poses_unchecked"] = len(unchecked)
+        if unchecked:
+            self._node.get_logger().warning(UNCHECKED_POSES, once=True)
         self._latencies_s.append(latency_s)
         self._processed += 1
         self._refused += result.refused is not None

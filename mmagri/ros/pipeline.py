@@ -8,6 +8,7 @@ import numpy as np
 
 from mmagri.data.registration import HandEye
 from mmagri.errors import InputError
+from mmagri.jobs.variants import with_settings
 from mmagri.results import Result, Target
 from mmagri.ros.inbox import Arrival
 from mmagri.ros.settings import NodeSettings
@@ -55,7 +56,7 @@ class Pipeline:
     ) -> None:
         self.settings, self._look_up = settings, look_up
         (card, network), *others = models
-        card = replace(card, job_settings={**card.job_settings, **job_settings})
+        card = with_settings(card, job_settings)
         predictor = predictor_of([(card, network), *others], settings.score_threshold)
         for channel in card.preparation.channels[1:]:
             if channel not in settings.image_topics:

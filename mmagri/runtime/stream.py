@@ -24,10 +24,9 @@ class FrameProcessor:
     def finish(self, frame: SourceFrame, instances: list[Instance]) -> Result:
         """Do what `process` does once `Predictor.detect` has found the frame's instances."""
         capture = self._freeze.mark(frame.capture) if self._freeze else frame.capture
-        result = self._predictor.find_targets(instances, capture)
         if frame.no_xyz:
-            targets = [x if x.xyz else replace(x, no_xyz=frame.no_xyz) for x in result.targets]
-            result = replace(result, targets=targets)
+            capture = replace(capture, no_xyz=frame.no_xyz)
+        result = self._predictor.find_targets(instances, capture)
         result = replace(result, source=frame.source, frame=frame.index, timestamp=frame.timestamp)
         return self._tracker.update(result, capture) if self._tracker else result
 
