@@ -18,8 +18,7 @@ from mmagri.data.classes import ClassMap
 from mmagri.data.convert import refuse_inside
 from mmagri.data.layout import Layout
 from mmagri.deploy.compare import HALF_TOLERANCE, TOLERANCE, Disagreement, Frames, OutputComparison, compare
-from mmagri.deploy.configs import read_deploy_config
-from mmagri.deploy.export import export_onnx, without_thresholds
+from mmagri.deploy.export import export_onnx, read_deploy_config, without_thresholds
 from mmagri.deploy.quantise import CALIBRATION_PHOTOS, Int8Data, check_loss, inputs_seen, measure
 from mmagri.deploy.sdk import write_sdk_files
 from mmagri.engine.networks import TorchNetwork

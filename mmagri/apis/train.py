@@ -23,7 +23,7 @@ from mmagri.data.layout import Layout
 from mmagri.data.samples import LabelledSet
 from mmagri.data.split import ensure_val
 from mmagri.engine.allowed_types import check_stored_model
-from mmagri.engine.checkpoint import BEST_FILE, read_checkpoint
+from mmagri.engine.checkpoint import BEST_FILE, claim_work_folder, read_checkpoint
 from mmagri.engine.config import (
     config_for_labels,
     is_semantic,
@@ -37,11 +37,9 @@ from mmagri.engine.config import (
 from mmagri.engine.config_data import ConfigDatasets
 from mmagri.engine.networks import output_kind
 from mmagri.engine.processes import from_first, joined
-from mmagri.engine.progress import ProgressHook
 from mmagri.engine.resolve import for_card, resolve_for_training
+from mmagri.engine.run_hooks import ProgressHook, SaveHook
 from mmagri.engine.runner import AgriRunner, warnings_to_log
-from mmagri.engine.save_hook import SaveHook
-from mmagri.engine.work_folder import claim_work_folder
 from mmagri.errors import InputError
 from mmagri.files import sole_writer
 from mmagri.jobs import job_class

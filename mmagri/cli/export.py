@@ -84,7 +84,7 @@ def deploy(
 
     from mmagri.apis.export import export_bundle
     from mmagri.data.layout import Layout
-    from mmagri.deploy.configs import backend_of, read_deploy_config
+    from mmagri.deploy.export import backend_of, read_deploy_config
 
     config = read_deploy_config(deploy_cfg)
     backend = "cuda" if device != "cpu" and backend_of(config) == "cpu" else backend_of(config)

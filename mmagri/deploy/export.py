@@ -17,12 +17,15 @@ from mmengine.registry import DefaultScope
 from torch import Tensor, nn
 
 from mmagri.card import ModelCard, Output
-from mmagri.deploy.configs import read_deploy_config
 from mmagri.engine.networks import TorchNetwork, class_probabilities, scope_of, slides, whole_image
 from mmagri.errors import InputError
 from mmagri.files import write_bytes
 from mmagri.models.detectors.fieldnet import FieldNet
 from mmagri.runtime.backends import Backend
+from mmagri.upstream.configs import config_folder
+
+MIN_OPSET = 16
+_BACKENDS = {"onnxruntime": "cpu", "openvino": "openvino", "tensorrt": "tensorrt"}
 
 # Post-processing keys of a deploy config, and the keys of a model's `test_cfg` that mean the same.
 _TEST_SETTINGS = {
@@ -106,7 +109,6 @@ def quiet() -> Iterator[None]:
 def _trace(model: nn.Module, card: ModelCard, config: Config, example: np.ndarray) -> bytes:
     from mmdeploy.apis.onnx import export
 
-    from mmagri.upstream import yolox  # noqa: F401
     from mmagri.upstream.rewrites import BACKEND
 
     config = _fitted_config(config, model, card.output)
@@ -151,3 +153,34 @@ def export_onnx(model: nn.Module, card: ModelCard, path: Path, config: Config | 
             "Run it from its checkpoint, or train a FieldNet, a Mask R-CNN or a Faster R-CNN."
         ) from error
     write_bytes(path, graph)
+
+
+def read_deploy_config(path: Path | None = None) -> Config:
+    """Return the default deploy config, in MMDeploy's form, with what `path` changes. See configs/deploy/."""
+    folder = config_folder() / "deploy"
+    config = Config.fromfile(folder / "onnxruntime_dynamic.py")
+    if path is None:
+        return config
+    try:
+        given = Config.fromfile(path)
+        kind = given.backend_config.type
+        config.merge_from_dict(given.to_dict(), allow_list_keys=False)
+        onnx = config.onnx_config
+        fits = (
+            onnx.opset_version >= MIN_OPSET and onnx.input_names == ["input"] and not onnx.get("input_shape")
+        )
+    except Exception as error:  # a config is the user's own program, and can fail in any way
+        raise InputError(f"{path} is not a deploy config ({error}). Name one from {folder}.") from error
+    if kind not in _BACKENDS or not fits:
+        raise InputError(
+            f"{path} cannot make a bundle, which needs opset {MIN_OPSET} or later, one input named `input` "
+            f"with no fixed shape, and a back end among {', '.join(_BACKENDS)}. Inherit a config in {folder}."
+        )
+    return config
+
+
+def backend_of(config: Config) -> str:
+    """The name in `runtime.backends` of what the bundle is compared on."""
+    settings = config.backend_config
+    is_half = settings.type == "tensorrt" and settings.get("common_config", {}).get("fp16_mode")
+    return "tensorrt-fp16" if is_half else _BACKENDS[settings.type]

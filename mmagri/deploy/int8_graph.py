@@ -11,6 +11,7 @@ from collections.abc import Iterable
 import numpy as np
 import onnx
 from onnx import NodeProto, helper, numpy_helper
+from scipy.cluster.hierarchy import DisjointSet
 
 from mmagri.errors import InputError
 from mmagri.runtime.backends import Backend
@@ -96,18 +97,19 @@ def _choose(nodes: list[NodeProto], constants: dict[str, np.ndarray]) -> tuple[s
 
 def _rescalable_groups(graph: onnx.GraphProto, convolutions: set[str]) -> set[frozenset[str]]:
     """The sets of maps whose channels can be rescaled together, through the `convolutions` round them."""
-    groups: dict[str, frozenset[str]] = {}
+    groups = DisjointSet()
     fixed = {item.name for item in (*graph.input, *graph.output, *graph.initializer)}
     for node in graph.node:
         if node.name in convolutions:
-            groups[node.output[0]] = frozenset(node.output)
+            groups.add(node.output[0])
         elif node.op_type in ("Relu", "Add", *_KEEP_THE_RANGE):
             sources = node.input if node.op_type == "Add" else node.input[:1]
-            joined = frozenset(node.output).union(*(groups.get(name, [name]) for name in sources))
-            groups.update(dict.fromkeys(joined, joined))
+            for name in (*node.output, *sources):
+                groups.add(name)
+                groups.merge(node.output[0], name)
         else:
             fixed.update(node.output, [] if node.op_type == "Shape" else node.input)
-    return {group for group in groups.values() if fixed.isdisjoint(group)}
+    return {frozenset(group) for group in groups.subsets() if fixed.isdisjoint(group)}
 
 
 def _measure(

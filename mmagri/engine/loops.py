@@ -1,9 +1,11 @@
-"""Training against a time budget."""
+"""Training against a time budget: how far a run has come, when it validates, and the loop itself."""
 
 import math
 import signal
 import time
+from bisect import bisect
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
@@ -11,20 +13,115 @@ from mmengine.dataset import InfiniteSampler
 from mmengine.dist import get_world_size
 from mmengine.registry import LOOPS
 from mmengine.runner import BaseLoop, set_random_seed
+from mmengine.runner.utils import calc_dynamic_intervals
 
 from mmagri.console import say
 from mmagri.engine.processes import first_value, means
-from mmagri.engine.state import TrainingState
-from mmagri.engine.validation_schedule import ValidationSchedule, affordable_photos
 from mmagri.errors import InputError
 from mmagri.runtime.trial_frames import evenly
 from mmagri.signals import handling_stop_signals
 from mmagri.upstream.distributed import share_gradients
 
+MAX_VALIDATION_SHARE = 0.08
+"""Of the time, for the validations before the last."""
+LAST_VALIDATION_SHARE = 0.25
+"""Of a time budget. Where all of `val` would take more, a part of it is used."""
+MIN_VAL_PHOTOS = 20
 MAX_CLOSING_SHARE = 0.4
 """Of a time budget, for the last validation and the report. A late run is better than an untrained one."""
-MIN_VAL_PHOTOS = 20
 REPORT_SECONDS = 3.0
+
+
+@dataclass
+class TrainingState:
+    """All that a run needs to continue, beside the weights and the optimiser."""
+
+    step: int = 0
+    progress: float = 0.0
+    """The share of the schedule that is done, 0 to 1."""
+    seconds: float = 0.0
+    budget_minutes: float | None = None
+    history: list[dict[str, float]] = field(default_factory=list)
+    pass_losses: list[float] = field(default_factory=list)
+    """The mean loss of each whole pass over the photos. A time budget shortens epochs, and not these."""
+    open_pass: tuple[int, float] = (0, 0.0)
+    """The steps of the pass under way, and the sum of their losses."""
+    monitored: list[dict[str, float]] = field(default_factory=list)
+    """Each validation's `progress`, with the values that schedulers watch."""
+    val_photos: int | None = None
+    """How many of `val` the time allows, or None for all. A resumed run keeps it, so that scores compare."""
+
+    @property
+    def recent_loss(self) -> float:
+        steps, total = self.open_pass
+        return self.pass_losses[-1] if self.pass_losses else total / max(steps, 1)
+
+    def position(self, length: int) -> int:
+        """Return how many of the schedule's `length` steps or epochs are done."""
+        return int(self.progress * length + 1e-6)
+
+    def count_step(self, loss: float, steps_per_pass: int) -> None:
+        self.step += 1
+        steps, total = self.open_pass = (self.open_pass[0] + 1, self.open_pass[1] + loss)
+        if steps >= steps_per_pass:
+            self.pass_losses.append(total / steps)
+            self.open_pass = (0, 0.0)
+
+
+def affordable_photos(seconds_left: float, photo_seconds: float) -> int:
+    """Return how many photos a validation may take, so that most of a time budget goes to the training."""
+    return max(MIN_VAL_PHOTOS, int(LAST_VALIDATION_SHARE * seconds_left / photo_seconds))
+
+
+class ValidationSchedule:
+    """The validations before the last, on a schedule of `length` epochs or steps.
+
+    `val_interval`, `val_begin` and `dynamic_intervals` are upstream's. Without them, up to `validations` are
+    spread over the schedule, as far as they take little time.
+    """
+
+    def __init__(
+        self,
+        length: int,
+        validations: int = 8,
+        val_interval: int | None = None,
+        val_begin: int = 1,
+        dynamic_intervals: list[tuple[int, int]] | None = None,
+    ) -> None:
+        if dynamic_intervals and not val_interval:
+            raise InputError("The config's train_cfg.dynamic_intervals needs a val_interval to start with.")
+        self._length, self._count, self._begin = length, max(1, validations), val_begin
+        self._has_interval = bool(val_interval)
+        self._milestones, self._intervals = calc_dynamic_intervals(val_interval, dynamic_intervals)
+        self._has_warned = False
+
+    def restart(self, state: TrainingState, duration: float) -> None:
+        """Begin the wait for the next validation, which is expected to take `duration` seconds."""
+        self.duration, self.last_step, self._last_seconds = duration, state.step, state.seconds
+        self._position, self._part = state.position(self._length), state.position(self._count)
+        self._is_owed = False
+
+    def is_due(self, state: TrainingState, is_pressed_for_time: bool) -> bool:
+        """Call it after each step."""
+        position = state.position(self._length)
+        reached = range(max(self._position + 1, self._begin), position + 1)
+        self._position = position
+        if state.progress >= 1 or position < self._begin:
+            return False
+        is_affordable = self.duration <= MAX_VALIDATION_SHARE * (state.seconds - self._last_seconds)
+        if not self._has_interval:
+            is_near_the_last = state.progress >= 1 - 0.5 / self._count
+            return is_affordable and state.position(self._count) > self._part and not is_near_the_last
+
+        self._is_owed |= any(point % self._interval_at(point) == 0 for point in reached)
+        is_put_off = self._is_owed and is_pressed_for_time and not is_affordable
+        if is_put_off and not self._has_warned:
+            say("Note: --minutes leaves time for fewer validations than train_cfg.val_interval asks for.")
+            self._has_warned = True
+        return self._is_owed and not is_put_off
+
+    def _interval_at(self, point: int) -> int:
+        return self._intervals[bisect(self._milestones, point + 1) - 1]
 
 
 @LOOPS.register_module()

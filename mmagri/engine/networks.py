@@ -1,8 +1,10 @@
 """A PyTorch model seen as its ONNX export is: one prepared image in, named arrays out.
 
-The input is float32 (1, 3, H, W), normalised and padded. Every output has a leading batch axis of 1, then:
+The input is float32 (1, C, H, W), normalised and padded. C is 3 for colour, and up to 5 with depth and
+infrared. There are six sets of outputs. Each array has a leading batch axis of 1, and then:
 
-    dense       the model's own named maps
+    dense       FieldNet's own named maps, from which instances are grouped
+    plant       FieldNet's own named maps of stalks, boxes and cut points
     boxes       dets (N, 5: x1, y1, x2, y2 in input pixels, score), best first; labels (N,)
     roi_masks   those, and masks (N, h, w): probabilities inside each box
     full_masks  those, and masks (N, H, W): boolean
@@ -32,7 +34,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def output_kind(model: nn.Module) -> Output:
-    """Which of the five sets of outputs `model` gives."""
+    """Return which set of outputs `model` gives. Raises InputError for a model of an unknown kind."""
     if isinstance(model, FieldNet):
         return model.head.output
     if hasattr(model, "encode_decode"):

@@ -34,10 +34,10 @@ from mmagri.engine.config import source_datasets
 from mmagri.engine.config_data import Origin
 from mmagri.engine.fine_tuning import keep_what_fits
 from mmagri.engine.freeze_hook import PRETRAINED_PARTS, pretrained_parts
+from mmagri.engine.loops import TrainingState
 from mmagri.engine.networks import TorchNetwork
 from mmagri.engine.processes import from_first
 from mmagri.engine.restore import load_weights
-from mmagri.engine.state import TrainingState
 from mmagri.engine.stock import OUR_DATASET
 from mmagri.errors import InputError
 from mmagri.files import write_bytes

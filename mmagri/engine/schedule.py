@@ -8,7 +8,7 @@ from mmengine.optim import _ParamScheduler
 from mmengine.optim.scheduler.lr_scheduler import LRSchedulerMixin
 from mmengine.registry import HOOKS, PARAM_SCHEDULERS
 
-from mmagri.engine.state import TrainingState
+from mmagri.engine.loops import TrainingState
 from mmagri.errors import InputError
 
 

@@ -5,6 +5,8 @@ deprecated and misses editable installs, and then parses the package's whole mod
 All three packages keep their configs in `.mim/configs`, so we look there.
 """
 
+import importlib
+import pkgutil
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -36,3 +38,9 @@ def _find_base(base: str, inheriting_file: str) -> tuple[str, str | None]:
 
 def accept_package_prefixes() -> None:
     Config._get_cfg_path = staticmethod(_find_base)
+
+
+def register_all(package: str) -> None:
+    """Import every module below `package`, so that configs can name its classes with no list to edit."""
+    for module in pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}."):
+        importlib.import_module(module.name)

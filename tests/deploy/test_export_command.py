@@ -14,7 +14,7 @@ import mmagri
 from mmagri.apis import export
 from mmagri.cli.export import _summarise, deploy
 from mmagri.cli.main import run_alone
-from mmagri.deploy.configs import backend_of, read_deploy_config
+from mmagri.deploy.export import backend_of, read_deploy_config
 from mmagri.engine.checkpoint import read_checkpoint, write_checkpoint
 from mmagri.runtime.backends import has_fast_openvino
 from mmagri.upstream.configs import config_folder

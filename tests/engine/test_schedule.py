@@ -6,8 +6,8 @@ import pytest
 import torch
 from mmengine.optim import LinearLR
 
+from mmagri.engine.loops import TrainingState
 from mmagri.engine.schedule import PlateauLR, ScheduleHook
-from mmagri.engine.state import TrainingState
 
 # Two steps a pass. The means are 3, 2, 2.0005, 1, 1 and 1: plateaus after the third, fifth and sixth.
 LOSSES = [4, 2, 2, 2, 1, 3.001, 1, 1, 1, 1, 1, 1, 1]

@@ -1,7 +1,6 @@
 import pytest
 
-from mmagri.engine.state import TrainingState
-from mmagri.engine.validation_schedule import ValidationSchedule
+from mmagri.engine.loops import TrainingState, ValidationSchedule
 
 
 @pytest.mark.parametrize(

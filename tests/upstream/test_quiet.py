@@ -1,6 +1,6 @@
 import warnings
 
-from mmagri.upstream.quiet import silence_known_warnings
+from mmagri.upstream import silence_known_warnings
 
 
 def test_a_known_warning_is_silenced_only_where_upstream_raises_it():

@@ -10,7 +10,12 @@ from mmengine.model import BaseModule
 from mmengine.registry import MODELS
 from torch import Tensor, nn
 
-from mmagri.models.layers.layout import channels_last
+from mmagri.models.backbones.timm import channels_last
+
+
+@MODELS.register_module()
+class Mish(nn.Mish):
+    """YOLOv4's activation, which MMCV lacks. As a class of ours, a stored config may name it."""
 
 
 class CSPStage(nn.Module):

@@ -8,7 +8,7 @@ from mmseg.models.backbones import ICNet
 from torch import Tensor
 from torch.nn import functional
 
-from mmagri.models.layers.layout import channels_last
+from mmagri.models.backbones.timm import channels_last
 
 
 @MODELS.register_module()

@@ -158,3 +158,11 @@ class TimmBackbone(TimmNetwork):
                 yield from ((f"{name}_{index}", stage) for index, stage in child.named_children())
             else:
                 yield name, child
+
+
+def channels_last(images: torch.Tensor) -> torch.Tensor:
+    """Return the images in the memory layout in which convolutions run fastest.
+
+    Later maps inherit the layout, so oneDNN and cuDNN need not reorder them. ONNX has no layouts.
+    """
+    return images if torch.jit.is_tracing() else images.contiguous(memory_format=torch.channels_last)

@@ -1,4 +1,4 @@
-"""The classical baselines, as decode heads: HSV thresholds, K-means on colour, and Otsu's threshold."""
+"""The classical baselines, as a backbone and decode heads: HSV thresholds, K-means, and Otsu's threshold."""
 
 import warnings
 from collections.abc import Sequence
@@ -13,6 +13,8 @@ from mmengine.registry import MODELS
 from scipy.cluster.vq import kmeans2, vq
 from torch import Tensor, nn
 from torch.nn import functional
+
+from mmagri.models.layers.retinex import retinex
 
 LEVELS = 64
 """Colours are counted in a cube of this many levels of red, green and blue."""
@@ -168,3 +170,15 @@ class OtsuHead(ColourHead):
         below, moment = shares.cumsum(dim=1), (shares * levels).cumsum(dim=1)
         between = (moment[:, -1:] * below - moment) ** 2 / (below * (1 - below)).clamp(min=1e-6)
         return (redness > between.argmax(dim=1).float()[:, None, None, None]).float()
+
+
+@MODELS.register_module()
+class ColourBackbone(BaseModule):
+    """Hands on the photo, RGB from 0 to 255, with its light evened out if `retinex` is set."""
+
+    def __init__(self, retinex: bool = False) -> None:
+        super().__init__()
+        self.retinex = retinex
+
+    def forward(self, images: Tensor) -> tuple[Tensor]:
+        return (retinex(images) if self.retinex else images,)
