@@ -1,5 +1,6 @@
 """The options that MMDetection's users know, in the form they know."""
 
+import argparse
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -96,13 +97,13 @@ def parse_options(pairs: Sequence[str] | None) -> dict[str, Any]:
 
     from mmengine.config import DictAction
 
-    options = {}
+    options, parsed = {}, argparse.Namespace()
     for pair in pairs:
-        key, separator, value = pair.partition("=")
-        if not separator:
+        if "=" not in pair:
             raise InputError(f"--cfg-options {pair}: write KEY=VALUE, such as train_dataloader.batch_size=8.")
         try:
-            options[key] = DictAction._parse_iterable(value)
+            DictAction([], dest="options")(argparse.ArgumentParser(), parsed, [pair])
         except AssertionError as error:
             raise InputError(f"--cfg-options {pair}: {error}") from error
+        options.update(parsed.options)
     return options

@@ -62,22 +62,43 @@ def convert_dataset(settings: Mapping[str, Any], problems: Problems) -> Converte
     return Converted(classes, samples, image_ids)
 
 
-def _build(settings: Mapping[str, Any], problems: Problems) -> tuple[Any, list[str]]:
-    """Return the dataset, and the class that each of its label numbers stands for."""
-    dataset = DATASETS.build({**settings, "pipeline": [], "lazy_init": True})
+def open_dataset(settings: Mapping[str, Any]) -> Any:
+    """Build a dataset, in the current scope, without its pipeline and without loading its labels yet."""
+    lazy = {**settings, "pipeline": [], "lazy_init": True}
+    dataset, metainfo = DATASETS.build(lazy), settings.get("metainfo") or {}
+    if type(dataset) is CocoDataset and "classes" not in metainfo:
+        # The file's classes, and not COCO's own 80.
+        return DATASETS.build(lazy | {"metainfo": {**metainfo, "classes": tuple(_categories(dataset))}})
+    return dataset
+
+
+def label_names(dataset: Any) -> list[str]:
+    """Return the class that each of a dataset's label numbers stands for."""
+    if hasattr(dataset, "datasets"):
+        return label_names(dataset.datasets[0])
+    if hasattr(dataset, "dataset"):
+        return label_names(dataset.dataset)
+    classes = list(dataset.metainfo["classes"])
     if not isinstance(dataset, CocoDataset):
-        dataset.full_init()
-        return dataset, list(dataset.metainfo["classes"])
-    path = Path(dataset.ann_file)
-    categories = {category["id"]: category["name"] for category in read_json(path)["categories"]}
-    if type(dataset) is CocoDataset and "classes" not in (settings.get("metainfo") or {}):
-        dataset._metainfo["classes"] = tuple(categories.values())  # and not COCO's own 80
-    if left_out := sorted(set(categories.values()) - set(dataset.metainfo["classes"])):
-        problems.note("unused-class", path, f"the dataset's metainfo leaves out: {', '.join(left_out)}.")
+        return classes
+    # Upstream numbers the classes in the file's order, whatever the order in `metainfo`.
+    return [name for name in _categories(dataset) if name in classes]
+
+
+def _categories(dataset: CocoDataset) -> list[str]:
+    return [category["name"] for category in read_json(Path(dataset.ann_file))["categories"]]
+
+
+def _build(settings: Mapping[str, Any], problems: Problems) -> tuple[Any, list[str]]:
+    """Return the dataset with its labels loaded, and its `label_names`."""
+    dataset = open_dataset(settings)
+    names = label_names(dataset)
+    if isinstance(dataset, CocoDataset) and (left_out := sorted(set(_categories(dataset)) - set(names))):
+        message = f"the dataset's metainfo leaves out: {', '.join(left_out)}."
+        problems.note("unused-class", Path(dataset.ann_file), message)
     with redirect_stdout(io.StringIO()):  # pycocotools prints its progress
         dataset.full_init()
-    # Upstream numbers the classes in the file's order, whatever the order in `metainfo`.
-    return dataset, [categories[category_id] for category_id in dataset.cat_ids]
+    return dataset, names
 
 
 def _objects(info: dict[str, Any], sample: Sample, names: Sequence[str], problems: Problems) -> list[Label]:

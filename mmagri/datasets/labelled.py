@@ -31,11 +31,12 @@ class LabelledDataset(BaseDataset):
         self._samples = ()  # BaseDataset now holds them in one buffer, which workers share
 
     def load_data_list(self) -> list[dict[str, Any]]:
+        metainfo = self.metainfo
         return [
             {
                 "sample": sample,
-                "classes": self._metainfo["classes"],
-                "roles": self._metainfo.get("roles", {}),
+                "classes": metainfo["classes"],
+                "roles": metainfo.get("roles", {}),
                 "img_id": index,
                 "img_path": str(sample.path),
                 "width": sample.size_wh[0],

@@ -1,6 +1,7 @@
 """The labelled photos that a config names by itself, where there is no `--data`."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,22 @@ class Origin:
     dataset: int
     """The place among its dataloader's `source_datasets`."""
     image_id: Any
+
+
+def train_loader_on(
+    config: Config, samples: Sequence[Sample], origins: Mapping[str, Origin], metainfo: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Return a resolved config's `train_dataloader`, whose datasets now hold `samples` and read no labels."""
+    loader = copy.deepcopy(config.train_dataloader)
+    for index, dataset in enumerate(source_datasets(loader)):
+        own_samples, kept = samples, {"pipeline", "indices"}
+        if origins:  # the dataset that they came from has applied its `indices`
+            own_samples = [sample for sample in samples if origins[sample.name].dataset == index]
+            kept = {"pipeline"}
+        for key in dataset.keys() - kept:
+            del dataset[key]
+        dataset.update(type=OUR_DATASET, samples=own_samples, metainfo=dict(metainfo))
+    return loader
 
 
 def names_own_data(config: Config) -> bool:

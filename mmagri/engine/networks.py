@@ -27,6 +27,7 @@ from torch import Tensor, nn
 from mmagri.card import Output
 from mmagri.errors import InputError
 from mmagri.models.detectors.fieldnet import FieldNet
+from mmagri.upstream.internals import mask_logits
 
 if hasattr(os, "register_at_fork"):
     # A forked child has none of OpenMP's threads, and would wait for them for ever.
@@ -92,7 +93,7 @@ def _detect(detector: BaseDetector, image: Tensor, output: Output) -> dict[str, 
         features = detector.extract_feat(image)
         proposals = detector.rpn_head.predict(features, [sample], rescale=False)
         (found,) = head.predict_bbox(features, [sample.metainfo], proposals, head.test_cfg, rescale=False)
-        logits = head._mask_forward(features, bbox2roi([found.bboxes]))["mask_preds"]
+        logits = mask_logits(head, features, bbox2roi([found.bboxes]))
         channels = 0 if head.mask_head.class_agnostic else found.labels
         masks["masks"] = logits[torch.arange(len(found)), channels].sigmoid()
     else:

@@ -5,7 +5,7 @@ import logging
 import uuid
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,9 +13,8 @@ from typing import Any
 
 import torch
 from mmengine.config import Config
-from mmengine.dist import barrier, master_only
+from mmengine.dist import master_only
 from mmengine.logging import MMLogger
-from mmengine.runner import Runner
 from typing_extensions import Self
 
 from mmagri.card import ModelCard
@@ -30,28 +29,26 @@ from mmagri.engine.checkpoint import (
     read_weights,
     write_checkpoint,
 )
-from mmagri.engine.config import source_datasets
-from mmagri.engine.config_data import Origin
+from mmagri.engine.config_data import Origin, train_loader_on
 from mmagri.engine.fine_tuning import keep_what_fits
 from mmagri.engine.freeze_hook import PRETRAINED_PARTS, pretrained_parts
 from mmagri.engine.loops import TrainingState
 from mmagri.engine.networks import TorchNetwork
 from mmagri.engine.processes import from_first
 from mmagri.engine.restore import load_weights
-from mmagri.engine.stock import OUR_DATASET
 from mmagri.errors import InputError
 from mmagri.files import write_bytes
 from mmagri.models.backbones.timm import TimmNetwork
 from mmagri.runtime.predictor import Predictor
 from mmagri.upstream.distributed import place_model
+from mmagri.upstream.internals import OpenRunner, current_logger, skip_formatting
 
 LOG_FOLDER = "logs"
 CONFIG_FILE = "config.py"
 _CONFIG_HEADER = "# The resolved config of this run, written by `mmagri train`.\n"
 
 
-class AgriRunner(Runner):
-    _log_dir: str
+class AgriRunner(OpenRunner):
     optim_wrapper: Any
     card: ModelCard
     started: float
@@ -73,8 +70,7 @@ class AgriRunner(Runner):
         config.experiment_name = f"{config.get('experiment_name') or 'mmagri'}_{uuid.uuid4().hex[:8]}"
         if config.get("visualizer"):
             config.visualizer.name = config.experiment_name
-        # The runner prints its config into the logs twice, and YAPF takes a second or more for each.
-        object.__setattr__(config, "_format_python_code", False)
+        skip_formatting(config)  # the runner prints its config into the logs twice
         with _building(config):
             runner = cls.from_cfg(config)
         runner.samples, runner.origins = samples, origins
@@ -92,24 +88,14 @@ class AgriRunner(Runner):
         runner.model, runner.card, runner.predictor = predictor.network.model, predictor.card, predictor
         return runner
 
-    def _train_loader_with_samples(self) -> dict[str, Any]:
-        loader = copy.deepcopy(self.cfg.train_dataloader)
-        for index, dataset in enumerate(source_datasets(loader)):
-            samples, kept = self.samples["train"], {"pipeline", "indices"}
-            if self.origins:  # the dataset that they came from has applied its `indices`
-                samples = [sample for sample in samples if self.origins[sample.name].dataset == index]
-                kept = {"pipeline"}
-            for key in dataset.keys() - kept:
-                del dataset[key]
-            metainfo = {"classes": self.card.classes, "roles": dict(self.card.roles)}
-            dataset.update(type=OUR_DATASET, samples=samples, metainfo=metainfo)
-        return loader
-
     def train(self) -> Any:
         # Upstream builds these as it goes; built first, a mistake in the config is told from a fault.
         with _building(self.cfg):
-            self._train_dataloader = self._train_loader_with_samples()
-            self._train_loop, self._val_loop = self.train_loop, self.val_loop
+            metainfo = {"classes": self.card.classes, "roles": dict(self.card.roles)}
+            self.use_train_dataloader(
+                train_loader_on(self.cfg, self.samples["train"], self.origins, metainfo)
+            )
+            _ = self.train_loop, self.val_loop  # reading a loop builds it
             self.optim_wrapper = self.build_optim_wrapper(self.optim_wrapper)
         return super().train()
 
@@ -120,13 +106,7 @@ class AgriRunner(Runner):
     def build_logger(
         self, log_level: int | str = "INFO", log_file: str | None = None, **kwargs: Any
     ) -> MMLogger:
-        # Upstream has just made a folder named after the time; ours keep together.
-        stamped = Path(self._log_dir)
-        self._log_dir = str(Path(self.work_dir) / LOG_FOLDER / self.timestamp)
-        Path(self._log_dir).mkdir(parents=True, exist_ok=True)
-        barrier()
-        with suppress(FileNotFoundError):  # another process was first
-            stamped.rmdir()
+        self.move_logs(Path(self.work_dir) / LOG_FOLDER / self.timestamp)
         logger = super().build_logger(log_level, log_file, **kwargs)
         logger.handlers = [handler for handler in logger.handlers if isinstance(handler, logging.FileHandler)]
         return logger
@@ -158,19 +138,19 @@ class AgriRunner(Runner):
             config.resume, config.load_from = False, None
         write_bytes(self.config_path, (_CONFIG_HEADER + config.pretty_text).encode(errors="backslashreplace"))
 
-    def _init_model_weights(self) -> None:
-        if self._resume:
+    def init_weights(self) -> None:
+        if self.cfg.resume:
             return
         for part in self.model.modules():
-            if self._load_from and isinstance(part, TimmNetwork):
+            if self.cfg.load_from and isinstance(part, TimmNetwork):
                 part.pretrained = False  # the checkpoint has its weights, so nothing need be fetched
-        super()._init_model_weights()
+        super().init_weights()
         self.card.config[PRETRAINED_PARTS] = pretrained_parts(self.model)
 
     def load_or_resume(self) -> None:
-        if self._load_from:
-            (self._continue_from if self._resume else self._start_from)(Path(self._load_from))
-        if self._train_loop is not None:
+        if self.cfg.load_from:
+            (self._continue_from if self.cfg.resume else self._start_from)(Path(self.cfg.load_from))
+        if self.cfg.train_cfg is not None:
             self._write_config()
 
     def _start_from(self, path: Path) -> None:
@@ -272,10 +252,9 @@ def warnings_to_log() -> Iterator[None]:
     """Upstream's warnings go to the run's log file, and not to the terminal."""
 
     def log(message: Warning | str, category: type[Warning], *args: Any, **kwargs: Any) -> None:
-        if MMLogger._instance_dict:
-            logger = MMLogger.get_current_instance()
-            if all(isinstance(handler, logging.FileHandler) for handler in logger.handlers):
-                logger.warning(f"{category.__name__}: {message}")
+        logger = current_logger()
+        if logger and all(isinstance(handler, logging.FileHandler) for handler in logger.handlers):
+            logger.warning(f"{category.__name__}: {message}")
 
     with warnings.catch_warnings():
         warnings.showwarning = log

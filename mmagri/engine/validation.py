@@ -39,7 +39,7 @@ class _PredictorLoop(BaseLoop):
     predictions: list[list[Instance]]
 
     def __init__(self, runner: Any, dataloader: Any, evaluator: Any) -> None:
-        self._runner = runner
+        super().__init__(runner, dataloader=None)
         self.use_samples(runner.samples[self.stage])
 
     def use_samples(self, samples: Sequence[Sample]) -> None:

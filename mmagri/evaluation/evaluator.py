@@ -15,6 +15,7 @@ from mmagri.card import ModelCard
 from mmagri.console import say
 from mmagri.errors import InputError
 from mmagri.upstream.data_samples import dataset_meta
+from mmagri.upstream.internals import annotations_of, forget_annotations
 
 _COCO_ITEMS = ("mAP", "mAP_50", "mAP_75", "mAP_s", "mAP_m", "mAP_l")
 
@@ -32,7 +33,7 @@ class ConfigEvaluator:
         self._evaluator.dataset_meta = dataset_meta(card)
         self._coco_metrics = [metric for metric in self._evaluator.metrics if isinstance(metric, CocoMetric)]
         for metric in self._coco_metrics:
-            if metric._coco_api is not None:
+            if annotations_of(metric) is not None:
                 self._match_annotation_file(metric, card.classes, image_ids)
 
     @property
@@ -61,7 +62,7 @@ class ConfigEvaluator:
         self, metric: CocoMetric, classes: Sequence[str], image_ids: Sequence[Any] | None
     ) -> None:
         """Upstream numbers the classes in the file's order, whatever the model's is."""
-        coco = metric._coco_api
+        coco = annotations_of(metric)
         category_ids = {category["name"]: category["id"] for category in coco.dataset["categories"]}
         if image_ids and set(image_ids) <= set(coco.imgs) and set(classes) <= set(category_ids):
             metric.cat_ids, metric.img_ids = [category_ids[name] for name in classes], list(image_ids)
@@ -69,7 +70,7 @@ class ConfigEvaluator:
             say(
                 f"Note: {self._name}.ann_file is not used, since its photos or classes are not the dataset's."
             )
-            metric._coco_api = None
+            forget_annotations(metric)
 
     @contextmanager
     def _running(self) -> Iterator[None]:
