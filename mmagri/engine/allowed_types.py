@@ -50,7 +50,7 @@ _DROPPED = ("init_cfg", "pretrained", "weights_file")
 # Settings whose text upstream only compares with its own words, or uses as a label.
 _WORD_SETTINGS = (
     *("add_extra_convs", "arch", "input_transform", "loss_name", "loss_type", "method", "mode"),
-    *("pool_mode", "reduction", "style"),
+    *("pool_mode", "position", "reduction", "style"),
 )
 # A user's subclass inherits these uses of text from upstream.
 _LOADING_SETTINGS = ("class_weight", "padding_mode")

@@ -13,10 +13,16 @@ def eca_kernel_size(channels: int) -> int:
 
 @MODELS.register_module()
 class ECA(nn.Module):
-    """Scales each channel of (N, C, H, W) by a gate in (0, 1), computed from the means of nearby channels."""
+    """Scales each channel of (N, C, H, W) by a gate in (0, 1), computed from the means of nearby channels.
 
-    def __init__(self, channels: int) -> None:
+    C is `channels`, or `in_channels`, which is what a ResNet tells its plugins.
+    """
+
+    def __init__(self, channels: int | None = None, in_channels: int | None = None) -> None:
         super().__init__()
+        channels = in_channels or channels
+        if not channels:
+            raise ValueError("ECA needs `channels`, the number of channels of its input")
         kernel_size = eca_kernel_size(channels)
         self.conv = nn.Conv1d(1, 1, kernel_size, padding=kernel_size // 2, bias=False)
 
