@@ -50,6 +50,8 @@ class TrainingState:
     """Each validation's `progress`, with the values that schedulers watch."""
     val_photos: int | None = None
     """How many of `val` the time allows, or None for all. A resumed run keeps it, so that scores compare."""
+    max_iters: int | None = None
+    """The schedule's length in steps. Older checkpoints do not state it."""
 
     @property
     def recent_loss(self) -> float:
@@ -59,6 +61,17 @@ class TrainingState:
     def position(self, length: int) -> int:
         """Return how many of the schedule's `length` steps or epochs are done."""
         return int(self.progress * length + 1e-6)
+
+    def lengthen(self, max_iters: int) -> None:
+        """Go on in a schedule of `max_iters` steps, if that is longer than the one that was begun."""
+        if self.max_iters and self.progress and max_iters > self.max_iters:
+            # A finished run may have ended early, by the clock or by a hook.
+            steps_done = self.step if self.progress >= 1 else self.progress * self.max_iters
+            progress = steps_done / max_iters
+            for values in self.monitored:
+                values["progress"] *= progress / self.progress
+            self.progress = progress
+        self.max_iters = max_iters
 
     def count_step(self, loss: float, steps_per_pass: int) -> None:
         self.step += 1
@@ -154,7 +167,7 @@ class BudgetLoop(BaseLoop):
         self.counts_epochs = counts_epochs
         length = self.max_epochs if counts_epochs or not max_iters else self.max_iters
         self._validations = ValidationSchedule(length, **validation)
-        self.state = TrainingState(budget_minutes=minutes)
+        self.state = TrainingState(budget_minutes=minutes, max_iters=self.max_iters)
         self.epoch = 0
         """By the schedule, so that hooks that switch at an epoch do so within a time budget too."""
         self.stop_training = False

@@ -56,7 +56,8 @@ class ProgressHook(Hook):
 
     def after_train(self, runner: Any) -> None:
         loop = runner.train_loop
-        if loop.iter < min(FEW_STEPS, loop.max_iters):
+        ran_out_of_time = loop.state.budget_minutes and not loop.stop_training
+        if ran_out_of_time and loop.iter < min(FEW_STEPS, loop.max_iters):
             say(f"The time allowed only {loop.iter} steps, too few to learn from. Give more --minutes.")
 
     def close(self) -> None:

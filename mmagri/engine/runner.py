@@ -184,6 +184,7 @@ class AgriRunner(OpenRunner):
                 if tensor.shape == parameter.shape:
                     state[name] = torch.empty_like(parameter).copy_(tensor)
         state = TrainingState(**checkpoint.training)
+        state.lengthen(self.train_loop.max_iters)
         state.budget_minutes = self.train_loop.state.budget_minutes or state.budget_minutes
         if state.progress < 1 and state.budget_minutes and 60 * state.budget_minutes <= state.seconds:
             raise InputError(
@@ -194,7 +195,10 @@ class AgriRunner(OpenRunner):
         if state.progress < 1:
             say(f"Resuming at step {state.step}, {state.progress:.0%} of the schedule.")
         else:
-            say(f"This run is finished. To train on, start a new one with --cfg-options load_from={path}")
+            say(
+                "This run is finished. To train on, raise train_cfg.max_epochs or max_iters, or start a new "
+                f"run with --cfg-options load_from={path}"
+            )
 
     @master_only
     def save_last(self) -> None:

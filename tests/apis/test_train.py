@@ -75,6 +75,14 @@ def test_ctrl_c_saves_and_resuming_goes_on_with_the_same_schedule(toy, tmp_path,
     assert max(tensor for name, tensor in moments.items() if name.endswith(".step")) == 8
 
 
+def test_resuming_with_a_longer_schedule_trains_on(toy, tmp_path, capsys):
+    assert toy.train(tmp_path, steps=2) == 0
+    assert toy.train(tmp_path, "--resume", steps=5) == 0
+    assert [row["step"] for row in history(tmp_path) if "lr" in row] == [0, 1, 2, 3, 4]
+    said = capsys.readouterr().err
+    assert "Resuming at step 2, 40%" in said and "--minutes" not in said
+
+
 def test_a_large_val_leaves_most_of_a_budget_to_the_training(toy, tmp_path, monkeypatch, capsys):
     clock = SimpleNamespace(now=0.0)
     monkeypatch.setattr(loops, "time", SimpleNamespace(monotonic=lambda: clock.now))
