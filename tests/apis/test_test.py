@@ -2,10 +2,12 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
 import mmagri
+from mmagri.engine.checkpoint import read_checkpoint, write_checkpoint
 from tests.streams import painted_model
 
 FORK = """
@@ -67,13 +69,14 @@ def test_a_config_s_settings_rule_in_test_and_in_predict(command, toy, trained, 
     )
     card = mmagri.load(trained / "best.pth", config=config).card
     assert (card.job_settings["method"], card.preparation.long_side) == ("paper", 192)
-    assert (
-        command("test", trained / "best.pth", "--data", toy.data, "--config", config, "--out", tmp_path) == 0
-    )
-    metrics = report(tmp_path)["metrics"]
-    assert metrics["merge/success"] == metrics["paper_merge/success"]
-    # The robot gets the published rule's cuts, less those that score low or lie on a stem.
-    assert metrics["cut/points"] <= metrics["paper_rule/points"]
+    # Without a threshold for cuts, since a toy's `val` is too small to show that any cut is safe.
+    stored, model = read_checkpoint(trained / "best.pth"), tmp_path / "model.pth"
+    write_checkpoint(model, replace(stored, card=replace(stored.card, cut_threshold=0.0)))
+    assert command("test", model, "--data", toy.data, "--config", config) == 0
+    metrics = report(tmp_path / "model_test")["metrics"]
+    # The robot gets the published rule's cuts, less those that lie on a stem.
+    assert 0 < metrics["cut/points"] <= metrics["paper_rule/points"]
+    assert 0 < metrics["cut/junction_distance_px"] == metrics["paper_rule/junction_distance_px"]
 
 
 @pytest.mark.parametrize("kind", [pytest.param("trained", marks=pytest.mark.slow), "bundle"])

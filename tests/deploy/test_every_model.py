@@ -6,6 +6,7 @@ test_straw_and_crown_configs.py.
 """
 
 import json
+from dataclasses import replace
 from importlib.util import find_spec
 
 import numpy as np
@@ -40,7 +41,13 @@ PAPERS = [
     "spraying/b-mask-rcnn_r101_fpn_36e_tree-crown.py",
     "fruit/mask-rcnn_r50_fpn_40e_ripe-tomato-rgbdi.py",
 ]
-ROLES = {"pruning": "branch", "truss": "pick", "stem": "stem", "impurity": "impurity", "spraying": "crown"}
+ROLES = {
+    "pruning": "branch",
+    "truss": "pick",
+    "stem": "peduncle",
+    "impurity": "impurity",
+    "spraying": "crown",
+}
 
 
 @pytest.fixture
@@ -120,6 +127,7 @@ def random_checkpoint(spread, tmp_path):
         )
         roles = (("a", ROLES[job]),) if job in ROLES else ()
         card = ModelCard(("a",), output_kind(model), preparation, stored, job, roles, score_threshold=0.0)
+        card = replace(card, job_settings={"method": "paper"} if job == "pruning" else {})
         write_checkpoint(tmp_path / "best.pth", Checkpoint(card, model.state_dict()))
         return tmp_path / "best.pth"
 
@@ -129,9 +137,13 @@ def random_checkpoint(spread, tmp_path):
 @pytest.mark.smoke
 @pytest.mark.parametrize("name", PAPERS)
 def test_a_paper_s_model_at_its_full_size(name, random_checkpoint, compare):
-    instances, targets = compare(random_checkpoint(name)).sum(axis=0)
-    # Random masks hold no lateral that leaves a stem.
-    assert instances and (targets or name.startswith("pruning"))
+    def fill_boxes(model):
+        """Random masks hold no lateral that leaves a stem, but the paper's rule finds some among boxes."""
+        if name.startswith("pruning"):
+            model.roi_head.mask_head.conv_logits.bias += 9
+
+    instances, targets = compare(random_checkpoint(name, fill_boxes)).sum(axis=0)
+    assert instances and targets
 
 
 def test_a_detector_that_finds_nothing_is_compared_without_its_thresholds(
