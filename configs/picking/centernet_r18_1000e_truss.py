@@ -3,7 +3,7 @@ _base_ = "../_base_/training/truss-1000e.py"
 
 model = dict(
     type="CenterNet",
-    data_preprocessor=dict(type="DetDataPreprocessor", pad_size_divisor=32),
+    data_preprocessor=dict(type="DetDataPreprocessor", mean=None, std=None, pad_size_divisor=32),
     backbone=dict(type="TimmBackbone", name="resnet18.a1_in1k", out_strides=(32,)),
     neck=dict(
         type="CTResNetNeck",

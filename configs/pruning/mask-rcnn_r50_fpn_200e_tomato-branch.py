@@ -1,7 +1,11 @@
 # The paper's baseline, with its training settings. README.md says which of them are our readings.
 _base_ = ["../_base_/models/mask-rcnn.py", "../_base_/jobs/pruning.py"]
 
+# After the network, the paper merges the masks of one branch, and then finds a point to cut on each lateral.
+# The two hooks evaluate those steps. They take their rule from `job`, which is what a robot runs.
 job = dict(method="paper")
+custom_hooks = [dict(type="MaskMergeHook"), dict(type="CutPointHook")]
+
 preparation = dict(long_side=960, short_side=704)
 
 train_pipeline = [

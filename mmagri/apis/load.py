@@ -78,7 +78,7 @@ class ModelChoice:
         """The model, and then its stem model if it has one."""
         if self.backend.threads:
             cv2.setNumThreads(self.backend.threads)
-        card, network = _open(self.path, self.backend, self.config, self.options)
+        card, network = _open(self.path, self.backend, self.config, self.options, self.roles)
         card = with_roles(for_job(card, self.job), self.roles)
         first = replace(card, job_settings={**card.job_settings, **self.settings}), network
         stem = self.stem or (stem_folder(self.path) if self.path.is_dir() else None)
@@ -109,7 +109,11 @@ def _set_up_torch(checkpoint: Path, backend: Backend) -> None:
 
 
 def _open(
-    path: Path, backend: Backend, config: Path | None = None, options: Mapping[str, Any] | None = None
+    path: Path,
+    backend: Backend,
+    config: Path | None = None,
+    options: Mapping[str, Any] | None = None,
+    roles: Sequence[str] = (),
 ) -> Opened:
     if path.is_dir():
         if config is not None:
@@ -122,5 +126,5 @@ def _open(
     from mmagri.engine.networks import TorchNetwork
     from mmagri.engine.restore import restore_model
 
-    card, model = restore_model(path, config, options)
+    card, model = restore_model(path, config, options, roles)
     return card, TorchNetwork(model, card.output)

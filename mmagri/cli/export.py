@@ -22,7 +22,9 @@ from mmagri.errors import InputError
 
 BENCHMARK_PHOTOS = 30
 
-Checkpoint = Annotated[Path, typer.Argument(help="A checkpoint (best.pth).")]
+Checkpoint = Annotated[
+    Path, typer.Argument(help="A checkpoint: best.pth, or with its config one of MMDetection's.")
+]
 Int8 = Annotated[bool, typer.Option("--int8", help="Quantise, unless that loses more than a point on val.")]
 Int8Data = Annotated[
     Path | None, typer.Option("--data", help="For --int8: labelled photos, to calibrate and score on.")
@@ -76,6 +78,7 @@ def deploy(
     data: Int8Data = None,
     images: Images = None,
     labels: Labels = None,
+    role: Roles = None,
 ) -> None:
     """Turn a checkpoint into an ONNX bundle, and compare the two on the deploy config's back end."""
     _check_int8(int8, data)
@@ -88,7 +91,7 @@ def deploy(
 
     config = read_deploy_config(deploy_cfg)
     backend = "cuda" if device != "cpu" and backend_of(config) == "cpu" else backend_of(config)
-    choice = choose_model(checkpoint, stem, settings, model_cfg, backend)
+    choice = choose_model(checkpoint, stem, settings, model_cfg, backend, roles=role)
     _summarise(export_bundle(choice, work_dir, img, data, config, Layout.parse(images, labels)), work_dir)
 
 

@@ -32,17 +32,22 @@ from mmagri.errors import InputError
 if TYPE_CHECKING:
     from mmagri.apis.test import Evaluation
 
-UPSTREAM_HEADLINES = ("coco/bbox_mAP", "coco/segm_mAP", "pascal_voc/mAP", "mIoU")
+CONFIG_HEADLINES = ("coco/bbox_mAP", "coco/segm_mAP", "pascal_voc/mAP", "mIoU")
+HOOK_HEADLINES = ("merge/success", "cut/success", "cut/precision", "cut/harmful")
 
-Data = Annotated[Path, typer.Option(help="The folder of labelled photos.")]
+JobOrConfig = Annotated[
+    str, typer.Argument(metavar="JOB|CONFIG", help="A job, such as pruning, or a config file.")
+]
+Data = Annotated[
+    Path | None, typer.Option(help="The folder of labelled photos. By default a config's own data.")
+]
+ShowDir = Annotated[Path | None, typer.Option(help="A new folder for the annotated photos.")]
 Split = Annotated[str | None, typer.Option(help="By default test, or else val, or else all the photos.")]
 
 
 def train(
-    config: Annotated[
-        str, typer.Argument(metavar="JOB|CONFIG", help="A job, such as pruning, or a config file.")
-    ],
-    data: Annotated[Path | None, typer.Option(help="The folder of labelled photos.")] = None,
+    config: JobOrConfig,
+    data: Data = None,
     work_dir: Annotated[Path | None, typer.Option(help="By default work_dirs/<config name>.")] = None,
     minutes: Annotated[float | None, typer.Option(help="Fit the whole run into this time.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run in the work folder.")] = False,
@@ -103,7 +108,7 @@ def train(
 
 def test(
     model: Model,
-    data: Data,
+    data: Data = None,
     split: Split = None,
     out: Annotated[Path | None, typer.Option(help="By default <model>_test, beside the model.")] = None,
     rename: Rename = None,
@@ -119,35 +124,47 @@ def test(
     job: JobName = None,
     role: Roles = None,
     tile: TilePx = None,
+    show_dir: ShowDir = None,
+    dump: Annotated[
+        Path | None, typer.Option(help="With --config: a new .pkl file for the predictions, as upstream's.")
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace another test's results.")] = False,
 ) -> None:
     """Evaluate a model on labelled photos; write metrics.json and report.html."""
     from mmagri.apis.test import evaluate
     from mmagri.data.classes import ClassMap
     from mmagri.data.layout import Layout
 
-    if cfg_options and config is None:
-        raise InputError("--cfg-options changes a config. Name the model's config with --config.")
+    if (cfg_options or dump) and config is None:
+        raise InputError("--cfg-options and --dump need a config. Name the model's config with --config.")
+    if show_dir is not None and show_dir.exists() and any(show_dir.iterdir()):
+        raise InputError(f"--show-dir {show_dir} is not empty. Name a new folder.")
     choice = replace(
         choose_model(model, stem, settings, config, backend, threads, job, role, tile),
         options=parse_options(cfg_options),
     )
     class_map, layout = ClassMap.parse(rename, drop), Layout.parse(images, labels)
     folder = out or _beside(model)
-    _summarise(
-        evaluate(choice, data, split, folder, class_map, layout, replaces_any_test=out is None), folder
+    replaces = overwrite or out is None
+    evaluation = evaluate(
+        choice, data, split, folder, class_map, layout, replaces_any_test=replaces, dump=dump
     )
+    if show_dir is not None:
+        evaluation.draw(show_dir)
+    _summarise(evaluation, folder)
 
 
 def test_config(
     config: Path,
     checkpoint: Path,
-    data: Annotated[Path | None, typer.Option(help="By default the config's own data.")] = None,
+    data: Data = None,
     split: Split = None,
     work_dir: Annotated[Path | None, typer.Option(help="Where the metrics and the report go.")] = None,
     out: Annotated[
         Path | None, typer.Option(help="A new .pkl file for the predictions. A folder is --work-dir.")
     ] = None,
-    show_dir: Annotated[Path | None, typer.Option(help="A new folder for the annotated photos.")] = None,
+    show_dir: ShowDir = None,
+    role: Roles = None,
     rename: Rename = None,
     drop: Drop = None,
     images: Images = None,
@@ -159,32 +176,36 @@ def test_config(
     wait_time: Annotated[float | None, typer.Option(hidden=True)] = None,
     tta: Annotated[bool, typer.Option("--tta", hidden=True)] = False,
 ) -> None:
-    """Evaluate a checkpoint with a config's hooks and metrics; write metrics.json and report.html."""
+    """Run `mmagri test CHECKPOINT --config CONFIG`, with the options of MMDetection's script."""
     if launcher != "none":
         raise InputError(f"--launcher {launcher}: a test runs in one process. Leave the option out.")
     if show or wait_time is not None:
         raise InputError("--show and --wait-time need a window, and mmagri opens none. Use --show-dir.")
     if tta:
         raise InputError("--tta is not supported, since a test measures the one pass that a robot runs.")
-    if show_dir is not None and show_dir.exists() and any(show_dir.iterdir()):
-        raise InputError(f"--show-dir {show_dir} is not empty. Name a new folder.")
 
-    from mmagri.apis.load import ModelChoice
-    from mmagri.apis.test import evaluate
-    from mmagri.data.classes import ClassMap
-    from mmagri.data.layout import Layout
     from mmagri.engine.checkpoint import LAST_FILE
 
     dump = out if out and out.suffix in (".pkl", ".pickle") else None
     folder = work_dir or (None if dump else out) or _beside(checkpoint)
     if (folder / LAST_FILE).exists():
         folder /= "test"  # the training's own report stays
-    choice = ModelChoice(checkpoint, config=config, options=parse_options(cfg_options))
-    class_map, layout = ClassMap.parse(rename, drop), Layout.parse(images, labels)
-    evaluation = evaluate(choice, data, split, folder, class_map, layout, replaces_any_test=True, dump=dump)
-    if show_dir is not None:
-        evaluation.draw(show_dir)
-    _summarise(evaluation, folder)
+    test(
+        checkpoint,
+        data,
+        split,
+        folder,
+        rename=rename,
+        drop=drop,
+        images=images,
+        labels=labels,
+        config=config,
+        cfg_options=cfg_options,
+        role=role,
+        show_dir=show_dir,
+        dump=dump,
+        overwrite=True,
+    )
 
 
 def _beside(model: Path) -> Path:
@@ -201,7 +222,7 @@ def _summarise(evaluation: "Evaluation", out: Path) -> None:
     print(f"On {evaluation.split.name}, at score threshold {card.score_threshold:g}{for_cuts}:")
     for title, cell in headline_cells(evaluation.metrics, scorer.headlines).items():
         print(f"  {title:<32}{cell.text:>12}  {cell.note}".rstrip())
-    for name in UPSTREAM_HEADLINES:
+    for name in CONFIG_HEADLINES + (() if card.job else HOOK_HEADLINES):
         if name in evaluation.metrics:
             print(f"  {name:<32}{evaluation.metrics[name]:>12g}")
     for reason, count in Counter(map(scorer.job.reason_against_frame, evaluation.predictions)).items():

@@ -75,7 +75,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
     if "mmagri" not in content["meta"]:
         raise InputError(
             f"{path} is not an mmagri checkpoint: it has weights, but no classes, job or input size. To "
-            f"start a training from it, pass --cfg-options load_from={path}"
+            f"run it, name its config with --config. To train from it, pass --cfg-options load_from={path}"
         )
     return _parse(content, path)
 
@@ -93,6 +93,11 @@ def read_weights(path: Path) -> Weights:
         if isinstance(value, torch.Tensor)
     }
     return Weights(tensors, None)
+
+
+def weights_id(tensors: Tensors) -> str:
+    """Return a short name for these weights, which changes if any of them does."""
+    return _checksum({"state_dict": tensors}, "", ["state_dict"])[:16]
 
 
 def _on_cpu(tensors: Mapping[str, torch.Tensor]) -> Tensors:
@@ -154,7 +159,7 @@ def _parse(content: dict[str, Any], path: Path) -> Checkpoint:
         has_checksum = stored["format_version"] > 1 or "sha256" in meta
         if has_checksum and meta["sha256"] != _checksum(content, meta["mmagri"], _TENSOR_PARTS):
             raise damaged
-        card = replace(card, weights_id=_checksum(content, "", ["state_dict"])[:16])
+        card = replace(card, weights_id=weights_id(content["state_dict"]))
         return Checkpoint(
             card, content["state_dict"], stored["metrics"], stored["training"], content["optimiser"]
         )

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from mmagri.data.classes import ClassMap
 from mmagri.data.load import check_samples, load_data
 from mmagri.data.problems import Problems
 from mmagri.data.samples import LabelledSet, Sample
-from mmagri.datasets.converted import Converted, convert_dataset
+from mmagri.datasets.converted import Converted, convert_dataset, label_names, open_dataset
 from mmagri.engine.config import bare_name, source_datasets
 from mmagri.engine.stock import OUR_DATASET
 from mmagri.errors import InputError
@@ -51,6 +52,27 @@ def names_own_data(config: Config) -> bool:
     """Whether the config's datasets say where their files are."""
     loaders = [config.get(f"{split}_dataloader") for split in _SPLITS]
     return any(_has_own_files(dataset) for loader in loaders for dataset in source_datasets(loader))
+
+
+def classes_of(config: Config) -> list[str]:
+    """Return the classes that a model learns from this config under upstream's runner, in the model's order.
+
+    That order is the one of the COCO file, if there is one to read, and else the one of `metainfo`.
+    """
+    stated = config.get("metainfo")
+    loaders = [config.get(f"{split}_dataloader") for split in _SPLITS]
+    datasets = [dataset for loader in loaders for dataset in source_datasets(loader)]
+    for dataset in filter(_has_own_files, datasets):
+        stated = dataset.get("metainfo") or stated
+        # A model is often run where its labels, or some of them, are not at hand.
+        with suppress(InputError, OSError), DefaultScope.overwrite_default_scope(config.default_scope):
+            return label_names(open_dataset(dataset))
+    if not (stated and stated.get("classes")):
+        raise InputError(
+            f"{config.filename} does not name the model's classes. Add metainfo = dict(classes=(...)), in "
+            "the order in which the model learnt them."
+        )
+    return list(stated["classes"])
 
 
 def _has_own_files(dataset: dict[str, Any]) -> bool:

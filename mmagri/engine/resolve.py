@@ -10,8 +10,10 @@ from statistics import median_low
 from typing import Any
 
 import numpy as np
+import torch
 from mmengine.config import Config
 from mmengine.registry import MODELS
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 
 from mmagri.card import ModelCard
 from mmagri.console import say
@@ -24,19 +26,24 @@ from mmagri.engine.config import (
     dicts_in,
     is_semantic,
     job_of,
+    predicts_masks,
     preparation_of,
     preprocessor_of,
     read_config,
     say_unused,
     source_datasets,
 )
+from mmagri.engine.config_data import classes_of
 from mmagri.engine.processes import from_first
 from mmagri.engine.stock import adopt_evaluation, adopt_hooks, adopt_train_data, adopt_train_loop
 from mmagri.errors import InputError
+from mmagri.jobs import job_class
+from mmagri.jobs.variants import parse_roles
 from mmagri.models.backbones.timm import TimmBackbone, timm_normalisation
 
 AUTO_LONG_SIDES = (320, 640)
 _SIZE_KEYS = ("long_side", "short_side", "size_divisor")
+_COARSEST_FIRST_NECKS = ("YOLOV3Neck", "YOLOV4Neck")
 _PLAIN_TEST_STEPS = (
     *("LoadImageFromFile", "LoadAnnotations", "PrepareInput", "Resize"),
     *("PackDetInputs", "PackSegInputs"),
@@ -98,6 +105,32 @@ def resolve_for_checkpoint(
     )
 
 
+def resolve_for_plain_checkpoint(
+    name: Path, options: Mapping[str, Any], given_roles: Sequence[str]
+) -> tuple[Config, ModelCard]:
+    """Return the config and the card for weights that upstream trained, which say nothing of themselves.
+
+    The card's `output` is a guess until the model is built. `given_roles` are each `CLASS=ROLE`.
+    """
+    config = read_config(name, options)
+    classes = classes_of(config)
+    if is_semantic(config):
+        config.background_class = classes.pop(0)
+    stated_mean = preprocessor_of(config).get("mean")
+    resolve_model(config, len(classes), [(AUTO_LONG_SIDES[1], AUTO_LONG_SIDES[1])])
+    if preprocessor_of(config).get("mean") != stated_mean:  # upstream would have fed it raw pixels
+        raise InputError(f"{name} must state the data_preprocessor's mean and std, as in the training.")
+    preparation = preparation_of(config)
+    keep_channels(config, preparation)
+    job_name, settings = job_of(config)
+    job = job_class(job_name)
+    if job.needs_masks and not predicts_masks(config):
+        raise InputError(f"{name} gives boxes only, and {job_name} needs a model that gives masks.")
+    roles = job.assign_roles(classes, parse_roles(given_roles, classes))
+    card = ModelCard(tuple(classes), "full_masks", preparation, for_card(config), job_name)
+    return config, replace(card, roles=tuple(roles.items()), job_settings=settings)
+
+
 def resolve_for_test(config: Config, split: str, from_folder: bool, dump: Path | None = None) -> None:
     """Keep the parts of `config` that a test runs: its hooks, and the metrics for that split."""
     if split == "val" and not from_folder:
@@ -115,10 +148,11 @@ def resolve_for_test(config: Config, split: str, from_folder: bool, dump: Path |
 
 
 def resolve_model(config: Config, class_count: int, sizes_wh: Sequence[tuple[int, int]]) -> None:
-    """Fit the heads to the classes, and settle the input's size and normalisation."""
+    """Fit the heads to the classes and the neck to the backbone, and settle how the input is prepared."""
     fit_model_to_classes(config, class_count)
     _settle_input_size(config, sizes_wh)
     _settle_normalisation(config)
+    _fit_neck_to_backbone(config)
     rcnn_settings = (config.model.get("test_cfg") or {}).get("rcnn") or {}
     if rcnn_settings.get("mask_thr_binary", 0.5) != 0.5:
         say_unused("model.test_cfg.rcnn.mask_thr_binary", "a mask always ends at probability 0.5")
@@ -158,6 +192,25 @@ def _drop_misfit_class_weights(head: dict[str, Any], size: int) -> None:
                 dropped, loss["class_weight"] = weights, None
         if dropped:
             say_unused(f"{key}.class_weight", f"it has {len(dropped)} values, for {size} classes")
+
+
+def _fit_neck_to_backbone(config: Config) -> None:
+    """Give the neck the `in_channels` of a timm backbone, so that another backbone needs only its name."""
+    backbone, neck = config.model.get("backbone") or {}, config.model.get("neck")
+    backbone = backbone.get("backbone", backbone)  # inside a WideInput
+    if backbone.get("type") != "TimmBackbone" or not isinstance(neck, dict) or "in_channels" not in neck:
+        return
+    try:
+        with torch.device("meta"):  # only the shapes are needed
+            channels = MODELS.build(backbone).out_channels
+    except TypeError as error:
+        raise InputError(f"{config.filename} has a backbone that cannot be built: {error}") from error
+    if isinstance(neck["in_channels"], int):
+        neck["in_channels"] = channels[-1]
+    elif bare_name(neck["type"]) in _COARSEST_FIRST_NECKS:
+        neck["in_channels"] = channels[::-1]
+    else:
+        neck["in_channels"] = channels
 
 
 def _settle_input_size(config: Config, sizes_wh: Sequence[tuple[int, int]]) -> None:
@@ -200,7 +253,7 @@ def _stated_test_pipeline(config: Config) -> list[dict[str, Any]]:
 
 
 def _settle_normalisation(config: Config) -> None:
-    """A timm backbone gives the mean and std that the config leaves out."""
+    """A timm backbone gives the mean and std that the config leaves out. With others, None is ImageNet's."""
     for part in dicts_in(config.model):
         kind = MODELS.module_dict.get(bare_name(part.get("type", "")))
         if not (isinstance(kind, type) and issubclass(kind, TimmBackbone)):
@@ -215,6 +268,13 @@ def _settle_normalisation(config: Config) -> None:
                 preprocessor[key] = pretrained
             elif part.get("pretrained", True) and list(np.round(stated, 1)) != list(np.round(pretrained, 1)):
                 say(f"Note: data_preprocessor.{key} differs from {part['name']}'s own. None takes timm's.")
+    # A config that replaces the timm backbone of its base inherits None, which upstream reads as raw pixels.
+    preprocessor = preprocessor_of(config)
+    for key, shares in (("mean", IMAGENET_DEFAULT_MEAN), ("std", IMAGENET_DEFAULT_STD)):
+        if key in preprocessor and preprocessor[key] is None:
+            preprocessor[key] = [255 * share for share in shares]
+            preprocessor.setdefault("bgr_to_rgb", True)
+            say(f"Note: data_preprocessor.{key} is None and the backbone is not timm's, so it is ImageNet's.")
 
 
 def _set_test_pipeline(config: Config) -> None:

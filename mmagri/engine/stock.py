@@ -3,6 +3,7 @@
 Each function gives the same result on its own output, since a run's `config.py` can be trained again.
 """
 
+import os
 from typing import Any
 
 import torch
@@ -10,7 +11,6 @@ from mmengine.config import Config, ConfigDict
 from mmengine.registry import OPTIMIZERS
 
 from mmagri.engine.config import bare_name, dicts_in, is_semantic, predicts_masks, say_unused, source_datasets
-from mmagri.engine.job_hook import JOB_HOOK_NAMES
 from mmagri.errors import InputError
 
 OUR_DATASET = "LabelledDataset"
@@ -26,7 +26,7 @@ def adopt_train_data(config: Config, from_folder: bool) -> None:
         raise InputError(f"{config.filename} has no train_dataloader. Inherit mmagri::_base_/data.py.")
     if loader.get("num_workers") == "auto":
         # On a CPU, a worker only takes a core from the network.
-        loader.num_workers = min(8, torch.get_num_threads()) if torch.cuda.is_available() else 0
+        loader.num_workers = min(8, _cores_per_process()) if torch.cuda.is_available() else 0
     loader.persistent_workers = loader.get("persistent_workers", True) and loader.get("num_workers", 0) > 0
     if from_folder:
         _use_data_folder(loader, "train_dataloader", is_run=True)
@@ -38,6 +38,12 @@ def adopt_train_data(config: Config, from_folder: bool) -> None:
     for hook in config.get("custom_hooks") or []:
         if "switch_pipeline" in hook:
             hook["switch_pipeline"] = _with_our_loader(hook["switch_pipeline"], config)
+
+
+def _cores_per_process() -> int:
+    """Torch's own count will not do, since torchrun sets it to 1."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
 
 
 def adopt_train_loop(config: Config) -> None:
@@ -76,7 +82,7 @@ def adopt_hooks(config: Config) -> None:
         hooks.param_scheduler = {"type": "ScheduleHook"}
     hooks.update(progress={"type": "ProgressHook"}, monitor={"type": "MonitorHook"})
     hooks.setdefault("sampler_seed", None)  # the loop does its work
-    if not any(bare_name(hook["type"]) in JOB_HOOK_NAMES for hook in config.get("custom_hooks") or []):
+    if not any(bare_name(hook["type"]) == "JobHook" for hook in config.get("custom_hooks") or []):
         hooks.job = {"type": "JobHook"}
 
     by_epoch = bool((config.get("train_cfg") or {}).get("counts_epochs"))

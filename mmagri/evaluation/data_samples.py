@@ -1,6 +1,7 @@
-"""A photo's labels and predictions as the data sample that upstream's metrics and hooks expect."""
+"""A photo's labels and predictions as the data sample of upstream's metrics and hooks, and back."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,9 @@ from mmseg.structures import SegDataSample
 from mmagri.card import ModelCard
 from mmagri.data.samples import Label, Sample
 from mmagri.datasets.labelled import class_map
-from mmagri.results import Instance
+from mmagri.errors import InputError
+from mmagri.masks import Mask
+from mmagri.results import SCORE_FLOOR, Instance
 from mmagri.scoring.matching import label_region
 from mmagri.upstream.data_samples import instance_data, pixel_data
 
@@ -49,3 +52,40 @@ def _boxes(annotations: Sequence[dict[str, Any]]) -> InstanceData:
         bboxes=torch.tensor([one["bbox"] for one in annotations], dtype=torch.float32).reshape(-1, 4),
         labels=torch.tensor([one["bbox_label"] for one in annotations], dtype=torch.long),
     )
+
+
+def read_data_sample(output: BaseDataElement, classes: Sequence[str]) -> tuple[Sample, list[Instance]]:
+    """Return the labelled photo, and its instances best first, from what a detector's `test_step` gives.
+
+    Raises InputError unless the predictions and the labels have masks at the photo's own size.
+    """
+    if "pred_instances" not in output or "masks" not in output.pred_instances:
+        raise InputError("the model gives no instance masks. Use one that does, such as Mask R-CNN.")
+    height, width = output.ori_shape[:2]
+    truth = output.get("gt_instances", InstanceData())
+    if "masks" not in truth or (truth.masks.height, truth.masks.width) != (height, width):
+        raise InputError(
+            "the data samples have no labelled masks at the photo's own size. In the test pipeline, put "
+            "dict(type='LoadAnnotations', with_mask=True) after Resize and Pad."
+        )
+    labels = _read_labels(truth, classes, ignore=False)
+    if ignored := output.get("ignored_instances"):
+        labels += _read_labels(ignored, classes, ignore=True)
+    sample = Sample(output.img_path, Path(output.img_path), (width, height), tuple(labels))
+
+    predicted, found = output.pred_instances.cpu(), []
+    for label, score, pixels in zip(predicted.labels, predicted.scores, predicted.masks, strict=True):
+        if label >= len(classes):
+            raise InputError(f"the model has more classes than the dataset's: {', '.join(classes)}.")
+        mask = Mask.crop(pixels.numpy())
+        if mask.area and score >= SCORE_FLOOR:
+            found.append(Instance(classes[label], float(score), mask.box_xyxy, mask))
+    return sample, sorted(found, key=lambda instance: -instance.score)
+
+
+def _read_labels(truth: InstanceData, classes: Sequence[str], ignore: bool) -> list[Label]:
+    labels = []
+    for number, pixels in zip(truth.labels.tolist(), truth.masks.to_ndarray(), strict=True):
+        mask = Mask.crop(pixels)
+        labels.append(Label(classes[number], mask.box_xyxy, mask.to_rle(pixels.shape[::-1]), ignore))
+    return labels

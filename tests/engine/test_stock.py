@@ -17,6 +17,7 @@ from mmagri.datasets.labelled import class_map
 from mmagri.engine.checkpoint import read_checkpoint
 from mmagri.engine.config import preparation_of, read_config
 from mmagri.engine.resolve import resolve_model
+from mmagri.engine.stock import adopt_train_data
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -185,7 +186,7 @@ def test_coco_metric_agrees_with_our_ap_in_the_test_script(toy, trained, own, tm
     assert len(list((tmp_path / "shown").iterdir())) == 4
 
 
-def test_a_plateau_lowers_the_rate_and_early_stopping_ends_the_run(command, toy, tmp_path):
+def test_a_plateau_lowers_the_rate_and_early_stopping_ends_the_run(command, toy, tmp_path, capsys):
     never_better = dict(monitor="instance/labels", rule="greater")
     config = write_config(
         tmp_path / "watching.py",
@@ -195,7 +196,8 @@ def test_a_plateau_lowers_the_rate_and_early_stopping_ends_the_run(command, toy,
         param_scheduler=[dict(type="ReduceOnPlateauLR", factor=0.5, patience=0, **never_better)],
         custom_hooks=[dict(type="EarlyStoppingHook", patience=2, **never_better), dict(type="CutPointHook")],
     )
-    assert command("train", config, "--data", toy.data, "--work-dir", tmp_path / "run") == 0
+    assert command("train", config, "--data", toy.data, "--work-dir", tmp_path / "run", "--minutes", 99) == 0
+    assert "Give more --minutes" not in capsys.readouterr().err
     assert validated_steps(tmp_path / "run") == [2, 3, 4]
     rates = [row["lr"] for row in report(tmp_path / "run")["history"] if "lr" in row]
     assert rates == pytest.approx([1e-2, 1e-2, 1e-2, 5e-3])
@@ -233,3 +235,40 @@ def test_a_stated_mean_is_kept_and_timm_gives_the_rest():
     resolve_model(config, 2, [(640, 480)])
     assert preparation_of(config).mean == (1, 2, 3)
     np.testing.assert_allclose(preparation_of(config).std, [58.395, 57.12, 57.375])
+
+
+PAPER = "mmagri::pruning/mask-rcnn_r50_fpn_200e_tomato-branch.py"
+
+
+def test_a_backbone_that_replaces_timm_s_never_trains_on_raw_pixels():
+    config = read_config(PAPER, {"model.backbone": dict(_delete_=True, type="ResNet", depth=18)})
+    resolve_model(config, 2, [(640, 480)])
+    preparation = preparation_of(config)
+    np.testing.assert_allclose(preparation.mean, [123.675, 116.28, 103.53])
+    np.testing.assert_allclose(preparation.std, [58.395, 57.12, 57.375])
+    assert preparation.rgb
+
+
+@pytest.mark.parametrize(
+    ("name", "backbone", "in_channels"),
+    [
+        (PAPER, "resnet18", [64, 128, 256, 512]),
+        ("mmagri::picking/yolov4_mnv3_1000e_truss.py", "resnet18", [512, 256, 128]),
+        ("mmagri::picking/centernet_r18_1000e_truss.py", "resnet50", 2048),
+    ],
+)
+def test_a_neck_follows_its_timm_backbone(name, backbone, in_channels):
+    config = read_config(name, {"model.backbone.name": backbone})
+    resolve_model(config, 2, [(640, 480)])
+    assert config.model.neck.in_channels == in_channels
+
+
+@pytest.mark.parametrize(("processes", "workers"), [(1, 8), (4, 6), (32, 1)])
+def test_the_processes_of_a_machine_share_its_cores_among_their_workers(monkeypatch, processes, workers):
+    config = read_config(PAPER)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr("torch.get_num_threads", lambda: 1)  # as under torchrun
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(24), raising=False)
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", str(processes))
+    adopt_train_data(config, from_folder=True)
+    assert config.train_dataloader.num_workers == workers
