@@ -88,7 +88,7 @@ def _labels_in(results: Mapping[str, Any]) -> Iterator[tuple[int, Mask, bool]]:
             yield value - 1, Mask.crop(results["gt_seg_map"] == value), True
     else:
         masks = results["gt_masks"].to_ndarray() if "gt_masks" in results else None
-        for number in np.flatnonzero(~results["gt_ignore_flags"].astype(bool)):
+        for number in np.flatnonzero(~results["gt_ignore_flags"].astype(bool)).tolist():
             box = results["gt_bboxes"].tensor[number].tolist()
             region = Mask.of_box(box) if masks is None else Mask.crop(masks[number])
             yield results["gt_bboxes_labels"][number], region, masks is not None
