@@ -30,7 +30,7 @@ from mmagri.engine.checkpoint import (
     write_checkpoint,
 )
 from mmagri.engine.config_data import Origin, train_loader_on
-from mmagri.engine.fine_tuning import keep_what_fits
+from mmagri.engine.fine_tuning import keep_what_fits, skip_fetching
 from mmagri.engine.freeze_hook import PRETRAINED_PARTS, pretrained_parts
 from mmagri.engine.loops import TrainingState
 from mmagri.engine.networks import TorchNetwork
@@ -38,7 +38,6 @@ from mmagri.engine.processes import from_first
 from mmagri.engine.restore import load_weights
 from mmagri.errors import InputError
 from mmagri.files import write_bytes
-from mmagri.models.backbones.timm import TimmNetwork
 from mmagri.runtime.predictor import Predictor
 from mmagri.upstream.distributed import place_model
 from mmagri.upstream.internals import OpenRunner, current_logger, skip_formatting
@@ -141,9 +140,8 @@ class AgriRunner(OpenRunner):
     def init_weights(self) -> None:
         if self.cfg.resume:
             return
-        for part in self.model.modules():
-            if self.cfg.load_from and isinstance(part, TimmNetwork):
-                part.pretrained = False  # the checkpoint has its weights, so nothing need be fetched
+        if self.cfg.load_from:
+            skip_fetching(self.model, from_first(lambda: read_weights(Path(self.cfg.load_from))))
         super().init_weights()
         self.card.config[PRETRAINED_PARTS] = pretrained_parts(self.model)
 
