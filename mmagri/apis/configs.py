@@ -82,7 +82,8 @@ def _labels_in(results: Mapping[str, Any]) -> Iterator[tuple[int, Mask, bool]]:
     if "ids" in results:  # FieldNet's pipelines hold all masks in one map
         for number, index in enumerate(results["id_labels"][1:], 1):
             mask = Mask.crop(results["ids"] == number)
-            yield index, (mask if mask.area else Mask.of_box(results["id_boxes"][number])), bool(mask.area)
+            box_in_view = results["id_boxes"][number].clip(0, results["ids"].shape[::-1] * 2)
+            yield index, (mask if mask.area else Mask.of_box(box_in_view)), bool(mask.area)
     elif "gt_seg_map" in results:
         for value in set(np.unique(results["gt_seg_map"]).tolist()) - {0, IGNORED_PIXEL}:
             yield value - 1, Mask.crop(results["gt_seg_map"] == value), True

@@ -22,10 +22,13 @@ from mmagri.evaluation.data_samples import read_data_sample
 from mmagri.jobs import Job, job_class
 from mmagri.jobs.base import NO_ROLE
 from mmagri.jobs.cutting import CuttingJob
+from mmagri.jobs.deleafing import ROBOT_RULES
 from mmagri.jobs.variants import parse_roles
 from mmagri.results import Instance, Predictions
 from mmagri.scoring import build_scorer
 
+_UNSCORED_SETTINGS = ROBOT_RULES | {"min_precision", "max_harm", "novelty_margin"}
+"""These act after the step at which cuts are scored, or only guide a training."""
 _NO_PREPARATION = Preparation(1, 1, mean=(0, 0, 0), std=(1, 1, 1), rgb=False)
 """For a card that is only scored by, since the config's own test pipeline has prepared the photos."""
 
@@ -76,6 +79,8 @@ class _RuleHook(Hook):
         for key, value in self.thresholds.items():
             if not 0 <= value <= 1:
                 raise self._refusal(f"{key} must be from 0 to 1, not {value}.")
+        if unscored := sorted(_UNSCORED_SETTINGS.intersection(self.settings)):
+            raise self._refusal(f"{', '.join(unscored)} would have no effect on the metrics. Leave that out.")
         self._photos: list[tuple[Sample, list[Instance]]] = []
 
     def before_train(self, runner: Any) -> None:

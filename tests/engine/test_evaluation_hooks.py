@@ -196,6 +196,7 @@ RESIZED_LABELS = [
         (dict(), [RESIZED_LABELS[0], RESIZED_LABELS[3]], "no labelled masks"),
         (dict(roles=dict(lateral="keep_out")), None, "cannot tell main stems and laterals"),
         (dict(method="plant"), None, "marks cut points"),
+        (dict(clearance_mm=5), None, "no effect"),
         (dict(clearence_px=5), None, "did you mean clearance_px"),
     ],
 )
