@@ -23,6 +23,7 @@ from mmagri.cli.main import run_alone
 from mmagri.cli.models import test_config as run_test_script
 from mmagri.errors import InputError
 from mmagri.masks import Mask
+from mmagri.scoring.tables import with_nulls
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -152,7 +153,7 @@ def test_mmengine_s_runner_gets_the_metrics_of_mmagri_test(scenes, command):
 
     config = write_config(scenes, job=dict(name="pruning", method="paper"))
     assert command("test", scenes / "plain.pth", "--config", config, "--out", scenes / "out") == 0
-    assert only(metrics_in(scenes / "out")) == pytest.approx(only(tested))
+    assert only(metrics_in(scenes / "out")) == pytest.approx(with_nulls(only(tested)))
 
 
 def test_each_hook_has_its_own_metrics_and_arguments(scenes):
@@ -178,7 +179,7 @@ def test_picking_is_evaluated_in_the_same_way(tmp_path, command):
     config = write_config(folder, job=dict(name="picking"), custom_hooks=[hook])
     options = ("--role", "stiel=peduncle", "--work-dir", folder / "out")
     assert run_script(run_test_script, config, folder / "plain.pth", *options) == 0
-    assert only(metrics_in(folder / "out")) == pytest.approx(only(metrics))
+    assert only(metrics_in(folder / "out")) == pytest.approx(with_nulls(only(metrics)))
 
 
 RESIZED_LABELS = [

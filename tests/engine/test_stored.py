@@ -96,7 +96,7 @@ def test_a_truncated_checkpoint_is_refused(trained, tmp_path, kept):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda stored: stored.update(format_version=3), "Upgrade mmagri"),
+        (lambda stored: stored.update(format_version=4), "Upgrade mmagri"),
         (lambda stored: stored.pop("classes"), "damaged"),
         (lambda stored: stored["preparation"].update(long_side=10**9), "damaged"),
         (lambda stored: stored["config"]["model"]["neck"].update(type="os.getcwd"), "os.getcwd"),
@@ -151,8 +151,8 @@ def test_a_failed_save_leaves_the_old_checkpoint(trained, tmp_path, monkeypatch)
         ("end2end.onnx", lambda content: content[:-9], "truncated"),
         ("mmagri.json", lambda content: content[:-9], "not valid JSON"),
         ("mmagri.json", lambda content: b"[]", "damaged"),
-        ("mmagri.json", lambda content: content.replace(b'_version": 2', b'_version": 3'), "Upgrade mmagri"),
-        ("mmagri.json", lambda content: content.replace(b'_version": 2', b'_version": 1'), "checksum"),
+        ("mmagri.json", lambda content: content.replace(b'_version": 3', b'_version": 4'), "Upgrade mmagri"),
+        ("mmagri.json", lambda content: content.replace(b'_version": 3', b'_version": 1'), "checksum"),
         (
             "mmagri.json",
             lambda content: content.replace(b'"long_side": 160', b'"long_side": 190'),
