@@ -1,8 +1,10 @@
 """A PyTorch model seen as its ONNX export is: one prepared image in, named arrays out.
 
-The input is float32 (1, 3, H, W), normalised and padded. Every output has a leading batch axis of 1, then:
+The input is float32 (1, C, H, W), normalised and padded. C is 3 for colour, and up to 5 with depth and
+infrared. There are six sets of outputs. Each array has a leading batch axis of 1, and then:
 
-    dense       the model's own named maps
+    dense       FieldNet's own named maps, from which instances are grouped
+    plant       FieldNet's own named maps of stalks, boxes and cut points
     boxes       dets (N, 5: x1, y1, x2, y2 in input pixels, score), best first; labels (N,)
     roi_masks   those, and masks (N, h, w): probabilities inside each box
     full_masks  those, and masks (N, H, W): boolean
@@ -25,6 +27,7 @@ from torch import Tensor, nn
 from mmagri.card import Output
 from mmagri.errors import InputError
 from mmagri.models.detectors.fieldnet import FieldNet
+from mmagri.upstream.internals import mask_logits
 
 if hasattr(os, "register_at_fork"):
     # A forked child has none of OpenMP's threads, and would wait for them for ever.
@@ -32,7 +35,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def output_kind(model: nn.Module) -> Output:
-    """Which of the five sets of outputs `model` gives."""
+    """Return which set of outputs `model` gives. Raises InputError for a model of an unknown kind."""
     if isinstance(model, FieldNet):
         return model.head.output
     if hasattr(model, "encode_decode"):
@@ -90,7 +93,7 @@ def _detect(detector: BaseDetector, image: Tensor, output: Output) -> dict[str, 
         features = detector.extract_feat(image)
         proposals = detector.rpn_head.predict(features, [sample], rescale=False)
         (found,) = head.predict_bbox(features, [sample.metainfo], proposals, head.test_cfg, rescale=False)
-        logits = head._mask_forward(features, bbox2roi([found.bboxes]))["mask_preds"]
+        logits = mask_logits(head, features, bbox2roi([found.bboxes]))
         channels = 0 if head.mask_head.class_agnostic else found.labels
         masks["masks"] = logits[torch.arange(len(found)), channels].sigmoid()
     else:

@@ -3,7 +3,7 @@ _base_ = ["../data.py", "../runtime.py"]
 
 model = dict(
     type="FieldNet",
-    data_preprocessor=dict(type="ImgDataPreprocessor", bgr_to_rgb=True),
+    data_preprocessor=dict(type="ImgDataPreprocessor", mean=None, std=None, bgr_to_rgb=True),
     backbone=dict(type="TimmBackbone", name="mobilenetv4_conv_small.e2400_r224_in1k", frozen_stride=2),
     neck=dict(type="TaperNeck", channels=(24, 48, 80, 96), depths=(0, 1, 2, 2)),
     head=dict(type="FieldHead", num_classes=1),
