@@ -24,8 +24,8 @@ from mmagri.cli.label import SAM_MODEL
 from mmagri.data import load_data
 from mmagri.errors import InputError
 from mmagri.labelling import editing
-from mmagri.labelling.album import Album
 from mmagri.labelling.clustering import DEFAULT, MAX_K, PAPER
+from mmagri.labelling.dataset import Dataset
 from mmagri.labelling.session import Session
 from mmagri.masks import Mask
 
@@ -54,8 +54,8 @@ class User:
     def __init__(self, sample, folder, aim_px, sam=None):
         self.aim_px = aim_px
         shutil.copyfile(sample.path, folder / sample.path.name)
-        self.session, self.size_wh = Session(Album(folder), sam=sam), sample.size_wh
-        [(key, self.photo)] = self.session.album.photos.items()
+        self.session, self.size_wh = Session(Dataset(folder), sam=sam), sample.size_wh
+        [(key, self.photo)] = self.session.dataset.photos.items()
         self.request = {"photo": key, "label": "object"}
         self.start_object()
 
@@ -68,7 +68,7 @@ class User:
         known = {"revision": self.state["revision"], "selected": 0}
         with suppress(InputError), timed(step):
             self.state = self.session.edit(self.request | known | {"action": action} | details)
-        objects = self.session.album.open(self.photo, self.size_wh).objects
+        objects = self.session.dataset.open(self.photo, self.size_wh).objects
         return Mask.union([one.mask for one in objects.values()])
 
     def click_through(self, truth, add, remove, step):
@@ -182,8 +182,8 @@ def stalks(given):
 def speed(given):
     """For clustering, the time includes the picture of the borders."""
     with tempfile.TemporaryDirectory() as out:
-        session = Session(Album(given.data, Path(out)))
-        for photo in session.album.photos:
+        session = Session(Dataset(given.data, Path(out)))
+        for photo in session.dataset.photos:
             request = {"photo": photo, **clustering_request(DEFAULT.k, DEFAULT.weights)}
             with timed("open a photo and cluster it"):
                 session.regions(request)

@@ -34,7 +34,7 @@ CAMERA = Camera(610, 610, WIDTH / 2, HEIGHT / 2, size_wh=SIZE_WH)
 PLANTS_M, BACKDROP_M = 0.5, 2.0
 SCENES = 3
 POSE_NOISE_M = 0.0005
-MIN_SIGHTINGS = 2
+MIN_DETECTIONS = 2
 
 
 @dataclass
@@ -103,9 +103,9 @@ def lateral_under(target: Target, row: Row, owners: np.ndarray) -> int | None:
     return int(np.bincount(laterals).argmax()) if laterals else None
 
 
-class Sightings:
+class Detections:
     def __init__(self) -> None:
-        self.sightings: dict[tuple[int, int], list[tuple[int, Target, Target, np.ndarray]]] = defaultdict(
+        self.detections: dict[tuple[int, int], list[tuple[int, Target, Target, np.ndarray]]] = defaultdict(
             list
         )
         self.strays: list[bool] = []
@@ -124,11 +124,11 @@ class Sightings:
             if lateral is None:
                 self.strays.append(bool(after.confirmed))
             else:
-                self.sightings[seed, lateral].append((index, before, after, corner))
+                self.detections[seed, lateral].append((index, before, after, corner))
 
     def metrics(self) -> dict[str, float]:
         """A lateral keeps one id if all its cuts have the same, and no other lateral's cut has it."""
-        seen = {key: all_of for key, all_of in self.sightings.items() if len(all_of) >= MIN_SIGHTINGS}
+        seen = {key: all_of for key, all_of in self.detections.items() if len(all_of) >= MIN_DETECTIONS}
         ids = {key: {(key[0], after.id) for _, _, after, _ in all_of} for key, all_of in seen.items()}
         kept = [
             len(own) == 1 and sum(bool(own & other) for other in ids.values()) == 1 for own in ids.values()
@@ -156,14 +156,14 @@ class Sightings:
         }
 
 
-def measure(model: Predictor | None, seeds: range, speed_px: float) -> dict[str, Sightings]:
+def measure(model: Predictor | None, seeds: range, speed_px: float) -> dict[str, Detections]:
     preparation = Preparation(WIDTH, HEIGHT, (0, 0, 0), (1, 1, 1), rgb=False)
     card = ModelCard(
         CLASSES, "full_masks", preparation, {}, "pruning", tuple(zip(CLASSES, CLASSES, strict=True))
     )
     predictor = model or Predictor(card, lambda batch: {})
     job = predictor.job
-    records = {"colour alone": Sightings(), "depth and poses": Sightings()}
+    records = {"colour alone": Detections(), "depth and poses": Detections()}
     for seed in seeds:
         row, rng = draw_row(seed), np.random.default_rng(seed)
         trackers = [mmagri.Tracker(predictor) for _ in records]

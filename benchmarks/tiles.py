@@ -54,7 +54,7 @@ def main() -> None:
     for sample, corner in zip(samples, corners, strict=True):
         found["photo by photo"] += regions(model(sample.read()).instances, corner)
         labels = [label for label in sample.labels if not label.ignore]
-        labelled += [moved(label_region(label, model.card.output != "boxes"), corner) for label in labels]
+        labelled += [moved(label_region(label, model.card.has_masks), corner) for label in labels]
 
     print(f"{frame.shape[1]}x{frame.shape[0]}, {len(labelled)} labelled objects, peak {peak_mb:.0f} MB")
     for name, masks in found.items():

@@ -15,6 +15,8 @@ from mmagri.roles import PEDUNCLE, TRUSS
 
 FORMAT_VERSION = 3
 MAX_INPUT_SIDE = 8192
+MAX_REACH_M = 20
+"""A greater distance in a setting was given in centimetres or millimetres."""
 CHANNELS = ("rgb", "depth", "ir")
 SCALE_FIX = "Give the metres per unit with --depth-scale: 0.001 for mm, 0.0001 for 0.1 mm, 1 for metres."
 
@@ -124,6 +126,10 @@ class ModelCard:
     """Whether the network marks the points to cut, as every plant model from format version 3 on does."""
 
     @property
+    def has_masks(self) -> bool:
+        return self.output != "boxes"
+
+    @property
     def is_plant_model(self) -> bool:
         """Whether the model gives stalks as masks and trusses as boxes."""
         return self.output == "plant"
@@ -150,8 +156,9 @@ class ModelCard:
                 current = {"config": _untag_tuples(stored["config"])}
                 if stored["format_version"] < 3:
                     current["roles"] = _shared_roles(stored)
+                    current["job_settings"] = _within_reach(stored.get("job_settings", {}))
                 return TypeAdapter(cls).validate_python(stored | current)
-        except (KeyError, TypeError, ValueError, RecursionError) as error:
+        except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
             cause = repr(error)
             if isinstance(error, ValidationError):
                 first = error.errors()[0]
@@ -171,6 +178,12 @@ def _shared_roles(stored: dict[str, Any]) -> list[tuple[str, str]]:
     if stored.get("job") not in ("picking", "truss", "stem"):
         return list(roles.items())
     return [(name, PEDUNCLE if role == "stem" else role) for name, role in roles.items()]
+
+
+def _within_reach(settings: dict[str, Any]) -> dict[str, Any]:
+    """Before version 3, `max_depth_m` had no upper limit."""
+    is_beyond = (settings.get("max_depth_m") or 0) > MAX_REACH_M
+    return settings | {"max_depth_m": MAX_REACH_M} if is_beyond else settings
 
 
 def _tag_tuples(value: Any) -> Any:

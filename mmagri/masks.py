@@ -114,6 +114,11 @@ class Mask:
         x, y = map(round, xy)
         return bool(self.window((x - reach_px, y - reach_px, x + reach_px + 1, y + reach_px + 1)).any())
 
+    def distance_to(self, xy: Sequence[float] | np.ndarray) -> float:
+        """Return the distance from a point to the nearest pixel of a mask that is not empty."""
+        pixels_xy = cv2.findNonZero(self.pixels.view(np.uint8)).reshape(-1, 2)
+        return float(np.hypot(*(pixels_xy + np.subtract((self.x, self.y), xy)).T).min())
+
     def overlap(self, other: "Mask") -> int:
         """How many pixels both masks hold."""
         left, top, right, bottom = box = self._shared_box(other.box_xyxy)

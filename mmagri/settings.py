@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from difflib import get_close_matches
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
 from typing_extensions import Self
@@ -48,6 +48,9 @@ def between(least: float, most: float) -> AfterValidator:
         return value
 
     return AfterValidator(check)
+
+
+Share = Annotated[float, between(0, 1)]
 
 
 def _holds_switch(value: Any) -> bool:

@@ -121,7 +121,7 @@ def choose_split(source: DataSource, name: str | None, card: ModelCard, extra: C
         source = replace(source, layout=(source.layout or Layout()).with_stored(card.layout, source.root))
     class_map = ClassMap((*card.renames, *extra.renames), (*card.drops, *extra.drops), card.unused)
     wanted: dict[str, Any] = {
-        "need_masks": card.output != "boxes" and not card.is_plant_model,
+        "need_masks": card.has_masks and not card.is_plant_model,
         "known_classes": card.classes,
     }
     only = [name] if name and not card.held_out else None

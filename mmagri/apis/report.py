@@ -57,7 +57,7 @@ def build_report(
 ) -> Report:
     """Gather the report. Rows of `history` hold "minutes", with "loss" and "lr" or a validation's metrics."""
     data_name = subject.data.resolve().name
-    tested = (
+    intro = (
         f"The {scorer.card.job or 'instance'} model {subject.model} was tested on {len(samples):,} "
         f"photo{'' if len(samples) == 1 else 's'} of {data_name} (split: {subject.split})."
     )
@@ -65,10 +65,10 @@ def build_report(
     if isinstance(scorer, CutScorer):
         threshold = scorer.card.cut_threshold
         cuts = [scorer.matcher_for(sample)(result) for sample, result in zip(samples, results, strict=True)]
-        found = _cut_findings(tested, subject.provenance, scorer, samples, predictions, results, cuts)
+        found = _cut_findings(intro, subject.provenance, scorer, samples, predictions, results, cuts)
     else:
         threshold = scorer.card.score_threshold
-        found = _object_findings(tested, subject.provenance, scorer, samples, predictions, results, metrics)
+        found = _object_findings(intro, subject.provenance, scorer, samples, predictions, results, metrics)
     names = ("Success" if cuts else "Recall", "Precision")
     return Report(
         title=f"{scorer.card.job or 'instances'}: {data_name}, {subject.split}",
@@ -93,7 +93,7 @@ def build_report(
 
 
 def _cut_findings(
-    tested: str,
+    intro: str,
     provenance: Provenance,
     scorer: CutScorer,
     samples: Sequence[Sample],
@@ -102,21 +102,21 @@ def _cut_findings(
     cuts: Sequence[CutMatches],
 ) -> _Findings:
     threshold = scorer.card.cut_threshold
-    weak_cuts = scorer.with_card(cut_threshold=0.0).match_all(samples, predictions)
+    without_threshold = scorer.with_card(cut_threshold=0.0).match_all(samples, predictions)
     photos = [
         ScoredPhoto(sample, result, cut_mistakes(sample, result, made, weak), [x.xy for x in made.places])
-        for sample, result, made, weak in zip(samples, results, cuts, weak_cuts, strict=True)
+        for sample, result, made, weak in zip(samples, results, cuts, without_threshold, strict=True)
     ]
     outcomes = Outcomes.of_cuts(cuts)
-    # The cuts that were really made stand for the higher scores, so that the chart agrees with the counts.
-    below = [scored for scored in Outcomes.of_cuts(weak_cuts).scored if scored[0] < threshold]
+    # Only cuts under the threshold are added, so the chart extends left and agrees with the counts.
+    below = [scored for scored in Outcomes.of_cuts(without_threshold).scored if scored[0] < threshold]
     refusals = [result.refused for result in results if result.refused]
-    summary = summarise_cuts(tested, summarise_matches(cuts), outcomes, provenance, refusals)
+    summary = summarise_cuts(intro, summarise_matches(cuts), outcomes, provenance, refusals)
     return _Findings(summary, photos, replace(outcomes, scored=outcomes.scored + below))
 
 
 def _object_findings(
-    tested: str,
+    intro: str,
     provenance: Provenance,
     scorer: Scorer,
     samples: Sequence[Sample],
@@ -124,7 +124,7 @@ def _object_findings(
     results: Sequence[Result],
     metrics: Mapping[str, float],
 ) -> _Findings:
-    threshold, masks = scorer.card.score_threshold, scorer.card.output != "boxes"
+    threshold, masks = scorer.card.score_threshold, scorer.card.has_masks
     matches = [
         match_instances(sample, found, masks) for sample, found in zip(samples, predictions, strict=True)
     ]
@@ -139,8 +139,8 @@ def _object_findings(
         if key in metrics
     }
     if scorer.main_metric() in _OBJECT_METRICS:
-        summary = summarise_objects(tested, outcomes.at(threshold), own, provenance)
+        summary = summarise_objects(intro, outcomes.at(threshold), own, provenance)
     else:
         own = own or {"Pixel IoU": metric_cell(metrics, "pixel/iou")}
-        summary = summarise_areas(tested, own, metrics.get(scorer.main_metric(), 0), provenance)
+        summary = summarise_areas(intro, own, metrics.get(scorer.main_metric(), 0), provenance)
     return _Findings(summary, photos, outcomes, precision_recall_charts(matches))

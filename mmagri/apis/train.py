@@ -36,7 +36,7 @@ from mmagri.engine.config import (
 )
 from mmagri.engine.config_data import ConfigDatasets
 from mmagri.engine.networks import output_kind
-from mmagri.engine.processes import from_first, joined
+from mmagri.engine.processes import from_first, process_group
 from mmagri.engine.resolve import for_card, resolve_for_training
 from mmagri.engine.run_hooks import ProgressHook, SaveHook
 from mmagri.engine.runner import AgriRunner, warnings_to_log
@@ -80,7 +80,7 @@ def train_model(request: TrainingRequest) -> Evaluation | None:
     name = config_for_labels(request.config, request.data, request.layout, request.class_map, request.roles)
     config = read_config(name, request.options)
     _apply_flags(config, request)
-    with joined(config, request.launcher), ExitStack() as held:
+    with process_group(config, request.launcher), ExitStack() as held:
         return _train(config, request, held)
 
 

@@ -47,7 +47,7 @@ def label(
     """Label stalks, fruit and trusses in your browser, or review a model's proposals. Saves labelme files."""
     import mmagri
     from mmagri.data.layout import Layout
-    from mmagri.labelling.album import Album
+    from mmagri.labelling.dataset import Dataset
     from mmagri.labelling.server import LabelServer
     from mmagri.labelling.session import Session
 
@@ -58,11 +58,13 @@ def label(
         from mmagri.labelling.sam import Sam
 
         segmenter = Sam(sam_model or SAM_MODEL)
-    album = Album(data, out, Layout.parse(images, labels))
-    with LabelServer(Session(album, classes or (), predictor, depth_scale, segmenter, roles), port) as server:
-        for note in album.notes:
+    dataset = Dataset(data, out, Layout.parse(images, labels))
+    with LabelServer(
+        Session(dataset, classes or (), predictor, depth_scale, segmenter, roles), port
+    ) as server:
+        for note in dataset.notes:
             print(note)
-        print(printable(f"{len(album.photos)} photo(s). Every change is saved at once, in {out or data}."))
+        print(printable(f"{len(dataset.photos)} photo(s). Every change is saved at once, in {out or data}."))
         print(f"Open {server.url} in your browser. Ctrl-C stops.", flush=True)
         with suppress(KeyboardInterrupt):
             server.serve_forever()

@@ -66,7 +66,7 @@ Track = Annotated[
     bool | None,
     typer.Option("--track/--no-track", help="Give targets ids and smooth them. By default, on streams."),
 ]
-ConfirmFrames = Annotated[int, typer.Option(help="Sightings that confirm a target.", min=1)]
+ConfirmFrames = Annotated[int, typer.Option(help="Detections that confirm a target.", min=1)]
 
 CameraFile = Annotated[
     Path | None, typer.Option(help="Intrinsics, as JSON or YAML. By default camera.json, or a bag's.")

@@ -33,7 +33,7 @@ def _tidy(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).split())
 
 
-def settle_conditions(splits: Splits) -> Splits:
+def resolve_conditions(splits: Splits) -> Splits:
     """Give each condition its commonest spelling, so that `Sunny` and `sunny` are scored together."""
     uses = Counter(one.condition for samples in splits.values() for one in samples if one.condition)
     spelling = {class_key(name): _tidy(name) for name in sorted(uses, key=lambda name: (uses[name], name))}
@@ -45,7 +45,7 @@ def settle_conditions(splits: Splits) -> Splits:
     }
 
 
-def settle_classes(
+def resolve_classes(
     splits: Splits, folder: Folder, class_map: ClassMap, known: Sequence[str] | None
 ) -> tuple[Splits, tuple[str, ...]]:
     """Apply the mapping and give each class one spelling. Classes are in `known`'s order, or else sorted."""
@@ -82,10 +82,10 @@ def settle_classes(
             problems.error("unknown-class", first_use[names[0]], f"{message} Use --rename or --drop.")
 
     final = {"": ""} | {name: spelling[key] for key, names in variants.items() for name in names}
-    settled = {
+    resolved = {
         split: [_relabel(sample, final, problems) for sample in samples] for split, samples in splits.items()
     }
-    return settled, tuple(known) if known is not None else tuple(spelling[key] for key in sorted(spelling))
+    return resolved, tuple(known) if known is not None else tuple(spelling[key] for key in sorted(spelling))
 
 
 def _relabel(sample: Sample, names: dict[str, str], problems: Problems) -> Sample:

@@ -65,8 +65,8 @@ def inspect_data(
     """As `load_data`, but errors are only recorded, beside whatever could be read."""
     folder, format_name, found = read_labels(root, need_masks, splits, layout)
     problems = folder.problems
-    found, classes = checks.settle_classes(found, folder, class_map, known_classes)
-    found = checks.settle_conditions(found)
+    found, classes = checks.resolve_classes(found, folder, class_map, known_classes)
+    found = checks.resolve_conditions(found)
     samples = [sample for members in found.values() for sample in members]
     if not (samples and classes) and not any(problem.level == "error" for problem in problems):
         problems.error("no-labels", root, _why_empty(folder, format_name, samples))

@@ -23,11 +23,11 @@ from mmagri.jobs import Job, job_class
 from mmagri.jobs.base import NO_ROLE
 from mmagri.jobs.cutting import CuttingJob
 from mmagri.jobs.deleafing import ROBOT_RULES
-from mmagri.jobs.variants import parse_roles
+from mmagri.jobs.variants import FITTING_SETTINGS, for_job, parse_roles
 from mmagri.results import Instance, Predictions
 from mmagri.scoring import build_scorer
 
-_UNSCORED_SETTINGS = ROBOT_RULES | {"min_precision", "max_harm", "novelty_margin"}
+_UNSCORED_SETTINGS = ROBOT_RULES | {*FITTING_SETTINGS}
 """These act after the step at which cuts are scored, or only guide a training."""
 _NO_PREPARATION = Preparation(1, 1, mean=(0, 0, 0), std=(1, 1, 1), rgb=False)
 """For a card that is only scored by, since the config's own test pipeline has prepared the photos."""
@@ -147,8 +147,10 @@ class _RuleHook(Hook):
 
     def _card_to_score(self, model: ModelCard) -> ModelCard:
         """Return the model's card, with what this hook's arguments change."""
-        if model.output == "boxes":
+        if not model.has_masks:
             raise self._refusal("the model gives boxes only. Use one that gives masks, such as Mask R-CNN.")
+        if self.job in [other.job for other in model.other_jobs]:
+            model = for_job(model, self.job)
         model_cuts = issubclass(job_class(model.job), CuttingJob)
         name = self.job or (model.job if model_cuts else "pruning")
         settings = (model.job_settings if name == model.job else {}) | self.settings

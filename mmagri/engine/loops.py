@@ -271,7 +271,7 @@ class BudgetLoop(BaseLoop):
 
     def _plan_validation(self) -> None:
         state, val_loop = self.state, self.runner.val_loop
-        photo_seconds, photo_count = first_value(val_loop.rehearse()), len(val_loop.samples)
+        photo_seconds, photo_count = first_value(val_loop.dry_run()), len(val_loop.samples)
         self._tick()
         if state.budget_minutes:
             left = 60 * state.budget_minutes - state.seconds

@@ -1,4 +1,4 @@
-"""What the processes of one training must agree on. With one process, each of these does nothing."""
+"""What the processes of one training must agree on. "The first" is the process of rank 0."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -18,7 +18,7 @@ Value = TypeVar("Value")
 
 
 @contextmanager
-def joined(config: Config, launcher: str) -> Iterator[None]:
+def process_group(config: Config, launcher: str) -> Iterator[None]:
     """Only the first process speaks and writes, so machines need share no folder."""
     config.launcher = launcher
     if launcher == "none":
@@ -39,7 +39,7 @@ def joined(config: Config, launcher: str) -> Iterator[None]:
 
 
 def from_first(work: Callable[[], Value]) -> Value:
-    """Run `work` in the first process. All get its result, or its refusal."""
+    """Run `work` in the first process. All get its result, or its `InputError`."""
     outcome: list[Any] = [None, None]
     if is_main_process():
         try:
@@ -63,7 +63,7 @@ def means(*numbers: float) -> list[float]:
     return values.tolist()
 
 
-def adopt_first_buffers(model: nn.Module) -> None:
+def broadcast_buffers(model: nn.Module) -> None:
     """Each process has its own batch statistics, and the first's are those that are saved."""
     for buffer in model.buffers():
         broadcast(buffer)

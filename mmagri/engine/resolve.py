@@ -35,10 +35,10 @@ from mmagri.engine.config import (
 )
 from mmagri.engine.config_data import classes_of
 from mmagri.engine.processes import from_first
-from mmagri.engine.stock import adopt_evaluation, adopt_hooks, adopt_train_data, adopt_train_loop
+from mmagri.engine.stock import convert_evaluation, convert_hooks, convert_train_data, convert_train_loop
 from mmagri.errors import InputError
 from mmagri.jobs import job_class
-from mmagri.jobs.variants import parse_roles
+from mmagri.jobs.variants import parse_roles, refuse_other_scores
 from mmagri.models.backbones.timm import TimmBackbone, timm_normalisation
 
 AUTO_LONG_SIDES = (320, 640)
@@ -61,11 +61,11 @@ def resolve_for_training(config: Config, data: LabelledSet, from_folder: bool) -
     resolve_model(config, len(data.classes), [sample.size_wh for sample in train_samples])
     if from_folder:
         config.data_root = str(data.root.resolve())
-    adopt_train_data(config, from_folder)
-    adopt_train_loop(config)
-    adopt_hooks(config)
+    convert_train_data(config, from_folder)
+    convert_train_loop(config)
+    convert_hooks(config)
     for stage in ("val", "test"):
-        adopt_evaluation(config, stage, from_folder, is_run=stage == "val")
+        convert_evaluation(config, stage, from_folder, is_run=stage == "val")
     fit_channels(config, data)
     if config.get("resume"):
         resumed = Path(config.load_from)
@@ -97,6 +97,7 @@ def resolve_for_checkpoint(
             f"{config.filename} has job.name={job!r}, and {checkpoint} was trained for "
             f"{card.job or 'no job'}. Use the config that it was trained with."
         )
+    refuse_other_scores(card, settings)
     return config, replace(
         card,
         preparation=replace(learnt, **config.preparation),
@@ -139,8 +140,8 @@ def resolve_for_test(config: Config, split: str, from_folder: bool, dump: Path |
         config[key] = None
     config.val_cfg = config.val_dataloader = config.val_evaluator = None
     config.resume = False
-    adopt_hooks(config)
-    adopt_evaluation(config, "test", from_folder)
+    convert_hooks(config)
+    convert_evaluation(config, "test", from_folder)
     if dump is not None:
         metrics = config.test_evaluator
         metrics = metrics if isinstance(metrics, list) else metrics.get("metrics", [metrics])
@@ -148,10 +149,10 @@ def resolve_for_test(config: Config, split: str, from_folder: bool, dump: Path |
 
 
 def resolve_model(config: Config, class_count: int, sizes_wh: Sequence[tuple[int, int]]) -> None:
-    """Fit the heads to the classes and the neck to the backbone, and settle how the input is prepared."""
+    """Fit the heads to the classes and the neck to the backbone, and resolve how the input is prepared."""
     fit_model_to_classes(config, class_count)
-    _settle_input_size(config, sizes_wh)
-    _settle_normalisation(config)
+    _resolve_input_size(config, sizes_wh)
+    _resolve_normalisation(config)
     _fit_neck_to_backbone(config)
     rcnn_settings = (config.model.get("test_cfg") or {}).get("rcnn") or {}
     if rcnn_settings.get("mask_thr_binary", 0.5) != 0.5:
@@ -213,7 +214,7 @@ def _fit_neck_to_backbone(config: Config) -> None:
         neck["in_channels"] = channels
 
 
-def _settle_input_size(config: Config, sizes_wh: Sequence[tuple[int, int]]) -> None:
+def _resolve_input_size(config: Config, sizes_wh: Sequence[tuple[int, int]]) -> None:
     """`preparation` is the config's own, or else follows from its test pipeline."""
     steps = _stated_test_pipeline(config)
     resize = next((step for step in steps if bare_name(step["type"]) == "Resize" and step.get("scale")), None)
@@ -252,7 +253,7 @@ def _stated_test_pipeline(config: Config) -> list[dict[str, Any]]:
     return config.get("test_pipeline") or []
 
 
-def _settle_normalisation(config: Config) -> None:
+def _resolve_normalisation(config: Config) -> None:
     """A timm backbone gives the mean and std that the config leaves out. With others, None is ImageNet's."""
     for part in dicts_in(config.model):
         kind = MODELS.module_dict.get(bare_name(part.get("type", "")))

@@ -19,7 +19,7 @@ _LOADERS = ("LoadImageFromFile", "LoadAnnotations")
 _TRAIN_LOOPS = {"EpochBasedTrainLoop": (True, 1), "IterBasedTrainLoop": (False, 1000)}
 
 
-def adopt_train_data(config: Config, from_folder: bool) -> None:
+def convert_train_data(config: Config, from_folder: bool) -> None:
     """Make every training pipeline start from a `Sample`."""
     loader = config.get("train_dataloader")
     if not loader or "dataset" not in loader:
@@ -46,7 +46,7 @@ def _cores_per_process() -> int:
     return max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
 
 
-def adopt_train_loop(config: Config) -> None:
+def convert_train_loop(config: Config) -> None:
     """Hand the settings of upstream's training loop to `BudgetLoop`."""
     config.train_cfg = config.get("train_cfg") or {}
     schedule = config.train_cfg
@@ -69,11 +69,11 @@ def adopt_train_loop(config: Config) -> None:
         raise InputError(f"There is no optimiser named {optimiser}. Check its spelling: AdamW, SGD.")
 
 
-def adopt_hooks(config: Config) -> None:
+def convert_hooks(config: Config) -> None:
     """Add mmagri's hooks to the config's own."""
     config.default_hooks = config.get("default_hooks") or {}
     hooks = config.default_hooks
-    _adopt_checkpoint_hook(hooks)
+    _convert_checkpoint_hook(hooks)
     scheduling = hooks.get("param_scheduler", {})
     if scheduling is not None:
         kind = bare_name(scheduling.get("type", "ScheduleHook"))
@@ -95,7 +95,7 @@ def adopt_hooks(config: Config) -> None:
         config.visualizer = {"type": kind, **config.get("visualizer", {})}
 
 
-def _adopt_checkpoint_hook(hooks: ConfigDict) -> None:
+def _convert_checkpoint_hook(hooks: ConfigDict) -> None:
     """`SaveHook` always writes best.pth and last.pth. Upstream's `CheckpointHook` runs beside it."""
     settings = dict(hooks.get("checkpoint") or {})
     hooks.setdefault("save", ConfigDict(type="SaveHook"))
@@ -106,7 +106,7 @@ def _adopt_checkpoint_hook(hooks: ConfigDict) -> None:
     hooks.checkpoint = {"type": "CheckpointHook", **settings} if settings else None
 
 
-def adopt_evaluation(config: Config, stage: str, from_folder: bool, is_run: bool = True) -> None:
+def convert_evaluation(config: Config, stage: str, from_folder: bool, is_run: bool = True) -> None:
     """Make `val` or `test` go through the predictor. Nothing is said of a stage that is not run now."""
     ours, theirs = f"Predictor{stage.title()}Loop", f"{stage.title()}Loop"
     loop = {key: value for key, value in (config.get(f"{stage}_cfg") or {}).items() if key != "_scope_"}

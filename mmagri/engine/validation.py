@@ -15,7 +15,7 @@ from mmagri.data.samples import Sample
 from mmagri.datasets.labelled import LabelledDataset
 from mmagri.engine.networks import TorchNetwork
 from mmagri.engine.novelty_fit import fit_novelty
-from mmagri.engine.processes import adopt_first_buffers, from_first
+from mmagri.engine.processes import broadcast_buffers, from_first
 from mmagri.evaluation.data_samples import data_sample
 from mmagri.evaluation.evaluator import ConfigEvaluator
 from mmagri.results import Instance
@@ -66,7 +66,7 @@ class _PredictorLoop(BaseLoop):
         runner.call_hook(f"before_{self.stage}_epoch")
         if self.stage == "val":
             fit_novelty(runner.model, runner.samples["train"], runner.card.preparation)
-        adopt_first_buffers(runner.model)
+        broadcast_buffers(runner.model)
         predictions = []
         for index, batch in enumerate(self.dataloader):
             runner.call_hook(f"before_{self.stage}_iter", batch_idx=index, data_batch=batch)
@@ -102,7 +102,7 @@ class PredictorValLoop(_PredictorLoop):
 
     stage = "val"
 
-    def rehearse(self) -> float:
+    def dry_run(self) -> float:
         """Evaluate one photo, so that a fault shows before the training. Returns the seconds for each."""
         predictor, evaluator = self.predictor(), self._build_evaluator()
         found = predictor.find_in_sample(self.samples[0])  # the first call is slow, by seconds on a GPU

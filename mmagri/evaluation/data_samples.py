@@ -29,7 +29,7 @@ def data_sample(sample: Sample, found: Sequence[Instance], card: ModelCard, imag
         )
     # `CocoMetric` reads `instances` where it has no file of its own.
     annotations = [
-        _annotation(label, index, sample, card.output != "boxes")
+        _annotation(label, index, sample, card.has_masks)
         for label in sample.labels
         for index, name in enumerate(card.classes)
         if label.name in (name, "")

@@ -8,8 +8,8 @@ import numpy as np
 from mmagri.geometry import reasons
 from mmagri.geometry.centre_line import centre_pixels
 from mmagri.geometry.outline import paint
-from mmagri.geometry.picking.cut_points import Cut, NoCut
 from mmagri.geometry.pixels import distance_to_edge
+from mmagri.geometry.reasons import Cut, NoCut
 from mmagri.masks import Mask
 from mmagri.results import CutPoint, Instance
 
@@ -24,6 +24,8 @@ _TRUSS_SPREAD = 0.35
 """How far the network's offset misses a truss's centre, as a share of the truss's size."""
 _FARTHEST_TRUSS = 1.2
 """In the same unit."""
+_UNSEEN_TRUSS_WEIGHT = 0.002
+"""Stands for a truss that the network missed, so that a lone box with a low score is no certain link."""
 
 
 def cut_at_point(
@@ -80,8 +82,8 @@ def cut_at_point(
 def truss_chances(point: CutPoint, trusses: Sequence[Instance]) -> np.ndarray:
     """Return the chance of each truss that it hangs on the peduncle of `point`.
 
-    They follow from each one's score and its distance from where the point aims, and add up to 1. Raises
-    `NoCut` if no truss is near there.
+    The chances follow from each one's score and its distance from where the point aims. Raises `NoCut` if no
+    truss is near there.
     """
     corners = np.reshape([truss.box for truss in trusses], (-1, 2, 2))
     sizes = np.sqrt((corners[:, 1] - corners[:, 0]).prod(axis=1))
@@ -90,4 +92,4 @@ def truss_chances(point: CutPoint, trusses: Sequence[Instance]) -> np.ndarray:
     weights = scores**2 * np.exp(-0.5 * (misses / _TRUSS_SPREAD) ** 2) * (misses < _FARTHEST_TRUSS)
     if not weights.any():
         raise NoCut(reasons.NO_TRUSS)
-    return weights / weights.sum()
+    return weights / (weights.sum() + _UNSEEN_TRUSS_WEIGHT)

@@ -1,4 +1,6 @@
-"""Why a branch gets no cut, in the words of `Skipped.reason`."""
+"""What a rule gives for one stalk: a `Cut`, or `NoCut` with the reason that `Skipped.reason` shows."""
+
+from dataclasses import dataclass
 
 UNKNOWN_ROLE = "cannot tell whether it is a main stem or a lateral"
 NO_STEM = "no main stem in view"
@@ -13,3 +15,15 @@ ON_OBSTACLE = "it lies on a main stem or a keep-out mask"
 AT_EDGE = "too near the frame's edge to tell what the stalk is"
 NO_TRUSS = "no truss in view hangs where this peduncle leads"
 SECOND_CUT = "its truss has a better cut"
+NOT_MARKED = "the network marks no place to cut on it"
+
+
+class NoCut(Exception):
+    """There is no safe place to cut. The message is the reason."""
+
+
+@dataclass(frozen=True)
+class Cut:
+    xy: tuple[float, float]
+    direction: tuple[float, float]
+    """Along the stalk, away from the plant."""

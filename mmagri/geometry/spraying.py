@@ -16,11 +16,10 @@ from scipy import ndimage
 from typing_extensions import Self
 
 from mmagri.masks import Mask
-from mmagri.settings import Settings, between
+from mmagri.settings import Settings, Share, between
 
 _TIMING_SETTINGS = ("nozzles", "view_height_m", "speed_m_s", "travel", "camera_lead_m")
 
-Share = Annotated[float, between(0, 1)]
 Margin = Annotated[float, between(0, 100)]
 Flow = Annotated[float, between(0, 10)]
 

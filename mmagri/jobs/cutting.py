@@ -14,9 +14,9 @@ from mmagri.jobs.base import Job
 from mmagri.jobs.main_stems import MainStem, by_plant, find_main_stems, rank_cuts
 from mmagri.jobs.placing import refuse
 from mmagri.jobs.tool_poses import add_tool_poses, find_obstacles
-from mmagri.jobs.workspace import Reach, Share, WorkspaceSettings, in_visiting_order
+from mmagri.jobs.workspace import Reach, WorkspaceSettings, in_visiting_order
 from mmagri.results import Instance, Result, Target
-from mmagri.settings import Settings, between
+from mmagri.settings import Settings, Share, between
 
 UNFAMILIAR = "the scene is unlike the training photos"
 NO_MARKED_CUTS = (

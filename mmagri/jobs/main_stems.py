@@ -18,6 +18,8 @@ from mmagri.roles import BRANCH, MAIN_STEM, geometry_role
 Up = Literal["top", "bottom", "left", "right"]
 
 _UP_XY = {"top": (0, -1), "bottom": (0, 1), "left": (-1, 0), "right": (1, 0)}
+_OWN_STEM_SHARE = 0.08
+"""Of the frame's long side. A stem that is farther than this from a junction is another plant's."""
 _LEAST_RISE = 0.25
 """A stem that rises by less than this share of its length, about 15 degrees, may start at either end."""
 
@@ -77,8 +79,9 @@ def rank_cuts(result: Result, stems: Sequence[MainStem]) -> Result:
     laterals: dict[int, list[tuple[float, int]]] = {stem.instance: [] for stem in stems}
     for index, cut in enumerate(result.targets):
         if cut.junction:
-            stem, along_px, _ = nearest_stem(stems, np.array(cut.junction))
-            laterals[stem.instance].append((along_px, index))
+            stem, along_px, gap_px = nearest_stem(stems, np.array(cut.junction))
+            if gap_px < _OWN_STEM_SHARE * max(result.size):
+                laterals[stem.instance].append((along_px, index))
     uncut = {skipped.instance for skipped in result.skipped} - {cut.instance for cut in result.targets}
     for instance in uncut:
         if (mask := result.instances[instance].mask) and mask.area:

@@ -19,10 +19,10 @@ from mmagri.errors import InputError
 from mmagri.geometry.axis import Anchor
 from mmagri.geometry.depth_view import PLANT_UNSEEN, DepthView, NoDepth
 from mmagri.geometry.marked_cuts import cut_at_point, truss_chances
-from mmagri.geometry.picking.cut_points import CLEARANCE, NoCut, truss_width
+from mmagri.geometry.picking.cut_points import CLEARANCE, truss_width
 from mmagri.geometry.picking.ripeness import red_share
 from mmagri.geometry.pruning.branch import image_scale
-from mmagri.geometry.reasons import SECOND_CUT
+from mmagri.geometry.reasons import SECOND_CUT, NoCut
 from mmagri.geometry.surface import find_surface
 from mmagri.jobs.cutting import CutSettings, CuttingJob
 from mmagri.jobs.picking_parts import PickingParts
@@ -124,9 +124,8 @@ class Truss(PickingPart):
             is_faint = self.sees_faint_instances and not self.is_sure(truss)
             if is_faint or self.roles.get(truss.label) not in TRUSS_ROLES:
                 continue
-            x1, y1, x2, y2 = truss.box
             if self.is_to_pick(truss.label, truss.details.get("red_share", 0)):
-                result.targets.append(Target("approach", index, ((x1 + x2 - 1) / 2, (y1 + y2 - 1) / 2)))
+                result.targets.append(_approach(index, truss))
             else:
                 result.skipped.append(Skipped("approach", index, NOT_RIPE))
         return result
@@ -167,9 +166,6 @@ class Picking(Truss):
     def unused_classes(cls, classes: Sequence[str], roles: Mapping[str, str]) -> list[str]:
         return []
 
-    def plan(self, instances: list[Instance], size_wh: tuple[int, int]) -> Result:
-        return self._propose(instances, size_wh, {})
-
     def place(self, target: Target, result: Result, view: DepthView) -> Target:
         """A stem's depth must suit that of its truss, which a sensor misses far less often."""
         if target.kind != "cut":
@@ -192,16 +188,19 @@ class Picking(Truss):
             for cut in placed.targets
             if cut.kind == "cut" and cut.xyz
         }
-        return self._propose(placed.instances, placed.size, clearances_px)
+        return self.plan(placed.instances, placed.size, clearances_px)
 
-    def _propose(
-        self, instances: list[Instance], size_wh: tuple[int, int], clearances_px: Mapping[int, float]
+    def plan(
+        self,
+        instances: list[Instance],
+        size_wh: tuple[int, int],
+        clearances_px: Mapping[int, float] | None = None,
     ) -> Result:
         """`clearances_px` replaces the setting for some trusses."""
         approaches = super().plan(instances, size_wh)
         parts = PickingParts(instances, self.roles, self.card.score_threshold)
         add_cuts = self._add_marked_cuts if self.uses_marked_cuts else self._add_cuts_by_rule
-        return add_cuts(approaches, parts, clearances_px)
+        return add_cuts(approaches, parts, clearances_px or {})
 
     def _add_marked_cuts(
         self, result: Result, parts: PickingParts, clearances_px: Mapping[int, float]
@@ -227,6 +226,8 @@ class Picking(Truss):
                 result.skipped.append(Skipped("cut", stem, str(reason), point.xy))
                 continue
             served.add(truss)
+            if not self.is_sure(instances[truss]):  # the others have theirs already
+                result.targets.append(_approach(truss, instances[truss]))
             score = point.score * float(chances @ pick_chances) ** 2
             result.targets.append(
                 Target("cut", stem, cut.xy, cut.direction, details={"truss": truss}, score=score)
@@ -262,3 +263,8 @@ class Picking(Truss):
                 Target("cut", stem, cut.xy, cut.direction, details={"truss": truss}, score=score)
             )
         return result
+
+
+def _approach(index: int, truss: Instance) -> Target:
+    x1, y1, x2, y2 = truss.box
+    return Target("approach", index, ((x1 + x2 - 1) / 2, (y1 + y2 - 1) / 2))

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
-from mmagri.geometry.picking.cut_points import Cut, NoCut, hough_cut, skeleton_cut, stem_region, truss_width
-from mmagri.geometry.reasons import ON_OBSTACLE
+from mmagri.geometry.picking.cut_points import hough_cut, skeleton_cut, stem_region, truss_width
+from mmagri.geometry.reasons import ON_OBSTACLE, Cut, NoCut
 from mmagri.masks import Mask
 from mmagri.results import SCORE_FLOOR, Instance
 from mmagri.roles import BRANCH, FRUIT, KEEP_OUT, MAIN_STEM, PEDUNCLE, TRUSS_ROLES

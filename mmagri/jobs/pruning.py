@@ -14,10 +14,9 @@ from mmagri.geometry import plan_cuts
 from mmagri.geometry.axis import stem_anchor
 from mmagri.geometry.depth_view import DepthView
 from mmagri.geometry.marked_cuts import cut_at_point
-from mmagri.geometry.picking.cut_points import NoCut
 from mmagri.geometry.pruning.branch import image_scale
 from mmagri.geometry.pruning.skeleton import HIDDEN_WIDTHS
-from mmagri.geometry.reasons import ON_OBSTACLE
+from mmagri.geometry.reasons import NOT_MARKED, ON_OBSTACLE, NoCut
 from mmagri.jobs.cutting import CuttingJob
 from mmagri.jobs.deleafing import DeleafingRules, DeleafingSettings
 from mmagri.jobs.main_stems import MainStem, find_main_stems
@@ -65,6 +64,11 @@ class Pruning(CuttingJob):
     def __init__(self, card: ModelCard) -> None:
         super().__init__(card)
         settings = self.settings
+        if self.uses_marked_cuts and card.marks_cuts and not self.classes_with_role(LATERAL):
+            raise InputError(
+                "The plant method cuts only a class with the role `lateral`. Label main stems and laterals "
+                "apart, or train with --cfg-options job.method=skeleton."
+            )
         if settings.tool_size_mm and not (settings.clearance_mm or settings.clearance_px):
             # The usual stub is shorter than most tools need. This one suits a lateral at 45 degrees.
             thickness_mm, width_mm, _ = settings.tool_size_mm
@@ -84,26 +88,28 @@ class Pruning(CuttingJob):
             )
         return {name: role or KEEP_OUT for name, role in roles.items()}
 
-    def plan(self, instances: list[Instance], size_wh: tuple[int, int]) -> Result:
-        return self._propose(instances, size_wh, {})
-
-    def _propose(
-        self, instances: list[Instance], size_wh: tuple[int, int], own_clearances_px: Mapping[int, float]
+    def plan(
+        self,
+        instances: list[Instance],
+        size_wh: tuple[int, int],
+        own_clearances_px: Mapping[int, float] | None = None,
     ) -> Result:
         """`own_clearances_px` replaces the setting `clearance_px` for some instances."""
         propose = self._marked_cuts if self.uses_marked_cuts else self._cuts_by_rule
-        return propose(instances, size_wh, own_clearances_px)
+        return propose(instances, size_wh, own_clearances_px or {})
 
     def _marked_cuts(
         self, instances: list[Instance], size_wh: tuple[int, int], own_clearances_px: Mapping[int, float]
     ) -> Result:
         """Cut each lateral where the network marks it."""
         result, parts = Result(size_wh, instances), self._parts(instances)
-        obstacles = [mask for role, mask in parts.values() if role in (MAIN_STEM, KEEP_OUT)]
+        obstacles = [mask for role, mask in parts.values() if role != LATERAL]
         scale = image_scale(self.card.view_size(size_wh))
         for index, (role, lateral) in parts.items():
-            if role in (MAIN_STEM, KEEP_OUT):
+            if role != LATERAL:  # a `branch` holds the main stem too
                 continue
+            if not instances[index].cut_points:  # listed, so that it keeps its rank on its stem
+                result.skipped.append(Skipped("cut", index, NOT_MARKED))
             stub_px = own_clearances_px.get(index, self.settings.clearance_px)
             for point in instances[index].cut_points:
                 try:
@@ -132,7 +138,7 @@ class Pruning(CuttingJob):
         return result
 
     def _parts(self, instances: Sequence[Instance]) -> Parts:
-        """What the rule sees: the stalks that the model is sure of, and every obstacle, however faint."""
+        """Return the stalks that reach the threshold, and all obstacles. A truss's box is not one."""
         parts = stalks_of(instances, self.roles, self.card.score_threshold)
         to_cut = [mask for role, mask in parts.values() if role != MAIN_STEM]
         for index, instance in enumerate(instances):
@@ -180,7 +186,7 @@ class Pruning(CuttingJob):
         for cut in (cut for cut in placed.targets if cut.xyz):
             clearance_px = self.settings.clearance_mm * pixels_per_mm(cut, view)
             own_px[cut.instance] = max(clearance_px, own_px.get(cut.instance, 0))
-        return self._propose(placed.instances, placed.size, own_px)
+        return self.plan(placed.instances, placed.size, own_px)
 
     def main_stems(self, result: Result, capture: Capture) -> list[MainStem]:
         return find_main_stems(result, self.card, self.settings.up, capture.camera)

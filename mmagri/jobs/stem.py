@@ -13,7 +13,8 @@ from mmagri.data.samples import Sample
 from mmagri.errors import InputError
 from mmagri.geometry.depth_view import DepthView
 from mmagri.geometry.outline import Outline
-from mmagri.geometry.picking.cut_points import Cut, NoCut, close_up_cut, hough_cut
+from mmagri.geometry.picking.cut_points import close_up_cut, hough_cut
+from mmagri.geometry.reasons import Cut, NoCut
 from mmagri.jobs.picking import PickingPart, PickingSettings
 from mmagri.jobs.placing import place_cut
 from mmagri.jobs.registry import register_job
@@ -76,10 +77,10 @@ class Stem(PickingPart):
             for index, instance in enumerate(instances)
             if (mask := instance.mask) and self.is_sure(instance)
         }
-        speck_area, is_settled = _SPECK_SHARE * max((mask.area for mask in masks.values()), default=0), False
+        speck_area, has_chosen = _SPECK_SHARE * max((mask.area for mask in masks.values()), default=0), False
         for index in sorted(masks, key=lambda index: _distance_from_middle(masks[index], size_wh)):
             try:
-                if is_settled:
+                if has_chosen:
                     raise NoCut(NOT_IN_FRONT)
                 cut = self._cut(masks[index], size_wh)
                 score = instances[index].score_at(cut.xy)
@@ -87,7 +88,7 @@ class Stem(PickingPart):
             except NoCut as reason:
                 result.skipped.append(Skipped("cut", index, str(reason)))
             # A stem that cannot be cut does not pass its turn to another truss's.
-            is_settled |= bool(result.targets) or masks[index].area >= speck_area
+            has_chosen |= bool(result.targets) or masks[index].area >= speck_area
         return result
 
     def _cut(self, stem: Mask, size_wh: tuple[int, int]) -> Cut:

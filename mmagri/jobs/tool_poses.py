@@ -38,7 +38,7 @@ def find_obstacles(
 def add_tool_poses(result: Result, view: DepthView, obstacles: Obstacles, tool: Tool | None) -> Result:
     """Give the placed targets their `orientation` and `junction_xyz`, in the optical frame.
 
-    Without a `tool`, one of the usual size chooses the way in, no cut is refused, and `tool_checked` is false.
+    Without a `tool`, a usual one chooses the way in, no cut is refused, and `tool_checked` is false.
     """
     targets, skipped = [], list(result.skipped)
     for target in result.targets:

@@ -16,7 +16,7 @@ from mmagri.jobs.base import NO_ROLE, role_key
 from mmagri.jobs.cutting import RobotSettings
 from mmagri.jobs.registry import build_job, job_class
 
-_FITTING_SETTINGS = ("min_precision", "max_harm", "novelty_margin")
+FITTING_SETTINGS = ("min_precision", "max_harm", "novelty_margin")
 
 
 def parse_roles(pairs: Sequence[str], classes: Sequence[str]) -> dict[str, str]:
@@ -46,13 +46,24 @@ def with_roles(card: ModelCard, pairs: Sequence[str]) -> ModelCard:
 
 def with_settings(card: ModelCard, settings: Mapping[str, Any]) -> ModelCard:
     """Return the card with some of its job's settings replaced. Raises InputError if one would do nothing."""
-    for key in _FITTING_SETTINGS:
+    for key in FITTING_SETTINGS:
         if key in settings and settings[key] != getattr(build_job(card).settings, key, None):
             raise InputError(
                 f"{key} only guides the training, so it cannot change a trained model. Use --score-threshold "
                 f"or refuse_unfamiliar, or train with --cfg-options job.{key}=VALUE."
             )
+    refuse_other_scores(card, settings)
     return replace(card, job_settings={**card.job_settings, **settings})
+
+
+def refuse_other_scores(card: ModelCard, settings: Mapping[str, Any]) -> None:
+    """Marked points and the rules on masks score differently, so one threshold cannot serve both."""
+    stored = card.job_settings.get("method")
+    if "method" in settings and (settings["method"] == "plant") != (stored == "plant"):
+        raise InputError(
+            f"method={settings['method']} does not suit this model, whose threshold for cuts was fitted for "
+            f"{stored or 'another method'}. Train with --cfg-options job.method={settings['method']}."
+        )
 
 
 def read_settings_file(path: Path) -> dict[str, Any]:

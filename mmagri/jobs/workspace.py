@@ -7,11 +7,12 @@ import numpy as np
 from pydantic import model_validator
 from typing_extensions import Self
 
+from mmagri.card import MAX_REACH_M
 from mmagri.geometry.depth_view import NO_DEPTH, DepthView
 from mmagri.geometry.surface import sample_pixels
 from mmagri.jobs.placing import Xyz, refuse
 from mmagri.results import Result, Target
-from mmagri.settings import Settings, between
+from mmagri.settings import Settings, Share, between
 
 TOO_NEAR = "min_depth_m: it is nearer"
 TOO_FAR = "max_depth_m: it is farther away"
@@ -19,10 +20,6 @@ OUTSIDE_REGION = "workspace_region: it is outside"
 OUTSIDE_BOX = "workspace_box_m: it is outside"
 NO_POSE = "workspace_box_m cannot be kept: the camera has no pose"
 
-MAX_REACH_M = 20
-"""A greater distance was given in centimetres or millimetres."""
-
-Share = Annotated[float, between(0, 1)]
 Reach = Annotated[float, between(0.02, MAX_REACH_M)]
 
 

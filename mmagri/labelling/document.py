@@ -155,7 +155,7 @@ def reshaped(old: Sequence[LabelledObject], masks: Sequence[Mask]) -> list[Label
         if values := [one.get(key) for one in old if one.get(key) is not None]:
             template[key] = values[0]
     if template.get("junction"):
-        masks.sort(key=lambda mask: editing.distance(mask, template["junction"]))
+        masks.sort(key=lambda mask: mask.distance_to(template["junction"]))
     shapes = [template | mask_fields(mask) for mask in masks]
     return shapes[:1] + [without(shape, *relations) | {"group_id": None} for shape in shapes[1:]]
 

@@ -56,12 +56,6 @@ def solid_parts(rest: Mask, whole: Mask) -> list[Mask]:
     return [part for part in split_at_necks(rest) if _inset(part).max() >= least_radius]
 
 
-def distance(mask: Mask, xy: Sequence[float] | np.ndarray) -> float:
-    """From a point to the centre of the mask's nearest pixel."""
-    rows, columns = np.nonzero(mask.pixels)
-    return np.hypot(columns + mask.x - xy[0], rows + mask.y - xy[1]).min()
-
-
 def is_sliver(mask: Mask) -> bool:
     """Whether it is nowhere 3 px wide, as a loop is that was drawn along a line."""
     return not ndimage.binary_erosion(mask.pixels, np.ones((3, 3))).any()

@@ -20,8 +20,8 @@ from mmagri.data.views import draw_depth, draw_infrared
 from mmagri.errors import InputError
 from mmagri.labelling import clustering, editing, review, stalks
 from mmagri.labelling.actions import ACTIONS
-from mmagri.labelling.album import Album, Photo
 from mmagri.labelling.class_list import ClassList
+from mmagri.labelling.dataset import Dataset, Photo
 from mmagri.labelling.document import Content, Document, LabelledObject, revision_of
 from mmagri.labelling.edit import Edit
 from mmagri.labelling.prefetch import Prefetcher
@@ -69,23 +69,23 @@ class Session:
 
     def __init__(
         self,
-        album: Album,
+        dataset: Dataset,
         classes: Sequence[str] = (),
         model: Model | None = None,
         depth_scale: float | None = None,
         sam: "Sam | None" = None,
         roles: Mapping[str, str] | None = None,
     ) -> None:
-        self.album, self.model, self.sam = album, model, sam
+        self.dataset, self.model, self.sam = dataset, model, sam
         roles = dict(roles or {})
         if model:
             classes = [*classes, *model.card.classes]
             depth_scale = depth_scale or model.card.preparation.depth_scale
             roles = (dict(model.card.roles) if model.card.job == "pruning" else {}) | roles
-        self.classes = ClassList(album.out or album.root, [*classes, *sorted(album.classes)], roles)
+        self.classes = ClassList(dataset.out or dataset.root, [*classes, *sorted(dataset.classes)], roles)
 
         def read(key: str) -> tuple[Capture, list[str]]:
-            return album.read(album.photos[key], depth_scale)
+            return dataset.read(dataset.photos[key], depth_scale)
 
         self._read = lru_cache(2)(read)
         self._features = lru_cache(1)(lambda key: clustering.Features(self._read(key)[0]))
@@ -101,10 +101,10 @@ class Session:
 
     def describe(self, request: Request) -> dict[str, Any]:
         return {
-            "folder": printable(self.album.root.name),
+            "folder": printable(self.dataset.root.name),
             "photos": [
                 {"key": key, "name": printable(photo.name), **_progress(photo)}
-                for key, photo in self.album.photos.items()
+                for key, photo in self.dataset.photos.items()
             ],
             "classes": self.classes.names,
             "has_model": self.model is not None,
@@ -124,7 +124,7 @@ class Session:
     def labels(self, request: Request) -> dict[str, Any]:
         """A photo's objects. `locked` says why its file will not be written, if so."""
         key = self._key(request)
-        photo, (capture, notes) = self.album.photos[key], self._read(key)
+        photo, (capture, notes) = self.dataset.photos[key], self._read(key)
         channels = {"depth": capture.depth_m, "ir": capture.ir}
         missing = [name for name, values in channels.items() if values is None]
         answer: dict[str, Any] = {"size": capture.size_wh, "missing": missing, "notes": notes, "objects": []}
@@ -138,7 +138,7 @@ class Session:
                 "can_undo": bool(history.undo),
                 "can_redo": bool(history.redo),
             }
-            self.album.check_writable(photo)
+            self.dataset.check_writable(photo)
         except InputError as error:
             answer["locked"] = str(error)
         return answer | {"classes": self.classes.names, "progress": _progress(photo)}
@@ -195,18 +195,18 @@ class Session:
     def propose(self, request: Request) -> dict[str, Any]:
         """Save the model's proposals for a photo, if it is unlabelled. The page asks this of each in turn."""
         key = self._key(request)
-        photo, (document, _) = self.album.photos[key], self._open(key)
+        photo, (document, _) = self.dataset.photos[key], self._open(key)
         if photo.state == "unlabelled":
             proposed = review.with_proposals(document, self._predict(key))
             if proposed.shapes:
-                self.album.save(photo, proposed.content)
+                self.dataset.save(photo, proposed.content)
                 photo.note(proposed.content)
         return _progress(photo)
 
     def edit(self, request: Request) -> dict[str, Any]:
         """Apply and save one action, if the page had seen the file as it is now."""
         key = self._key(request)
-        photo, (document, history) = self.album.photos[key], self._open(key)
+        photo, (document, history) = self.dataset.photos[key], self._open(key)
         if request["revision"] != history.revision:
             raise InputError("The labels were changed elsewhere, and are shown as they are now. Try again.")
         before = document.content if history.revision else None
@@ -215,18 +215,18 @@ class Session:
             if request["action"] == "redo":
                 source, target = target, source
             if source:
-                self.album.save(photo, source[-1])
+                self.dataset.save(photo, source[-1])
                 source.pop()
                 target.append(before)
             old = document.objects.get(request.get("selected", -1))
-            selected = _selection_after_undo(old, document, self.album.open(photo, document.size_wh))
+            selected = _selection_after_undo(old, document, self.dataset.open(photo, document.size_wh))
         else:
             edited, selected = ACTIONS[request["action"]](self._as_edit(request, document))
             self.classes.add(one.name for one in edited.objects.values())
             if edited.content != document.content:
                 edited = stalks.with_junctions(document, edited, self.classes.roles())
                 edited = review.settled(document, edited)
-                self.album.save(photo, edited.content)
+                self.dataset.save(photo, edited.content)
                 history.undo.append(before)
                 history.redo.clear()
         history.revision = revision_of(document.path)
@@ -251,14 +251,14 @@ class Session:
         )
 
     def _key(self, request: Request) -> str:
-        if request["photo"] not in self.album.photos:
+        if request["photo"] not in self.dataset.photos:
             raise InputError("This folder has no such photo. Reload the page.")
         return request["photo"]
 
     def _open(self, key: str) -> tuple[Document, History]:
-        photo, history = self.album.photos[key], self._histories(key)
-        history.follow(revision_of(self.album.label_file(photo)))
-        return self.album.open(photo, self._read(key)[0].size_wh), history
+        photo, history = self.dataset.photos[key], self._histories(key)
+        history.follow(revision_of(self.dataset.label_file(photo)))
+        return self.dataset.open(photo, self._read(key)[0].size_wh), history
 
     def _clusters(self, request: Request) -> np.ndarray:
         weights = tuple(map(float, request["weights"].split(",")))

@@ -71,7 +71,7 @@ def line_fields(stretches: Sequence[np.ndarray], size_wh: Sequence[int]) -> dict
 
 def from_stem_edge(stretch: np.ndarray, stem: Mask) -> np.ndarray | None:
     """Return the stretch from where it leaves the stem, or None if it starts elsewhere or never leaves."""
-    if editing.distance(stem, stretch[0, :2]) > stretch[0, 2] / 2 + _REACH_PX:
+    if stem.distance_to(stretch[0, :2]) > stretch[0, 2] / 2 + _REACH_PX:
         return None
     for index, (start, end) in enumerate(pairwise(stretch)):
         steps = int(np.linalg.norm(end[:2] - start[:2])) + 1
@@ -135,8 +135,8 @@ def _gap(stems: Mask, xy: Sequence[float] | None) -> float:
     x, y = round(xy[0]) - reach, round(xy[1]) - reach
     near = stems.window((x, y, x + 2 * reach + 1, y + 2 * reach + 1))
     if stems.contains(xy):
-        return -math.inf if near.all() else -editing.distance(Mask(x, y, ~near), xy)
-    return editing.distance(Mask(x, y, near), xy) if near.any() else math.inf
+        return -math.inf if near.all() else -Mask(x, y, ~near).distance_to(xy)
+    return Mask(x, y, near).distance_to(xy) if near.any() else math.inf
 
 
 def _from_a_stem(lateral: LabelledObject, stems: Mask, size_wh: Sequence[int]) -> list[np.ndarray] | None:

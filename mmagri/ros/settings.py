@@ -46,7 +46,7 @@ class NodeSettings(Settings):
         None, description="By default the one chosen on val."
     )
     confirm_frames: Annotated[int, between(1, 1000)] = Field(
-        CONFIRM_FRAMES, description="Sightings that confirm a target."
+        CONFIRM_FRAMES, description="Detections that confirm a target."
     )
 
     def age_limit_s(self, frame_s: float) -> float:

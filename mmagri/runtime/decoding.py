@@ -12,7 +12,7 @@ from mmagri.card import ModelCard, Output
 from mmagri.masks import Mask, SoftMask
 from mmagri.results import CutPoint, Instance
 from mmagri.runtime.fieldnet.grouping import CELL_PX, group_cells, sigmoid, winners
-from mmagri.runtime.fieldnet.peaks import find_cut_points
+from mmagri.runtime.fieldnet.peaks import decode_cut_points
 
 MAX_INSTANCES = 300
 BOX_CELL_PX = 8
@@ -148,7 +148,7 @@ def _with_cut_points(stalks: list[Detection], outputs: Arrays, frame: Frame) -> 
     """Give each marked point to the stalk of its class that covers the most around it, if any does."""
     reach = math.ceil(_POINT_REACH_PX * frame.size_wh[0] / frame.input_wh[0])
     points: list[list[CutPoint]] = [[] for _ in stalks]
-    for label, point in find_cut_points(outputs, frame.input_wh, frame.size_wh):
+    for label, point in decode_cut_points(outputs, frame.input_wh, frame.size_wh):
         x, y = map(round, point.xy)
         around = Mask(x - reach, y - reach, np.ones((2 * reach + 1,) * 2, bool))
         overlaps = [

@@ -15,7 +15,7 @@ _CODECS = {".mp4": "mp4v", ".avi": "MJPG"}
 
 
 class JsonLines:
-    """To a file or an open stream. Each line is handed over whole and at once, for a reader that follows."""
+    """To a file or an open stream. Each line is handed over whole and at once, so `tail -f` sees no half."""
 
     def __init__(self, destination: Path | IO[str]) -> None:
         self._destination = destination
@@ -42,7 +42,7 @@ class JsonLines:
 
 
 class VideoFile:
-    """Takes its name when it is closed, since a video without its index cannot be played."""
+    """It is renamed into place when it is closed, since a video without its index cannot be played."""
 
     def __init__(self, path: Path, fps: float) -> None:
         if path.suffix.lower() not in _CODECS:

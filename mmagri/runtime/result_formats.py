@@ -56,7 +56,7 @@ class FormatWriter(ABC):
 
 
 class LabelmeFiles(FormatWriter):
-    """A copy of each photo with its labelme file beside it. The shapes are marked as proposals."""
+    """A copy of each photo with its labelme file beside it. The shapes are marked as unreviewed."""
 
     name = "labelme"
 
@@ -68,7 +68,7 @@ class LabelmeFiles(FormatWriter):
         if original := self.photo_paths.get(frame.source):
             photo = self._free_path(self.folder / frame.source)
             content = original.read_bytes()
-            if plain_suffixes(original, content):
+            if plain_suffixes(original, content):  # labelme can open it as it is
                 write_bytes(photo, content)
             else:
                 # labelme cannot open HEIC, and would not show a 16-bit photo as the model saw it.
@@ -124,8 +124,8 @@ class CocoFiles(FormatWriter):
         if image_id is None:
             image_id = next(self._new_image_ids)
         else:
-            weak_too = self._predictor.find_instances(frame.capture)
-            _add_instances(self._for_scoring, image_id, weak_too, result.size)
+            down_to_score_floor = self._predictor.find_instances(frame.capture)
+            _add_instances(self._for_scoring, image_id, down_to_score_floor, result.size)
         self._dataset.add_image(file_name, result.size, id=image_id)
         _add_instances(self._dataset, image_id, result.instances, result.size)
 

@@ -19,13 +19,14 @@ from mmagri.card import ModelCard, Preparation, fitted_size
 from mmagri.errors import InputError
 from mmagri.geometry.boxes import box_area, shared_area
 from mmagri.masks import Mask, SoftMask
-from mmagri.results import SCORE_FLOOR, Instance
+from mmagri.results import SCORE_FLOOR, CutPoint, Instance
 
 MIN_OVERLAP = 0.2
 """As a share of a tile's side."""
 MAX_ZOOM = 4
 SAME_OBJECT_SHARE = 0.5
 EDGE_PX = 4
+SAME_POINT_PX = 16
 COMPACT_SHARE = 0.4
 """Of the square on a mask's longer side. A fruit fills more, and a stalk less."""
 FAR_MORE_SHRUNK = 1.75
@@ -141,7 +142,8 @@ def _in_frame(instance: Instance, tile: Tile) -> _Part:
     x, y = tile.box[:2]
     x1, y1, x2, y2 = (round(side + by, 2) for side, by in zip(instance.box, (x, y, x, y), strict=True))
     mask, soft = instance.mask, instance.soft_mask
-    x1_core, y1_core, x2_core, y2_core = tile.core
+    # Two tiles place one point a little apart, so each also keeps those just beyond its core.
+    x1_core, y1_core, x2_core, y2_core = np.add(tile.core, np.multiply(SAME_POINT_PX, (-1, -1, 1, 1)))
     points = [point.moved((x, y)) for point in instance.cut_points]
     in_core = [one for one in points if x1_core <= one.xy[0] < x2_core and y1_core <= one.xy[1] < y2_core]
     moved = replace(
@@ -212,7 +214,16 @@ def _join(parts: Sequence[_Part]) -> list[Instance]:
     dissent = [_faint(part, own[part]) for part in parts if part.instance.label != found.label]
     points = [x for part in parts if part.instance.label == found.label for x in part.instance.cut_points]
     novelty = max(part.instance.novelty for part in parts)
-    return [replace(found, novelty=novelty, cut_points=tuple(points)), *dissent]
+    return [replace(found, novelty=novelty, cut_points=_distinct(points)), *dissent]
+
+
+def _distinct(points: Sequence[CutPoint]) -> tuple[CutPoint, ...]:
+    """Of a point that several tiles mark, keep the best."""
+    kept: list[CutPoint] = []
+    for point in sorted(points, key=lambda point: -point.score):
+        if all(math.dist(point.xy, other.xy) > 2 * SAME_POINT_PX for other in kept):
+            kept.append(point)
+    return tuple(kept)
 
 
 def _faint(part: _Part, region: Mask) -> Instance:

@@ -6,9 +6,9 @@ Each frame takes four steps:
    target's own jitter is smoothed and a pan adds no lag.
 2. Match. A target near a track takes its id. It agrees with the track if its point, direction, class and
    depth are all close. One that disagrees keeps the id but moves no later point, unless the change lasts.
-3. Confirm. Each agreeing sighting counts one up, and each miss one down. Frames that never came, and blank
+3. Confirm. Each agreeing detection counts one up, and each miss one down. Frames that never came, and blank
    or frozen ones, are misses.
-4. Smooth. The point and the orientation move part of the way to each sighting, but never out of the mask
+4. Smooth. The point and the orientation move part of the way to each detection, but never out of the mask
    nor beyond the margin with which the tool was checked.
 """
 
@@ -59,7 +59,7 @@ _DEPTH_CHANGE_SHARE = 0.1
 
 @dataclass(eq=False)
 class _Track:
-    """One reading of a target. A sighting that disagrees starts a second one under the same id."""
+    """One reading of a target. A detection that disagrees starts a second one under the same id."""
 
     kind: str
     label: str
@@ -67,7 +67,7 @@ class _Track:
     """The frame in whose pixels `xy` and `direction` are."""
     xy: np.ndarray
     seen_xy: np.ndarray
-    """Its last sighting, in the pixels of that frame."""
+    """Its last detection, in the pixels of that frame."""
     direction: complex | None
     tolerance_px: float
     depth_m: float | None = None
@@ -78,7 +78,7 @@ class _Track:
     id: int = -1
     hits: int = 1
     depth_hits: int = 0
-    """Agreeing sightings less misses: all of them, and those with `xyz`."""
+    """Agreeing detections less misses: all of them, and those with `xyz`."""
     misses: int = 0
     was_confirmed: bool = False
     followed_frames: int = MEMORY_FRAMES
@@ -86,7 +86,7 @@ class _Track:
     coasting_xy: np.ndarray | None = None
     """Where it would be had it moved as the other targets did, for when its own flow goes astray."""
     step_xy: np.ndarray | None = None
-    """Its last movement between two sightings, which stands in where there are no others."""
+    """Its last movement between two detections, which stands in where there are no others."""
     guesses_xy: list[np.ndarray] = field(default_factory=list)
     """Where it is expected in the newest frame, the best guess first. Empty if its motion is not known."""
 
@@ -122,6 +122,7 @@ class Tracker:
         self._marked_places: list[tuple[_Place, str]] = []
         self._lock = threading.RLock()
         self._size_wh = (0, 0)
+        self._has_had_depth = False
         self._freeze, self._clock = FreezeCheck(), FrameClock()
         # The times of calls vary with the computer's load, so only a long pause between them is a gap.
         self._wall_clock = FrameClock(shortest_interval_s=0.5)
@@ -136,6 +137,9 @@ class Tracker:
     ) -> Result:
         """Predict and track one frame. `timestamp` is its capture time in seconds, and by default is now."""
         capture = Capture.from_raw(bgr, depth, ir, camera, self.model.card.preparation.depth_scale)
+        self._has_had_depth |= depth is not None
+        if self._has_had_depth and depth is None:
+            capture = replace(capture, no_xyz="the depth has dropped out")
         if timestamp is None:
             with self._lock:
                 self._lose(self._wall_clock.tick(time.monotonic(), is_measured=True))
@@ -219,12 +223,12 @@ class Tracker:
             return result
         view = View(capture.bgr)
         self._carry(view, capture.camera)
-        sightings = [
-            _sighting(target, self.model.job.fixed_point(target), result, view, capture.camera)
+        detections = [
+            _detection(target, self.model.job.fixed_point(target), result, view, capture.camera)
             for target in result.targets
         ]
         stalks = [result.instances[x.instance].mask if x.direction else None for x in result.targets]
-        seen = self._assign(sightings, stalks)
+        seen = self._assign(detections, stalks)
         targets = [
             self._report(target, track, result, capture.camera)
             for target, track in zip(result.targets, seen, strict=True)
@@ -237,7 +241,7 @@ class Tracker:
         """A robot may report on a target long after its arm has hidden it, and its track has ended."""
         for track in seen:
             if track.was_confirmed and track.xyz is not None:
-                self._places.pop(track.id, None)  # so that the dictionary is in the order of last sighting
+                self._places.pop(track.id, None)  # so that the dictionary is in the order of last detection
                 self._places[track.id] = _Place(track.kind, as_xyz(track.xyz), self._next_id)
         while len(self._places) > _REMEMBERED_PLACES:
             del self._places[next(iter(self._places))]
@@ -270,61 +274,61 @@ class Tracker:
                     track.xy, track.view = track.guesses_xy[0], view
                     track.direction = track.direction and track.direction * cmath.rect(1, motion.turn)
 
-    def _assign(self, sightings: list[_Track], stalks: list[Mask | None]) -> list[_Track]:
-        """Each sighting's track. Pairs that agree go first, and no id is given twice.
+    def _assign(self, detections: list[_Track], stalks: list[Mask | None]) -> list[_Track]:
+        """Each detection's track. Pairs that agree go first, and no id is given twice.
 
         A cut that has moved along its stalk, whose mask is in `stalks`, is still that stalk's cut.
         """
-        points = [sighting.xy.tolist() for sighting in sightings]
+        points = [detection.xy.tolist() for detection in detections]
         pairs = []
         for track in self._tracks:
             xy, guesses = track.xy.tolist(), [guess.tolist() for guess in track.guesses_xy or [track.xy]]
-            for index, (sighting, stalk) in enumerate(zip(sightings, stalks, strict=True)):
+            for index, (detection, stalk) in enumerate(zip(detections, stalks, strict=True)):
                 distance = min(math.dist(points[index], guess) for guess in guesses)
                 is_on_stalk = stalk is not None and stalk.contains(xy)
-                if not (distance <= sighting.tolerance_px * _GATE_SHARE / _AGREEING_SHARE or is_on_stalk):
+                if not (distance <= detection.tolerance_px * _GATE_SHARE / _AGREEING_SHARE or is_on_stalk):
                     continue
-                is_close = distance <= sighting.tolerance_px
-                if _may_be(track, sighting, is_close or is_on_stalk):
-                    agrees = is_close and _agrees(track, sighting)
+                is_close = distance <= detection.tolerance_px
+                if _may_be(track, detection, is_close or is_on_stalk):
+                    agrees = is_close and _agrees(track, detection)
                     pairs.append((not agrees, track.hits < self.confirm_frames, distance, index, track))
         chosen: dict[int, _Track] = {}
         taken: set[int] = set()
         for disagrees, _, _, index, track in sorted(pairs, key=lambda pair: pair[:4]):
             if index not in chosen and track.id not in taken:
                 taken.add(track.id)
-                sightings[index].id = track.id
-                chosen[index] = sightings[index] if disagrees else self._absorb(track, sightings[index])
-        for index, sighting in enumerate(sightings):
+                detections[index].id = track.id
+                chosen[index] = detections[index] if disagrees else self._absorb(track, detections[index])
+        for index, detection in enumerate(detections):
             if index not in chosen:
-                sighting.id, chosen[index] = self._next_id, sighting
+                detection.id, chosen[index] = self._next_id, detection
                 self._next_id += 1
-            if chosen[index] is sighting:
-                self._tracks.append(sighting)
-        return [chosen[index] for index in range(len(sightings))]
+            if chosen[index] is detection:
+                self._tracks.append(detection)
+        return [chosen[index] for index in range(len(detections))]
 
-    def _absorb(self, track: _Track, sighting: _Track) -> _Track:
+    def _absorb(self, track: _Track, detection: _Track) -> _Track:
         most = 2 * self.confirm_frames
-        track.step_xy = (sighting.xy - track.seen_xy) / (track.misses + 1)
-        track.seen_xy, track.coasting_xy = sighting.xy, None
+        track.step_xy = (detection.xy - track.seen_xy) / (track.misses + 1)
+        track.seen_xy, track.coasting_xy = detection.xy, None
         track.hits, track.misses = min(track.hits + 1, most), 0
         gain = max(1 / track.hits, _GAIN)
-        guess = min(track.guesses_xy or [sighting.xy], key=lambda xy: math.dist(xy, sighting.xy))
-        track.xy, track.view = guess + gain * (sighting.xy - guess), sighting.view
-        if track.direction and sighting.direction:
-            blend = track.direction + gain * (sighting.direction - track.direction)
+        guess = min(track.guesses_xy or [detection.xy], key=lambda xy: math.dist(xy, detection.xy))
+        track.xy, track.view = guess + gain * (detection.xy - guess), detection.view
+        if track.direction and detection.direction:
+            blend = track.direction + gain * (detection.direction - track.direction)
             track.direction = blend / abs(blend)
-        if sighting.depth_m is None:
+        if detection.depth_m is None:
             track.depth_hits = max(track.depth_hits - 1, 0)
             return track
-        track.depth_m, track.depth_hits = sighting.depth_m, min(track.depth_hits + 1, most)
+        track.depth_m, track.depth_hits = detection.depth_m, min(track.depth_hits + 1, most)
         gain = max(1 / track.depth_hits, _GAIN)
-        is_same_frame = (track.xyz is None) == (sighting.xyz is None)
-        if is_same_frame and track.orientation is not None and sighting.orientation is not None:
-            track.orientation = _turn_towards(track.orientation, sighting.orientation, share=gain)
+        is_same_frame = (track.xyz is None) == (detection.xyz is None)
+        if is_same_frame and track.orientation is not None and detection.orientation is not None:
+            track.orientation = _turn_towards(track.orientation, detection.orientation, share=gain)
         else:
-            track.orientation = sighting.orientation
-        track.xyz = _blend(track.xyz, sighting.xyz, gain)
+            track.orientation = detection.orientation
+        track.xyz = _blend(track.xyz, detection.xyz, gain)
         return track
 
     def _report(self, target: Target, track: _Track, result: Result, camera: Camera | None) -> Target:
@@ -377,7 +381,7 @@ class Tracker:
         self._tracks = kept
 
 
-def _sighting(target: Target, xyz: Xyz | None, result: Result, view: View, camera: Camera | None) -> _Track:
+def _detection(target: Target, xyz: Xyz | None, result: Result, view: View, camera: Camera | None) -> _Track:
     instance = result.instances[target.instance]
     x1, y1, x2, y2 = instance.box
     # The centre of a large fruit or truss wanders more than a cut may.
@@ -397,34 +401,34 @@ def _sighting(target: Target, xyz: Xyz | None, result: Result, view: View, camer
     return track
 
 
-def _may_be(track: _Track, sighting: _Track, is_close: bool) -> bool:
-    """Whether a sighting near a track can have its id. Laterals across a stem are near, but opposed."""
+def _may_be(track: _Track, detection: _Track, is_close: bool) -> bool:
+    """Whether a detection near a track can have its id. Laterals across a stem are near, but opposed."""
     if track.misses > track.followed_frames:
-        is_placed = track.xyz is not None and sighting.xyz is not None
-        return track.kind == sighting.kind and is_placed and _agrees_in_space(track, sighting)
-    return track.kind == sighting.kind and (is_close or _cosine(track, sighting) > 0)
+        is_placed = track.xyz is not None and detection.xyz is not None
+        return track.kind == detection.kind and is_placed and _agrees_in_space(track, detection)
+    return track.kind == detection.kind and (is_close or _cosine(track, detection) > 0)
 
 
-def _agrees(track: _Track, sighting: _Track) -> bool:
+def _agrees(track: _Track, detection: _Track) -> bool:
     return (
-        track.label == sighting.label
-        and _cosine(track, sighting) > _AGREEING_COSINE
-        and _agrees_in_space(track, sighting)
+        track.label == detection.label
+        and _cosine(track, detection) > _AGREEING_COSINE
+        and _agrees_in_space(track, detection)
     )
 
 
-def _agrees_in_space(track: _Track, sighting: _Track) -> bool:
-    if track.depth_m is None or sighting.depth_m is None:
+def _agrees_in_space(track: _Track, detection: _Track) -> bool:
+    if track.depth_m is None or detection.depth_m is None:
         return True
-    if track.xyz is None or sighting.xyz is None:
-        return abs(track.depth_m - sighting.depth_m) <= _DEPTH_CHANGE_SHARE * sighting.depth_m
-    return math.dist(track.xyz, sighting.xyz) <= max(_AGREEING_M, _AGREEING_RANGE_SHARE * sighting.depth_m)
+    if track.xyz is None or detection.xyz is None:
+        return abs(track.depth_m - detection.depth_m) <= _DEPTH_CHANGE_SHARE * detection.depth_m
+    return math.dist(track.xyz, detection.xyz) <= max(_AGREEING_M, _AGREEING_RANGE_SHARE * detection.depth_m)
 
 
-def _cosine(track: _Track, sighting: _Track) -> float:
+def _cosine(track: _Track, detection: _Track) -> float:
     return (
-        (track.direction * sighting.direction.conjugate()).real
-        if track.direction and sighting.direction
+        (track.direction * detection.direction.conjugate()).real
+        if track.direction and detection.direction
         else 1
     )
 

@@ -12,7 +12,7 @@ from mmagri.geometry.pruning.branch import image_scale
 from mmagri.masks import Mask
 from mmagri.roles import MAIN_STEM, PEDUNCLE, RACHIS, TRUSS_ROLES
 from mmagri.scoring.matching import label_region
-from mmagri.scoring.plants import contact_gap_px, distance_to, find_contacts, read_plant
+from mmagri.scoring.plants import contact_gap_px, find_contacts, read_plant
 
 LATERAL_STUB_PX, PEDUNCLE_STUB_PX = 22, 32
 """From the junction to the cut, in a photo whose long side is 960 px. A real stalk flares into its stem."""
@@ -50,7 +50,7 @@ def find_cut_sites(sample: Sample, roles: Mapping[str, str]) -> list[CutSite]:
     for rachis in _stalks_with_role(sample, roles, RACHIS):
         mask = label_region(rachis)
         if start_xy := _stated_start(rachis):
-            is_on_stem = any(distance_to(stem, start_xy) <= 2 * gap_px for stem in plant.stems)
+            is_on_stem = any(stem.distance_to(start_xy) <= 2 * gap_px for stem in plant.stems)
             bases_xy = [start_xy] if is_on_stem else []
         else:
             bases_xy = find_contacts(mask, plant.stems, gap_px)

@@ -21,7 +21,7 @@ from mmagri.scoring.cut_scorer import CutMatcher, CutScorer
 from mmagri.scoring.glossary import titles_of
 from mmagri.scoring.harm import part_at
 from mmagri.scoring.merging import score_merging
-from mmagri.scoring.plants import ActualPoint, LabelledPlant, distance_to, read_plant
+from mmagri.scoring.plants import ActualPoint, LabelledPlant, read_plant
 from mmagri.scoring.scorer import register_scorer
 from mmagri.scoring.tables import Table, metric_table
 
@@ -116,7 +116,7 @@ def _claimed_point(plant: LabelledPlant, xy: tuple[float, float]) -> int | None:
 
 def _distance_from_stem(point: ActualPoint, xy: tuple[float, float]) -> float:
     """The paper measures along x. The shortest way is the same beside an upright stem, and suits all."""
-    return math.dist(xy, point.xy) if point.stem is None else distance_to(point.stem, xy)
+    return math.dist(xy, point.xy) if point.stem is None else point.stem.distance_to(xy)
 
 
 def _summarise(matches: Sequence[CutMatches]) -> dict[str, float]:

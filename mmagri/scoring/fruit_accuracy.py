@@ -33,7 +33,7 @@ def score_fruit_accuracy(
     `accuracy` is found / (found + missed + false). `iou` is the mean over the photos, but for those with
     neither a label nor a prediction.
     """
-    masks, photos = card.output != "boxes", []
+    masks, photos = card.has_masks, []
     for sample, instances in zip(samples, predictions, strict=True):
         truth = LabelledArea(sample if masks else _boxes_only(sample), card.classes)
         predicted = united(truth.scored([x for x in instances if x.score >= card.score_threshold]))

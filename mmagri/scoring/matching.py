@@ -21,16 +21,18 @@ class Matches:
     """Those that are scored."""
     instances: list[Instance]
     """Best first, without those that an ignore label excuses."""
-    partners: list[int | None]
-    """For each instance, its index in `labels`."""
+    label_indices: list[int | None]
+    """For each instance, its index in `labels`, or None if it is a false positive."""
 
     @property
-    def false(self) -> list[Instance]:
-        return [one for one, partner in zip(self.instances, self.partners, strict=True) if partner is None]
+    def false_positives(self) -> list[Instance]:
+        return [
+            one for one, matched in zip(self.instances, self.label_indices, strict=True) if matched is None
+        ]
 
     @property
     def missed(self) -> list[Label]:
-        return [label for index, label in enumerate(self.labels) if index not in self.partners]
+        return [label for index, label in enumerate(self.labels) if index not in self.label_indices]
 
 
 def label_region(label: Label, masks: bool = True) -> Mask:
@@ -60,18 +62,18 @@ def match_instances(sample: Sample, instances: Sequence[Instance], masks: bool) 
     labels = sorted(sample.labels, key=lambda label: label.ignore)
     scored = [label for label in labels if not label.ignore]
     free = set(range(len(scored)))
-    kept, partners = [], []
+    kept, label_indices = [], []
     for instance, overlaps in zip(ranked, _overlaps(ranked, labels, masks), strict=True):
         enough = np.flatnonzero(overlaps >= MATCH_IOU).tolist()
         candidates = [index for index in enough if index in free and labels[index].name == instance.label]
-        partner = max(candidates, key=overlaps.__getitem__, default=None)
-        if partner is not None:
-            free.remove(partner)
+        matched = max(candidates, key=overlaps.__getitem__, default=None)
+        if matched is not None:
+            free.remove(matched)
         elif any(ignores(labels[index], instance.label) for index in enough):
             continue
         kept.append(instance)
-        partners.append(partner)
-    return Matches(scored, kept, partners)
+        label_indices.append(matched)
+    return Matches(scored, kept, label_indices)
 
 
 def _overlaps(instances: Sequence[Instance], labels: Sequence[Label], masks: bool) -> np.ndarray:

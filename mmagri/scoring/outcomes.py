@@ -46,7 +46,7 @@ class Outcomes:
         scored, actual = [], 0
         for photo in photos:
             actual += sum(classes is None or label.name in classes for label in photo.labels)
-            for instance, partner in zip(photo.instances, photo.partners, strict=True):
+            for instance, partner in zip(photo.instances, photo.label_indices, strict=True):
                 if classes is None or instance.label in classes:
                     scored.append((instance.score, WRONG if partner is None else RIGHT))
         return cls(scored, actual)

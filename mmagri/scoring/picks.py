@@ -90,7 +90,7 @@ class PickingScorer(CutScorer):
             other_predictions.append([instance for instance in found if instance.label not in stems])
         classes = [name for name in self.card.classes if name not in stems]
         return score_instances(
-            other_samples, other_predictions, classes, self.card.score_threshold, self.has_masks
+            other_samples, other_predictions, classes, self.card.score_threshold, self.card.has_masks
         )
 
     def metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:

@@ -132,11 +132,5 @@ def find_contacts(lateral: Mask, stems: Sequence[Mask], gap_px: float) -> list[t
     return contacts
 
 
-def distance_to(mask: Mask, xy: tuple[float, float]) -> float:
-    """Return the distance from a point to the nearest pixel of a non-empty mask."""
-    pixels_xy = cv2.findNonZero(mask.pixels.view(np.uint8)).reshape(-1, 2)
-    return float(np.hypot(*(pixels_xy + np.subtract((mask.x, mask.y), xy)).T).min())
-
-
 def _nearest(stems: Sequence[Mask], xy: tuple[float, float]) -> Mask | None:
-    return stems[0] if len(stems) == 1 else min(stems, key=lambda stem: distance_to(stem, xy), default=None)
+    return stems[0] if len(stems) == 1 else min(stems, key=lambda stem: stem.distance_to(xy), default=None)

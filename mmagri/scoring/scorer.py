@@ -27,7 +27,6 @@ class Scorer:
 
     def __init__(self, job: Job) -> None:
         self.job, self.card = job, job.card
-        self.has_masks = job.card.output != "boxes"
 
     def main_metric(self) -> str:
         """Name the metric that chooses `best.pth`."""
@@ -36,13 +35,13 @@ class Scorer:
     def choose_threshold(self, samples: Sequence[Sample], predictions: Predictions) -> float:
         """Return the score threshold for instances."""
         if self.main_metric().startswith("pixel/"):
-            return choose_pixel_threshold(samples, predictions, self.card.classes, self.has_masks)
-        return choose_instance_threshold(samples, predictions, self.has_masks)
+            return choose_pixel_threshold(samples, predictions, self.card.classes, self.card.has_masks)
+        return choose_instance_threshold(samples, predictions, self.card.has_masks)
 
     def fit(self, samples: Sequence[Sample], predictions: Predictions) -> ModelCard:
         """Return the card with the thresholds and calibrations that suit these validation photos."""
         photos = zip(samples, predictions, strict=True)
-        matches = [match_instances(sample, found, self.has_masks) for sample, found in photos]
+        matches = [match_instances(sample, found, self.card.has_masks) for sample, found in photos]
         calibration = fit_calibration(*Outcomes.of_objects(matches).right_and_wrong_scores())
         threshold = self.choose_threshold(samples, predictions)
         return replace(self.card, score_threshold=threshold, instance_calibration=calibration)
@@ -53,7 +52,7 @@ class Scorer:
 
     def instance_metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
         return score_instances(
-            samples, predictions, self.card.classes, self.card.score_threshold, self.has_masks
+            samples, predictions, self.card.classes, self.card.score_threshold, self.card.has_masks
         )
 
     def evaluate(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:

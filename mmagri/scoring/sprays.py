@@ -49,7 +49,7 @@ class SprayScorer(Scorer):
         )
 
     def metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
-        kept, forms, masks = self.above_threshold(predictions), self.job.forms, self.has_masks
+        kept, forms, masks = self.above_threshold(predictions), self.job.forms, self.card.has_masks
         metrics = score_sprays(samples, kept, forms, self.job.settings)
         if len(forms) > 1:
             metrics |= score_forms(samples, kept, forms, masks)
@@ -155,8 +155,8 @@ def _form_pairs(
     labelled = [label.name for label in labels if not label.ignore]
     return [
         (instance.details["form"], NO_CROWN if partner is None else labelled[partner])
-        for instance, partner in zip(matches.instances, matches.partners, strict=True)
-    ] + [(NO_CROWN, form) for index, form in enumerate(labelled) if index not in matches.partners]
+        for instance, partner in zip(matches.instances, matches.label_indices, strict=True)
+    ] + [(NO_CROWN, form) for index, form in enumerate(labelled) if index not in matches.label_indices]
 
 
 def _totals(photos: Sequence[SprayCounts], *keys: str) -> list[float]:

@@ -38,7 +38,7 @@ def instance_data(instances: Sequence[Instance], card: ModelCard, size_wh: Seque
         scores=torch.tensor([instance.score for instance in instances]),
         labels=torch.tensor([card.classes.index(instance.label) for instance in instances], dtype=torch.long),
     )
-    if card.output != "boxes":
+    if card.has_masks:
         masks = np.zeros((len(instances), size_wh[1], size_wh[0]), bool)
         for full, instance in zip(masks, instances, strict=True):
             full[:] = instance.region.to_full(size_wh)

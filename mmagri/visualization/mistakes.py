@@ -57,7 +57,7 @@ def cut_mistakes(sample: Sample, result: Result, cuts: CutMatches, weak_cuts: Cu
 
 def object_mistakes(matches: Matches, threshold: float, masks: bool) -> list[Mistake]:
     """Name a photo's false and missed objects at `threshold`. With `masks` false, boxes are compared."""
-    scores = {partner: x.score for x, partner in zip(matches.instances, matches.partners, strict=True)}
+    scores = {partner: x.score for x, partner in zip(matches.instances, matches.label_indices, strict=True)}
     missed, mistakes = [], []
     for index, label in enumerate(matches.labels):
         if index not in scores or scores[index] < threshold:
@@ -66,7 +66,7 @@ def object_mistakes(matches: Matches, threshold: float, masks: bool) -> list[Mis
             mistakes.append(
                 Mistake("missed", f"Missed {label.name}{cause}", label.box_xyxy[:2], label.box_xyxy)
             )
-    for instance in (x for x in matches.false if x.score >= threshold):
+    for instance in (x for x in matches.false_positives if x.score >= threshold):
         region = instance_region(instance, masks)
         overlaps = [(region.iou(truth), label) for label, truth in missed]
         iou, nearest = max(overlaps, key=lambda pair: pair[0], default=(0, None))

@@ -88,7 +88,7 @@ def test_a_large_val_leaves_most_of_a_budget_to_the_training(toy, tmp_path, monk
     monkeypatch.setattr(loops, "time", SimpleNamespace(monotonic=lambda: clock.now))
     monkeypatch.setattr("mmagri.cli.models.time", SimpleNamespace(monotonic=lambda: 0.0))
     before_step(monkeypatch, lambda _: setattr(clock, "now", clock.now + 7))
-    monkeypatch.setattr(PredictorValLoop, "rehearse", lambda _: 15.0)  # all four would take the whole minute
+    monkeypatch.setattr(PredictorValLoop, "dry_run", lambda _: 15.0)  # all four would take the whole minute
     monkeypatch.setattr("mmagri.engine.loops.MIN_VAL_PHOTOS", 2)
     assert toy.train(tmp_path, "--minutes", 1, steps=5000) == 0
     assert 30 < clock.now <= 60

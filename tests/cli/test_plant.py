@@ -159,10 +159,10 @@ def test_export_stores_limits_and_roles_for_both_jobs_and_test_refuses_what_it_c
     (tmp_path / "arm.yaml").write_text("max_depth_m: 0.6\ntool_size_mm: [8, 20, 60]\n")
     limits = ("--settings", tmp_path / "arm.yaml")
     exporting = ("export", plant_bundle.parent / "run/best.pth", "--out", tmp_path / "bundle")
-    assert run_command(*exporting, *limits, "--role", "lateral=branch") == 0
+    assert run_command(*exporting, *limits, "--role", "ripe_truss=truss") == 0
     picking = mmagri.load(tmp_path / "bundle", job="picking").job
     assert (picking.settings.max_depth_m, picking.settings.tool_size_mm) == (0.6, (8, 20, 60))
-    assert picking.roles["lateral"] == "branch"
+    assert picking.roles["ripe_truss"] == "truss"
     assert mmagri.load(plant_bundle, settings=tmp_path / "arm.yaml").job.settings.max_depth_m == 0.6
     assert run_command("test", plant_bundle, "--data", data, *limits, "--out", tmp_path / "t") == 2
     assert run_command("test", plant_bundle, "--data", data, "--data", data, "--out", tmp_path / "t") == 2

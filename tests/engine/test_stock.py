@@ -17,7 +17,7 @@ from mmagri.datasets.labelled import class_map
 from mmagri.engine.checkpoint import read_checkpoint
 from mmagri.engine.config import preparation_of, read_config
 from mmagri.engine.resolve import resolve_model
-from mmagri.engine.stock import adopt_train_data
+from mmagri.engine.stock import convert_train_data
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -270,5 +270,5 @@ def test_the_processes_of_a_machine_share_its_cores_among_their_workers(monkeypa
     monkeypatch.setattr("torch.get_num_threads", lambda: 1)  # as under torchrun
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(24), raising=False)
     monkeypatch.setenv("LOCAL_WORLD_SIZE", str(processes))
-    adopt_train_data(config, from_folder=True)
+    convert_train_data(config, from_folder=True)
     assert config.train_dataloader.num_workers == workers

@@ -19,6 +19,7 @@ from mmagri.jobs.workspace import OUTSIDE_REGION
 from mmagri.masks import Mask
 from mmagri.results import Instance, Result, Target
 from mmagri.runtime.predictor import Predictor
+from mmagri.runtime.tracking import Tracker
 from tests.solids import CAMERA, NOISE, finder, locate, plant
 
 PREPARATION = Preparation(320, 320, (0, 0, 0), (1, 1, 1), True)
@@ -123,3 +124,18 @@ def test_a_cutting_job_that_only_plans_cannot_skip_the_threshold_or_the_scene_ch
     assert [cut.instance for cut in result.targets] == [1] and result.skipped[0].reason == LOW_SCORE
     strange = [replace(x, novelty=3.0) for x in found]
     assert not find_targets(build_job(card), strange, Capture(NOISE)).targets
+
+
+def test_a_row_beyond_the_limit_is_not_confirmed_once_the_depth_drops_out():
+    instances, depth_m = plant(z=1.5, radius=0.015, x=0)
+    frames = np.random.default_rng(0).integers(0, 255, (6, *NOISE.shape), np.uint8)
+    assert Tracker(finder("pruning", instances))(frames[0]).targets
+    tracker = Tracker(finder("pruning", instances))
+    results = [tracker(frames[0], depth_m, camera=CAMERA), *(tracker(x, camera=CAMERA) for x in frames[1:])]
+    assert all(result.skipped and not result.targets for result in results)
+
+
+def test_a_stored_depth_limit_beyond_any_reach_still_opens():
+    card = ModelCard(("a",), "dense", PREPARATION, {}, "fruit", job_settings={"max_depth_m": 100})
+    released = ModelCard.from_json(card.to_json() | {"format_version": 2}, Path("card"))
+    assert build_job(released).settings.max_depth_m == 20

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 from mmagri.card import ModelCard, Preparation
+from mmagri.errors import InputError
 from mmagri.geometry import reasons
 from mmagri.jobs.cutting import NO_MARKED_CUTS
+from mmagri.jobs.variants import with_roles, with_settings
 from mmagri.runtime.predictor import Predictor
 
 ROLES = {
@@ -94,10 +96,11 @@ def test_a_cut_slides_clear_of_a_wire_or_is_refused():
 
 def test_a_peak_off_its_class_or_at_the_frames_edge_gives_no_cut():
     on_stem = "lateral", 0.9, (415, 300), (400, 300), (0, 0)
-    assert not model("pruning", [on_stem])(FRAME).targets
+    result = model("pruning", [on_stem])(FRAME)
+    assert not result.targets and [x.reason for x in result.skipped] == [reasons.NOT_MARKED]
     at_edge = "lateral", 0.9, (452, 6), (430, 6), (0, 0)
     result = model("pruning", [at_edge], [*STALKS, ("lateral", (430, 0, 600, 12))])(FRAME)
-    assert not result.targets and [x.reason for x in result.skipped] == [reasons.AT_EDGE]
+    assert not result.targets and reasons.AT_EDGE in [x.reason for x in result.skipped]
 
 
 def test_a_lateral_that_may_be_a_peduncle_scores_less():
@@ -136,3 +139,24 @@ def test_a_plant_model_that_marks_no_points_gives_its_instances_and_says_how_to_
     assert marking(FRAME).targets
     result = Predictor(replace(marking.card, marks_cuts=False), marking.network)(FRAME)
     assert result.instances and not result.targets and result.refused == NO_MARKED_CUTS
+
+
+def test_a_lateral_without_a_mark_keeps_its_rank():
+    stalks = [*STALKS, ("lateral", (430, 494, 600, 506))]
+    (cut,) = model("pruning", [ON_LATERAL], stalks, up="top", lowest_laterals=2)(FRAME).targets
+    assert cut.details["rank"] == 2
+    assert not model("pruning", [ON_LATERAL], stalks, up="top", lowest_laterals=1)(FRAME).targets
+
+
+def test_a_doubtful_truss_lowers_the_score_and_still_gets_its_approach():
+    (sure,) = cuts(model("picking", [ON_PEDUNCLE])(FRAME))
+    approach, cut = model("picking", [ON_PEDUNCLE], trusses=[("ripe", RIPE, (0.06, 0))])(FRAME).targets
+    assert cut.score < 0.7 * sure.score and approach.instance == cut.details["truss"]
+
+
+def test_another_method_and_a_class_that_holds_the_main_stem_are_refused():
+    card = model("pruning", []).card
+    with pytest.raises(InputError, match="was fitted for plant"):
+        with_settings(card, {"method": "skeleton"})
+    with pytest.raises(InputError, match="only a class with the role `lateral`"):
+        Predictor(with_roles(card, ["lateral=branch"]), None)

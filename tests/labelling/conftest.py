@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from mmagri.data import inspect_data, load_data
-from mmagri.labelling.album import Album
+from mmagri.labelling.dataset import Dataset
 from mmagri.labelling.server import LabelServer
 from mmagri.labelling.session import Session
 from mmagri.masks import Mask
@@ -63,7 +63,7 @@ def serve():
     servers = []
 
     def start(root, port=0, **options):
-        servers.append(server := LabelServer(Session(Album(root), **options), port))
+        servers.append(server := LabelServer(Session(Dataset(root), **options), port))
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         return server
 
@@ -91,8 +91,12 @@ class OpenPhoto:
     """Asks a session for what the page would."""
 
     def __init__(self, root, out=None, index=0, layout=None, **options):
-        self.session = Session(Album(root, out, layout), **options)
-        self.request = {"photo": list(self.session.album.photos)[index], "k": 3, "weights": "0,0,1,1,1,0,1,0"}
+        self.session = Session(Dataset(root, out, layout), **options)
+        self.request = {
+            "photo": list(self.session.dataset.photos)[index],
+            "k": 3,
+            "weights": "0,0,1,1,1,0,1,0",
+        }
         self.state = self.session.labels(self.request)
 
     def do(self, action, *points, **details):

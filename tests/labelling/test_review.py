@@ -48,7 +48,7 @@ def test_undoing_an_acceptance_selects_that_proposal(scene, model, photo):
 def test_proposing_for_a_folder_leaves_labelled_photos_alone(scene, model, photo):
     page = photo(scene.root, model=model).box(10, 150, 50, 200)
     before = (scene.root / "a.json").read_bytes()
-    states = [page.session.propose({"photo": key})["state"] for key in page.session.album.photos]
+    states = [page.session.propose({"photo": key})["state"] for key in page.session.dataset.photos]
     assert (states, (scene.root / "a.json").read_bytes()) == (["in progress", "proposed"], before)
     assert [one["state"] for one in photo(scene.root).session.describe({})["photos"]] == states
 

@@ -18,7 +18,7 @@ def own_origin(server):
 
 
 def edit_of(server):
-    [key, _] = server.session.album.photos
+    [key, _] = server.session.dataset.photos
     return json.dumps({"photo": key, "revision": "", "action": "mark_empty", "label": "fruit"})
 
 
@@ -64,7 +64,7 @@ def test_no_address_names_a_file_and_bad_requests_get_a_message(scene, serve):
     for path in ("/a.png", "/../server.py", "/page/../session.py", "/api/edit"):
         assert ask(server, "GET", path)[0] == 404
     assert b"no such photo" in ask(server, "GET", "/api/view?photo=../data/a.png&channel=colour")[1]
-    key = next(iter(server.session.album.photos))
+    key = next(iter(server.session.dataset.photos))
     assert b"k from 2 to" in ask(server, "GET", f"/api/regions?photo={key}&k=9999&weights=nan")[1]
     assert [ask(server, "POST", "/api/edit", own, body)[0] for body in ("{", "[]", "{}", "")] == [400] * 4
     assert ask(server, "POST", "/api/edit", {}, edit_of(server))[0] == 403

@@ -91,7 +91,7 @@ def test_matching_agrees_with_pycocotools(make, seed):
     image = reference.evalImgs[0]
     expected = [int(match) - 2 if match else None for match in image["dtMatches"][0][~image["dtIgnore"][0]]]
     for masks in (True, False):
-        assert match_instances(make.sample(*labels), found, masks).partners == expected
+        assert match_instances(make.sample(*labels), found, masks).label_indices == expected
 
 
 def test_mean_pixel_figures_match_a_confusion_matrix(make):

@@ -9,16 +9,16 @@ import cv2
 import numpy as np
 
 from mmagri.data.folder import NAMES_FILES, Entry, Folder
-from mmagri.data.formats.mask_legend import IGNORE, Legend, make_legend, read_mask_names
-from mmagri.data.formats.mask_tones import (
+from mmagri.data.formats.mask_colours import (
     BLACK,
     DARK,
-    Survey,
+    MaskStatistics,
     grey,
+    mask_statistics,
     read_mask,
     snap,
-    survey,
 )
+from mmagri.data.formats.mask_legend import IGNORE, Legend, make_legend, read_mask_names
 from mmagri.data.images import in_threads
 from mmagri.data.samples import Label, Sample
 from mmagri.data.shapes import check_object_count, mask_label
@@ -35,32 +35,32 @@ def label_files(folder: Folder) -> list[Path]:
 
 
 def entries(folder: Folder) -> Iterator[Entry]:
-    def examine(path: Path) -> Survey | None:
+    def examine(path: Path) -> MaskStatistics | None:
         with folder.problems.reading(path):
-            return survey(path)
+            return mask_statistics(path)
         return None
 
-    surveys = {
+    all_statistics = {
         path: found
         for path, found in zip(folder.masks, in_threads(examine, folder.masks), strict=True)
         if found
     }
-    if not surveys:
+    if not all_statistics:
         return
-    mask_folders = dict.fromkeys(path.parent for path in surveys)
+    mask_folders = dict.fromkeys(path.parent for path in all_statistics)
     names_files = [folder.names_file(path, _NAMES_FILES) for path in mask_folders]
     names_file = next(filter(None, names_files), None)
     with folder.problems.reading(names_file or folder.root):
         for other in filter(None, names_files):
             if names_file and read_mask_names(other) != read_mask_names(names_file):
                 raise InputError(f"{other} names the mask values differently. Export all the masks together.")
-        legend = make_legend(surveys, names_file, folder.root, folder.problems)
-        for path, found in surveys.items():
+        legend = make_legend(all_statistics, names_file, folder.root, folder.problems)
+        for path, found in all_statistics.items():
             read = partial(_read, folder, path, found, legend)
             yield folder.entry(path, partial(folder.own_photo, path), read)
 
 
-def _read(folder: Folder, path: Path, found: Survey, legend: Legend, photo: Path) -> Sample | None:
+def _read(folder: Folder, path: Path, found: MaskStatistics, legend: Legend, photo: Path) -> Sample | None:
     image, _ = read_mask(path)
     sample = folder.open_sample(photo, path, image.size)
     if sample is None:
@@ -68,14 +68,14 @@ def _read(folder: Folder, path: Path, found: Survey, legend: Legend, photo: Path
 
     if found.exact:
         codes = np.asarray(image)
-        colours = {} if legend.by_index else found.palette
-        names = {code: legend.names[colours.get(code, grey(code))] for code, _, _ in found.tones}
+        palette = {} if legend.by_index else found.palette
+        names = {code: legend.names[palette.get(code, grey(code))] for code, _, _ in found.colours}
     else:
         # A class that is too thin to keep its colour in this JPEG is still known from the others.
-        usable = legend.names if found.is_jpeg and not legend.is_binary else found.tones
-        tones = [BLACK, *sorted(tone for tone in usable if max(tone) >= DARK)]
-        codes, stray = snap(np.asarray(image), tones)
-        names = {code: legend.names.get(tone) for code, tone in enumerate(tones)}
+        usable = legend.names if found.is_jpeg and not legend.is_binary else found.colours
+        colours = [BLACK, *sorted(colour for colour in usable if max(colour) >= DARK)]
+        codes, stray = snap(np.asarray(image), colours)
+        names = {code: legend.names.get(colour) for code, colour in enumerate(colours)}
         if stray > _STRAY_SHARE:
             message = f"{stray:.0%} of the pixels are far from every class's colour, and take the nearest."
             folder.problems.warn("ambiguous-mask", path, f"{message} Save masks as PNG, with hard edges.")

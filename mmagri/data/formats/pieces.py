@@ -40,7 +40,8 @@ class Piece:
             x, y = map(number, record["junction"])
             label = replace(label, junction_xy=(x, y))
         if lines := record.get("centre_lines"):
-            stretches = [np.array([list(map(number, point)) for point in line]) for line in lines]
+            stretches = [np.array([list(map(number, point)) for point in line]) for line in lines if line]
+            # Each point is x, y and the width.
             label = replace(label, centre_lines=tuple(x.reshape(len(x), 3) for x in stretches))
         return cls(label, group, record.get("id"), record.get("truss_id"))
 
@@ -52,6 +53,7 @@ def assemble(pieces: Sequence[Piece], sample: Sample, problems: Problems) -> tup
         groups[piece.group].append(piece)
     labels = {group: _joined([piece.label for piece in members]) for group, members in groups.items()}
 
+    # The peduncles that name their truss.
     links = [piece for members in groups.values() for piece in members if piece.truss_id is not None]
     groups_by_id = defaultdict(set)
     for piece in pieces if links else ():

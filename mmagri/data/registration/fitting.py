@@ -24,6 +24,7 @@ FOLDS = 5
 _MIN_TILT_DEGREES = 15
 _MAX_SCALE_ERROR = 0.1
 _MAX_ERROR_DEPTH_PX = 2.0
+"""In pixels of the depth camera, which are usually larger than the colour camera's."""
 _MIN_COVERAGE = 0.5
 _NO_FIT = "no camera fits these corners. Take the board in more varied poses."
 # k3 swings freely wherever no board was held, and the tangential terms trade off against the centre.
@@ -111,7 +112,7 @@ def calibrate_pairs(
     error_px = np.nanmean(errors["depth"])
     if not error_px < _MAX_ERROR_DEPTH_PX * _depth_pixel(calibration.colour_camera, calibration.depth_camera):
         raise InputError(
-            f"pairs left out of the fit are {error_px:.1f} px off, which is too much to use. Hold the board "
+            f"held-out pairs are {error_px:.1f} px off, which is too much to use. Hold the board "
             "still and flat, and check that both cameras are the same way up and neither is mirrored."
         )
     return Fit(calibration, pairs, errors, dict(sorted(left_out.items())))
@@ -121,21 +122,21 @@ def fit(pairs: Sequence[Pair], board: Board, depth_scale: float | None = None) -
     colour_xy, ir_xy = [pair.colour_xy for pair in pairs], [pair.ir_xy for pair in pairs]
     colour, infrared = _fit_cameras(pairs, board)
     points = [board.points] * len(pairs)
-    rotation, shift = cv2.stereoCalibrate(
+    rotation, translation = cv2.stereoCalibrate(
         points, ir_xy, colour_xy, *lens_of(infrared), *lens_of(colour), pairs[0].sizes_wh[0]
     )[5:7]
     # Alignment goes through the sensor's readings, bias included, so the last fit does too.
     seen = infrared.pixels_to_rays(np.vstack(ir_xy)) * np.concatenate([p.depth_m for p in pairs])[:, None]
     known = np.isfinite(seen[:, 2])
-    turn, shift = cv2.solvePnPRefineLM(
+    rotation_vector, translation = cv2.solvePnPRefineLM(
         seen[known],
         np.vstack(colour_xy)[known].astype(float),
         *lens_of(colour),
         cv2.Rodrigues(rotation)[0],
-        shift,
+        translation,
     )
     homography = cv2.findHomography(np.vstack(ir_xy), np.vstack(colour_xy))[0]
-    return Calibration(colour, infrared, to_transform(turn, shift), homography, depth_scale)
+    return Calibration(colour, infrared, to_transform(rotation_vector, translation), homography, depth_scale)
 
 
 def corner_errors(calibration: Calibration, pair: Pair) -> dict[str, np.ndarray]:
@@ -178,10 +179,10 @@ def _find_strays(pairs: Sequence[Pair], board: Board) -> dict[str, str]:
     points = np.vstack([board.points @ pose[:3, :3].T + pose[:3, 3] for pose in poses])
     targets = np.vstack([pair.colour_xy for pair in pairs]).astype(float)
     limit_px = _MAX_ERROR_DEPTH_PX * _depth_pixel(colour, infrared)
-    found, turn, shift, _ = cv2.solvePnPRansac(
+    found, rotation_vector, translation, _ = cv2.solvePnPRansac(
         points, targets, *lens_of(colour), iterationsCount=1000, reprojectionError=limit_px / 2
     )
-    mounting = to_transform(turn, shift) if found else np.eye(4)
+    mounting = to_transform(rotation_vector, translation) if found else np.eye(4)
     landed = colour.points_to_pixels(points @ mounting[:3, :3].T + mounting[:3, 3])
     errors = np.linalg.norm(landed - targets, axis=1).reshape(len(pairs), -1).mean(axis=1)
     if not np.median(errors) <= limit_px:
@@ -198,8 +199,8 @@ def _find_strays(pairs: Sequence[Pair], board: Board) -> dict[str, str]:
 
 def _check_poses(pairs: Sequence[Pair], board: Board, infrared: Camera) -> None:
     poses = [board_pose(pair.ir_xy, board, infrared) for pair in pairs]
-    likeness = min(abs(one[:3, 2] @ other[:3, 2]) for one, other in combinations(poses, 2))
-    if likeness > np.cos(np.radians(_MIN_TILT_DEGREES)):
+    least_normal_cosine = min(abs(one[:3, 2] @ other[:3, 2]) for one, other in combinations(poses, 2))
+    if least_normal_cosine > np.cos(np.radians(_MIN_TILT_DEGREES)):
         raise InputError(
             "the board always faces one way, which hides the focal length. Tilt it in some pairs."
         )

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from mmagri.geometry.outline import as_xy, dot, unit
 from mmagri.geometry.picking.stalks import Stalk, centre_lines, follow
+from mmagri.geometry.reasons import Cut, NoCut
 from mmagri.masks import Mask
 
 Box = Sequence[float]
@@ -28,17 +28,6 @@ NOT_ITS_STEM = "no stem in view ends at this truss"
 TWO_STEMS = "two stems end at this truss"
 NO_ROOM = "too little of the stem stands clear of fruit and of other stems"
 NO_LINE = "the stem has no straight stretch"
-
-
-class NoCut(Exception):
-    """There is no safe place to cut. The message is the reason."""
-
-
-@dataclass(frozen=True)
-class Cut:
-    xy: tuple[float, float]
-    direction: tuple[float, float]
-    """Along the stem, towards the truss."""
 
 
 def truss_width(box: Box) -> float:

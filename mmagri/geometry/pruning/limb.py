@@ -16,6 +16,8 @@ _LONGEST_BRIDGE_IN_WIDTHS = 15
 
 
 class Limb:
+    """One main stem or lateral, made of one or more masks."""
+
     def __init__(self, members: tuple[int, ...], outlines: Sequence[Outline]) -> None:
         """`outlines` are those of `members`, which index the scene's masks."""
         self.members = members

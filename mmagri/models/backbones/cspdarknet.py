@@ -21,22 +21,24 @@ class Mish(nn.Mish):
 class CSPStage(nn.Module):
     """Halves the map. One path then passes the residual blocks, and the other goes around them."""
 
-    def __init__(self, in_channels: int, depth: int, first: bool, depthwise: bool, **layers: Any) -> None:
+    def __init__(self, in_channels: int, depth: int, first: bool, depthwise: bool, **conv_cfg: Any) -> None:
         super().__init__()
         channels = 2 * in_channels
-        path, expansion = (channels, 0.5) if first else (in_channels, 1.0)
+        path_channels, expansion = (channels, 0.5) if first else (in_channels, 1.0)
         spatial = DepthwiseSeparableConvModule if depthwise else ConvModule
-        self.down = spatial(in_channels, channels, 3, stride=2, padding=1, **layers)
-        self.around = ConvModule(channels, path, 1, **layers)
+        self.down = spatial(in_channels, channels, 3, stride=2, padding=1, **conv_cfg)
+        self.around = ConvModule(channels, path_channels, 1, **conv_cfg)
         self.through = nn.Sequential(
-            ConvModule(channels, path, 1, **layers),
+            ConvModule(channels, path_channels, 1, **conv_cfg),
             *(
-                DarknetBottleneck(path, path, expansion, use_depthwise=depthwise, **layers)
+                DarknetBottleneck(
+                    path_channels, path_channels, expansion, use_depthwise=depthwise, **conv_cfg
+                )
                 for _ in range(depth)
             ),
-            ConvModule(path, path, 1, **layers),
+            ConvModule(path_channels, path_channels, 1, **conv_cfg),
         )
-        self.join = ConvModule(2 * path, channels, 1, **layers)
+        self.join = ConvModule(2 * path_channels, channels, 1, **conv_cfg)
 
     def forward(self, features: Tensor) -> Tensor:
         features = self.down(features)
@@ -62,10 +64,10 @@ class CSPDarknet53(BaseModule):
         super().__init__(init_cfg)
         if len(depths) != 5:
             raise ValueError(f"CSPDarknet53 has five stages, and depths is {depths}")
-        layers = {"norm_cfg": norm_cfg or {"type": "BN"}, "act_cfg": act_cfg or {"type": "Mish"}}
-        self.stem = ConvModule(3, stem_channels, 3, padding=1, **layers)
+        conv_cfg = {"norm_cfg": norm_cfg or {"type": "BN"}, "act_cfg": act_cfg or {"type": "Mish"}}
+        self.stem = ConvModule(3, stem_channels, 3, padding=1, **conv_cfg)
         self.stages = nn.ModuleList(
-            CSPStage(stem_channels * 2**index, depth, index == 0, depthwise, **layers)
+            CSPStage(stem_channels * 2**index, depth, index == 0, depthwise, **conv_cfg)
             for index, depth in enumerate(depths)
         )
 
@@ -81,5 +83,5 @@ class CSPDarknet53(BaseModule):
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         maps = [self.stem(channels_last(images))]
         for stage in self.stages:
-            maps = [*maps[-2:], stage(maps[-1])]
+            maps = [*maps[-2:], stage(maps[-1])]  # the last three
         return tuple(maps)

@@ -18,7 +18,7 @@ _SMOOTHING_CELLS = 1.0
 _CLASS_CELL_PX = 2
 
 
-def find_cut_points(
+def decode_cut_points(
     outputs: Mapping[str, np.ndarray], input_wh: tuple[int, int], size_wh: tuple[int, int]
 ) -> list[tuple[int, CutPoint]]:
     """Return each peak's class with its point, best first, in the pixels of a frame of `size_wh`.

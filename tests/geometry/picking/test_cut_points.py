@@ -10,12 +10,12 @@ from mmagri.geometry.picking.cut_points import (
     NO_STEM,
     NOT_ITS_STEM,
     TWO_STEMS,
-    NoCut,
     close_up_cut,
     hough_cut,
     skeleton_cut,
 )
 from mmagri.geometry.picking.ripeness import red_share
+from mmagri.geometry.reasons import NoCut
 from mmagri.masks import Mask
 
 TRUSS = (150, 200, 250, 340)

@@ -51,7 +51,7 @@ class Photo:
         self.state, self.confidence = review.state_of(content), review.confidence_of(content)
 
 
-class Album:
+class Dataset:
     def __init__(self, root: Path, out: Path | None = None, layout: Layout | None = None) -> None:
         """With `out`, the data folder is only read, and `out` starts with all its labels as labelme files."""
         if not root.is_dir():
