@@ -21,7 +21,7 @@ train_pipeline = [
 ]
 train_cfg = dict(max_iters=200, validations=2)
 # Eight labelled cuts cannot show that harm is under 1%.
-job = dict(min_precision=0.5, max_harm=0.2)
+job = dict(max_harm=0.2)
 """
 
 

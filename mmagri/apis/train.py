@@ -194,7 +194,7 @@ def _warn_if_not_loadable(runner: AgriRunner) -> None:
 
 def _warn_if_val_is_small(card: ModelCard, val: Sequence[Sample]) -> None:
     scorer = build_scorer(card)
-    if not isinstance(scorer, CutScorer) or not scorer.job.settings.max_harm < 1:
+    if not isinstance(scorer, CutScorer):
         return
     places = sum(scorer.matcher_for(sample)(Result(sample.size_wh)).actual for sample in val)
     if places < LEAST_VAL_PLACES:

@@ -66,7 +66,7 @@ class CutSettings(RobotSettings):
     """Whether a frame that is unlike the training photos gets no targets."""
     novelty_margin: Annotated[float, between(1, 10)] = 1.35
     """How far above the validation photos training sets the limit for that."""
-    min_precision: Share = 0.9
+    min_precision: Share = 0.0
     max_harm: Share = 0.01
     """Training chooses the threshold for cuts so that the expected precision and harm keep these two."""
 

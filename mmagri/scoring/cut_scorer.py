@@ -93,12 +93,16 @@ class CutScorer(Scorer):
             novelty_limit=_novelty_limit(predictions, settings.novelty_margin),
         )
         card = Scorer.fit(lenient, samples, predictions)
-        cuts = lenient.with_card(score_threshold=card.score_threshold).cuts_to_fit(samples, predictions)
-        calibration, threshold = fit_operating_point(cuts, settings.min_precision, settings.max_harm)
+        matches = lenient.with_card(score_threshold=card.score_threshold).matches_to_fit(samples, predictions)
+        can_see_harm = any(photo.labelled_parts for photo in matches)
+        max_harm = settings.max_harm if can_see_harm else 1.0
+        calibration, threshold = fit_operating_point(
+            Outcomes.of_cuts(matches), settings.min_precision, max_harm
+        )
         return replace(card, cut_calibration=calibration, cut_threshold=threshold)
 
-    def cuts_to_fit(self, samples: Sequence[Sample], predictions: Predictions) -> Outcomes:
-        return Outcomes.of_cuts(self.match_all(samples, predictions))
+    def matches_to_fit(self, samples: Sequence[Sample], predictions: Predictions) -> list[CutMatches]:
+        return self.match_all(samples, predictions)
 
 
 def fit_other_jobs(

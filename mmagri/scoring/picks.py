@@ -27,7 +27,6 @@ from mmagri.scoring.glossary import titles_of
 from mmagri.scoring.harm import OTHER, Hazard, find_hazards, part_at
 from mmagri.scoring.instances import score_instances
 from mmagri.scoring.matching import MATCH_IOU, label_region
-from mmagri.scoring.outcomes import Outcomes
 from mmagri.scoring.plants import edge_slack_px
 from mmagri.scoring.scorer import Scorer, register_scorer
 from mmagri.scoring.tables import Table, metric_table
@@ -68,13 +67,13 @@ class PickingScorer(CutScorer):
         named = sum(place.has_own_box for photo in matches for place in photo.places)
         return metrics | {"right_truss": ratio(named, metrics["right"])}
 
-    def cuts_to_fit(self, samples: Sequence[Sample], predictions: Predictions) -> Outcomes:
+    def matches_to_fit(self, samples: Sequence[Sample], predictions: Predictions) -> list[CutMatches]:
         """Also those with every truss picked: ripe ones are few, and `--role` can add the rest later."""
         matches = self.match_all(samples, predictions)
         if self.job.uses_marked_cuts and {PICK, LEAVE} <= set(self.job.roles.values()):
             roles = tuple((name, PICK if role == LEAVE else role) for name, role in self.card.roles)
             matches += self.with_card(roles=roles).match_all(samples, predictions)
-        return Outcomes.of_cuts(matches)
+        return matches
 
     def instance_metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
         """Leave out the stems, which a pair of models seeks only above the trusses to pick."""

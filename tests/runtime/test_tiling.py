@@ -111,11 +111,13 @@ def test_a_ring_round_a_whole_tile_and_a_zigzag_along_a_seam_are_one_object_each
     assert outlines(found) == outlines(unshrunk(card, network, bgr)(bgr).instances)
 
 
-def test_cuts_are_those_of_the_whole_frame():
+def test_cuts_are_those_of_the_whole_frame_with_the_stubs_of_one_photo():
     bgr = np.hstack([row_frame(0)[0], row_frame(320)[0]])
-    model = painted_model()
+    card, network = painted_model()
+    # In a photo of the tile's 320 px, the stub is 15 * 320 / 960.
+    whole = unshrunk(replace(card, job_settings={"clearance_px": 5}), network, bgr)
     expected, found = (
-        sorted((x.xy, x.score) for x in one(bgr).targets) for one in (unshrunk(*model, bgr), tiled(*model))
+        sorted((x.xy, x.score) for x in one(bgr).targets) for one in (whole, tiled(card, network))
     )
     assert len(expected) >= 4
     assert found == expected
