@@ -125,11 +125,14 @@ class RandomView(BaseTransform):
         size = np.array(ids.shape[::-1])
         centre = random.uniform(0, size)
         if id_count > 1 and random.random() < self.on_object:
-            aims_xy = results["sites_xy"][:, 0] if "sites_xy" in results else ()
-            if not len(aims_xy):
+            if len(results.get("sites_xy", ())):
+                aims_xy, weights = results["sites_xy"][:, 0], results["site_weights"]
+                chances = weights / weights.sum()
+            else:
                 aims_xy = 2 * np.argwhere(ids[::2, ::2] == random.integers(1, id_count))[:, ::-1]
+                chances = None
             if len(aims_xy):
-                centre = random.choice(aims_xy) + random.uniform(-0.7, 0.7, 2) * reach
+                centre = random.choice(aims_xy, p=chances) + random.uniform(-0.7, 0.7, 2) * reach
         # Padding teaches nothing, so a view may only just pass the photo's edge.
         margin = np.minimum(0.9 * reach, size / 2)
         return centre.clip(margin, size - margin)

@@ -8,17 +8,20 @@ import torch
 from mmengine.registry import TRANSFORMS
 
 from mmagri.data.samples import Sample
-from mmagri.datasets.field import IGNORED_ID, LoadIdMap
+from mmagri.datasets.field import IGNORED_ID, LoadIdMap, generator
 from mmagri.datasets.field_targets import GAUSSIAN_FOOT, PackBoxTargets
 from mmagri.geometry.outline import Outline
 from mmagri.models.heads.cut_points import JUNCTION_UNIT_PX, TRUSS_UNIT_PX
-from mmagri.runtime.fieldnet.peaks import POINT_CELL_PX
+from mmagri.roles import LATERAL
+from mmagri.runtime.fieldnet.peaks import PEAK_SIGMA_PX, POINT_CELL_PX
 from mmagri.scoring.cut_sites import find_cut_sites
 from mmagri.scoring.matching import label_region
 
 LARGE_SHARE = 0.01
 """A stalk that covers less of the photo than this weighs more in the loss."""
 MAX_WEIGHT = 3.0
+SITE_GAIN, MOST_SITES = 0.4, 7
+"""Each place to cut, up to so many, makes a photo this much likelier to be drawn than one with none."""
 JUNCTION_CELLS = 20
 LEAST_HEAT = 0.01
 TANGLE_CLASSES = 2
@@ -33,9 +36,14 @@ class LoadPlantMap(LoadIdMap):
     its junction, and its truss's centre or NaN. `site_labels` are their classes.
     """
 
-    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+    def transform(self, results: dict[str, Any]) -> dict[str, Any] | None:  # type: ignore[override]
         sample, classes = results["sample"], results["classes"]
         loaded = super().transform(results)
+        # Laterals are the rarer sites, and the harder to learn.
+        is_lateral = [results["roles"].get(classes[label]) == LATERAL for label in loaded["site_labels"]]
+        loaded["site_weights"] = 1.0 + np.array(is_lateral)
+        if generator().uniform(0, 1 + MOST_SITES * SITE_GAIN) > 1 + SITE_GAIN * loaded["site_weights"].sum():
+            return None  # the dataset then draws another photo
         is_box = [False, *(label.rle is None for label in sample.labels)]
         loaded["id_boxes"] *= np.array(is_box)[:, None]
         loaded["id_labels"] = np.array([0, *(classes.index(x.name) if x.name else 0 for x in sample.labels)])
@@ -80,14 +88,14 @@ class PackPlantTargets(PackBoxTargets):
     """What `FieldPlantHead` learns: the boxes' maps, the class map at stride 2, and the cut points' maps.
 
     In `labels`, 0 is the background. `pixel_weight` is 0 on ignore regions, and greatest where cuts are made.
-    `point_heatmap` has a Gaussian of deviation `sigma_px` on each site. A false peak on a stalk of another
+    `point_heatmap` has a Gaussian on each site. A false peak on a stalk of another
     class is a harmful cut, so `point_weight` is `harm_weight` there.
     """
 
     keeps_boxes_whole = True  # or the views, which are smaller than a near truss, teach a box for each part
 
-    def __init__(self, sigma_px: float = 6.5, harm_weight: float = 2.0) -> None:
-        self.sigma_px, self.harm_weight = sigma_px, harm_weight
+    def __init__(self, harm_weight: float = 2.0) -> None:
+        self.harm_weight = harm_weight
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         ids = results["ids"][::2, ::2]
@@ -117,17 +125,17 @@ class PackPlantTargets(PackBoxTargets):
         view_wh = results["ids"].shape[::-1]
         for label, site_xy in zip(results["site_labels"], results["sites_xy"], strict=True):
             to_point, to_junction, to_truss = site_xy[:, :, None, None].astype(np.float32) - cells_xy
-            gaussian = np.exp(-0.5 * (to_point**2).sum(axis=0) / self.sigma_px**2)
+            gaussian = np.exp(-0.5 * (to_point**2).sum(axis=0) / PEAK_SIGMA_PX**2)
             gaussian[gaussian < LEAST_HEAT] = 0
             on_peak = gaussian > GAUSSIAN_FOOT
-            if not ((site_xy[:2] >= 0) & (site_xy[:2] < view_wh)).all():
-                # Without its junction in view, a stalk may or may not be told for what it is.
-                weight[label, on_peak] = 0
+            has_truss = np.isfinite(site_xy[2]).all()
+            shows_junction = ((site_xy[1] >= 0) & (site_xy[1] < view_wh)).all()
+            # A lateral whose base is out of view has no place to cut. A peduncle is known by its truss.
+            if not (shows_junction or has_truss):
                 continue
             own = on_peak & (gaussian > heatmap.max(axis=0))
             offsets[:2, own] = to_junction[:, own] / JUNCTION_UNIT_PX
             offset_weight[:2, own] = gaussian[own]
-            has_truss = np.isfinite(site_xy[2]).all()
             offsets[2:, own] = to_truss[:, own] / TRUSS_UNIT_PX if has_truss else 0
             offset_weight[2:, own] = gaussian[own] * has_truss
             heatmap[label] = np.maximum(heatmap[label], gaussian)

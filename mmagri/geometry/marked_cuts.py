@@ -17,7 +17,7 @@ from mmagri.results import CutPoint, Instance
 EDGE_PX = 12
 MARGIN_PX = 4
 """The least distance from a cut to an obstacle."""
-SLIDE_PX = 24
+SLIDE_PX = 32
 """How far a cut may move to find that room."""
 
 _TRUSS_SPREAD = 0.35

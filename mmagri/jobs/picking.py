@@ -209,7 +209,9 @@ class Picking(Truss):
         instances, trusses = result.instances, parts.with_roles(TRUSS_ROLES)
         pick_chances = np.array([self._pick_chance(instances[index]) for index in trusses])
         obstacles = parts.obstacles + [instances[index].region for index in parts.fruit]
-        points = [(stem, point) for stem in parts.stems for point in instances[stem].cut_points]
+        points = [
+            (stem, point) for stem in parts.with_roles((PEDUNCLE,)) for point in instances[stem].cut_points
+        ]
         scale = image_scale(self.card.view_size(result.size))
         served: set[int] = set()
         for stem, point in sorted(points, key=lambda marked: -marked[1].score):
@@ -219,7 +221,9 @@ class Picking(Truss):
                 if not self.is_to_pick(instances[truss].label, instances[truss].details.get("red_share", 0)):
                     continue
                 room_px = clearances_px.get(truss, 0.0)
-                cut = cut_at_point(parts.stems[stem], point, obstacles, result.size, scale, room_px=room_px)
+                cut = cut_at_point(
+                    instances[stem].region, point, obstacles, result.size, scale, room_px=room_px
+                )
                 if truss in served:
                     raise NoCut(SECOND_CUT)
             except NoCut as reason:

@@ -102,18 +102,20 @@ class Pruning(CuttingJob):
         self, instances: list[Instance], size_wh: tuple[int, int], own_clearances_px: Mapping[int, float]
     ) -> Result:
         """Cut each lateral where the network marks it."""
-        result, parts = Result(size_wh, instances), self._parts(instances)
-        obstacles = [mask for role, mask in parts.values() if role != LATERAL]
+        result = Result(size_wh, instances)
+        obstacles = [mask for role, mask in self._parts(instances).values() if role != LATERAL]
         scale = image_scale(self.card.view_size(size_wh))
-        for index, (role, lateral) in parts.items():
-            if role != LATERAL:  # a `branch` holds the main stem too
+        for index, lateral in enumerate(instances):
+            if self.roles.get(lateral.label) != LATERAL:  # a `branch` holds the main stem too
                 continue
-            if not instances[index].cut_points:  # listed, so that it keeps its rank on its stem
+            if (
+                self.is_sure(lateral) and not lateral.cut_points
+            ):  # listed, so that it keeps its rank on its stem
                 result.skipped.append(Skipped("cut", index, NOT_MARKED))
             stub_px = own_clearances_px.get(index, self.settings.clearance_px)
-            for point in instances[index].cut_points:
+            for point in lateral.cut_points:
                 try:
-                    cut = cut_at_point(lateral, point, obstacles, size_wh, scale, stub_px)
+                    cut = cut_at_point(lateral.region, point, obstacles, size_wh, scale, stub_px)
                 except NoCut as reason:
                     result.skipped.append(Skipped("cut", index, str(reason), point.xy))
                     continue

@@ -162,8 +162,9 @@ def _with_cut_points(stalks: list[Detection], outputs: Arrays, frame: Frame) -> 
 
 def _with_class_shares(boxes: list[Detection], heatmaps: np.ndarray, frame: Frame) -> list[Detection]:
     """Give each box its class's share of the heat, which tells a ripe truss from one that is turning."""
-    smoothed = np.stack([cv2.blur(heatmap, (3, 3)) for heatmap in heatmaps])
-    shares = smoothed / (smoothed.sum(axis=0) + 1e-9)
+    # The focal loss leaves much heat on the wrong class, which a power takes off again.
+    heat = np.stack([cv2.blur(heatmap, (3, 3)) for heatmap in heatmaps]) ** 4
+    shares = heat / (heat.sum(axis=0) + 1e-12)
     height, width = heatmaps.shape[1:]
     covered = frame.to_source(np.multiply((0, 0, width, height), BOX_CELL_PX))
     return [box._replace(soft_mask=SoftMask(shares[box.label], covered)) for box in boxes]

@@ -1,6 +1,6 @@
 """The places to cut that a photo's labels give, which the plant model learns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +16,7 @@ from mmagri.scoring.plants import contact_gap_px, find_contacts, read_plant
 
 LATERAL_STUB_PX, PEDUNCLE_STUB_PX = 22, 32
 """From the junction to the cut, in a photo whose long side is 960 px. A real stalk flares into its stem."""
+_CLEAR_PX = 5
 
 Xy = tuple[float, float]
 
@@ -40,10 +41,10 @@ def find_cut_sites(sample: Sample, roles: Mapping[str, str]) -> list[CutSite]:
     plant = read_plant(sample, roles)
     sites = []
     for point in plant.points:
-        xy = _point_along(point.lateral, point.xy, LATERAL_STUB_PX * scale)
+        xy = _point_along(point.lateral, point.xy, LATERAL_STUB_PX * scale, plant.stems)
         sites.append(CutSite(point.name, xy, point.xy))
     for peduncle, base_xy, truss_box in _linked_peduncles(sample, roles):
-        xy = _point_along(label_region(peduncle), base_xy, PEDUNCLE_STUB_PX * scale)
+        xy = _point_along(label_region(peduncle), base_xy, PEDUNCLE_STUB_PX * scale, plant.stems)
         x1, y1, x2, y2 = truss_box
         sites.append(CutSite(peduncle.name, xy, base_xy, ((x1 + x2 - 1) / 2, (y1 + y2 - 1) / 2)))
     gap_px = contact_gap_px(sample.size_wh)
@@ -55,7 +56,8 @@ def find_cut_sites(sample: Sample, roles: Mapping[str, str]) -> list[CutSite]:
         else:
             bases_xy = find_contacts(mask, plant.stems, gap_px)
         sites += [
-            CutSite(rachis.name, _point_along(mask, xy, LATERAL_STUB_PX * scale), xy) for xy in bases_xy
+            CutSite(rachis.name, _point_along(mask, xy, LATERAL_STUB_PX * scale, plant.stems), xy)
+            for xy in bases_xy
         ]
     return sites
 
@@ -94,9 +96,15 @@ def _stated_start(stalk: Label) -> Xy | None:
     return x, y
 
 
-def _point_along(stalk: Mask, base_xy: Xy, stub_px: float) -> Xy:
-    """Return the point of the stalk's middle that is `stub_px` from its base, or half-way on a short one."""
+def _point_along(stalk: Mask, base_xy: Xy, stub_px: float, main_stems: Sequence[Mask]) -> Xy:
+    """Return the point of the stalk's middle that is `stub_px` from its base, or half-way on a short one.
+
+    Where the stalk passes a main stem there, the point moves on until it is clear.
+    """
     pixels_xy = centre_pixels(stalk)
     distances = np.linalg.norm(pixels_xy - base_xy, axis=1)
-    x, y = pixels_xy[np.abs(distances - min(stub_px, distances.max() / 2)).argmin()].tolist()
+    misses = np.abs(distances - min(stub_px, distances.max() / 2))
+    nearest_first = pixels_xy[misses.argsort()].tolist()
+    clear = (xy for xy in nearest_first if not any(stem.is_near(xy, _CLEAR_PX) for stem in main_stems))
+    x, y = next(clear, nearest_first[0])
     return x, y

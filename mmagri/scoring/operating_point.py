@@ -4,10 +4,13 @@ Counting the wrong cuts above each threshold would not do: with a few dozen cuts
 top silences the model, and one lucky run lets it cut too freely.
 """
 
-import numpy as np
-from scipy.special import expit, logit
+from dataclasses import replace
 
-from mmagri.card import ScoreCalibration, calibrated
+import numpy as np
+from scipy.special import expit
+
+from mmagri.card import ScoreCalibration, calibrated, score_logit
+from mmagri.results import SCORE_FLOOR
 from mmagri.scoring.calibration import fit_calibration, fit_logistic
 from mmagri.scoring.counts import ratio
 from mmagri.scoring.outcomes import HARMFUL, RIGHT, Outcomes
@@ -27,6 +30,8 @@ def fit_operating_point(
     The threshold has the best expected F1 of those that keep the expected precision at `min_precision` and
     the expected share of harmful cuts under `max_harm`. If none does, it is 1, and no cut passes.
     """
+    # The many cuts that no threshold would pass must not decide the curves' shapes.
+    cuts = replace(cuts, scored=[cut for cut in cuts.scored if cut[0] >= SCORE_FLOOR])
     raw_scores = np.array([score for score, _ in cuts.scored])
     is_right = np.array([outcome == RIGHT for _, outcome in cuts.scored], bool)
     is_harmful = np.array([outcome == HARMFUL for _, outcome in cuts.scored], bool)
@@ -47,7 +52,9 @@ def fit_operating_point(
 
 def _harm_chances(right_chances: np.ndarray, is_right: np.ndarray, is_harmful: np.ndarray) -> np.ndarray:
     """Return each cut's chance of being wrong, times the fitted chance that such a wrong cut is harmful."""
-    logits = logit(right_chances.clip(0.01, 0.99))
+    # Above the best-scoring wrong cut, nothing says how that chance goes on, so it stays level.
+    highest = right_chances[~is_right].max(initial=0.5)
+    logits = score_logit(np.minimum(right_chances, highest))
     slope, intercept = fit_logistic(
         logits[~is_right], is_harmful[~is_right], _HARM_PRIOR, _HARM_PRIOR_WEIGHTS
     )

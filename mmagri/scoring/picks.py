@@ -68,11 +68,17 @@ class PickingScorer(CutScorer):
         return metrics | {"right_truss": ratio(named, metrics["right"])}
 
     def matches_to_fit(self, samples: Sequence[Sample], predictions: Predictions) -> list[CutMatches]:
-        """Also those with every truss picked: ripe ones are few, and `--role` can add the rest later."""
+        """Also those with every truss picked: ripe ones are few, and `--role` can add the rest later.
+
+        Picking a truss too early counts against the precision. `max_harm` is for what damages the plant.
+        """
         matches = self.match_all(samples, predictions)
         if self.job.uses_marked_cuts and {PICK, LEAVE} <= set(self.job.roles.values()):
             roles = tuple((name, PICK if role == LEAVE else role) for name, role in self.card.roles)
             matches += self.with_card(roles=roles).match_all(samples, predictions)
+        for photo in matches:
+            photo.false.extend(cut for cut, part in photo.harmful if part == PEDUNCLE)
+            photo.harmful[:] = [(cut, part) for cut, part in photo.harmful if part != PEDUNCLE]
         return matches
 
     def instance_metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:

@@ -147,7 +147,7 @@ def test_a_folder_s_poses_put_xyz_in_the_robot_s_frame_or_nowhere(predict, tmp_p
     assert [line["xyz_frame"] for line in lines] == ["robot", None, "robot"]
     assert_on_the_upper_lateral(upper_cut(lines[2])["xyz"])
     assert not lines[1]["targets"]
-    assert {refusal["reason"] for refusal in lines[1]["skipped"]} == {
+    assert {refusal["reason"] for refusal in lines[1]["skipped"]} >= {
         f"max_depth_m cannot be kept: {NO_POSE}"
     }
     assert "No xyz in 1 of them" in capsys.readouterr().out

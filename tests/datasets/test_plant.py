@@ -45,6 +45,7 @@ def test_the_heatmap_and_the_offsets_follow_the_photo_through_any_view(seed):
         "id_weights": np.ones(1),
         "sites_xy": site_xy[None],
         "site_labels": np.array([1]),
+        "site_weights": np.ones(1),
         "class_count": 2,
     }
     view = RandomView(size_wh=(256, 256), max_degrees=30, any_side_up=1).transform(loaded)

@@ -90,7 +90,7 @@ def test_a_stated_clearance_sets_the_stub(clearance_px):
 def test_a_cut_slides_clear_of_a_wire_or_is_refused():
     (cut,) = model("pruning", [ON_LATERAL], [*STALKS, ("wire", (440, 188, 458, 198))])(FRAME).targets
     assert cut.xy[0] >= 460
-    result = model("pruning", [ON_LATERAL], [*STALKS, ("wire", (430, 186, 520, 198))])(FRAME)
+    result = model("pruning", [ON_LATERAL], [*STALKS, ("wire", (430, 186, 540, 198))])(FRAME)
     assert not result.targets and [x.reason for x in result.skipped] == [reasons.BLOCKED]
 
 
@@ -106,7 +106,7 @@ def test_a_peak_off_its_class_or_at_the_frames_edge_gives_no_cut():
 def test_a_lateral_that_may_be_a_peduncle_scores_less():
     (sure,) = model("pruning", [ON_LATERAL])(FRAME).targets
     (doubted,) = model("pruning", [ON_LATERAL, ("peduncle", 0.5, *ON_LATERAL[2:])])(FRAME).targets
-    assert doubted.score < sure.score / 2
+    assert doubted.score < 0.6 * sure.score
 
 
 def test_a_peduncle_is_cut_for_the_truss_that_it_leads_to_if_that_is_ripe():

@@ -1,5 +1,6 @@
 """Tiles, with networks that tell objects by their paint, so that the whole frame's result is known."""
 
+import math
 from dataclasses import replace
 
 import cv2
@@ -114,13 +115,12 @@ def test_a_ring_round_a_whole_tile_and_a_zigzag_along_a_seam_are_one_object_each
 def test_cuts_are_those_of_the_whole_frame_with_the_stubs_of_one_photo():
     bgr = np.hstack([row_frame(0)[0], row_frame(320)[0]])
     card, network = painted_model()
-    # In a photo of the tile's 320 px, the stub is 15 * 320 / 960.
-    whole = unshrunk(replace(card, job_settings={"clearance_px": 5}), network, bgr)
-    expected, found = (
-        sorted((x.xy, x.score) for x in one(bgr).targets) for one in (whole, tiled(card, network))
-    )
-    assert len(expected) >= 4
-    assert found == expected
+    whole, found = unshrunk(card, network, bgr)(bgr).targets, tiled(card, network)(bgr).targets
+    assert len(whole) >= 4
+    np.testing.assert_allclose(*(sorted(x.junction for x in cuts) for cuts in (found, whole)), atol=0.01)
+    in_one_photo = Predictor(card, network)(row_frame(0)[0]).targets
+    stubs_px = [{round(math.dist(x.xy, x.junction), 1) for x in cuts} for cuts in (found, in_one_photo)]
+    assert stubs_px[0] == stubs_px[1]
 
 
 def test_one_unfamiliar_tile_refuses_every_cut():

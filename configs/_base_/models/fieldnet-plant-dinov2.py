@@ -5,7 +5,7 @@ model = dict(
     backbone=dict(out_strides=(4, 8), drop_later_stages=True),
     guide=dict(
         type="TokenGuide",
-        dropout=0.1,
+        dropout=0.0,
         encoder=dict(
             type="FrozenTransformer",
             name="vit_small_patch14_dinov2.lvd142m",
@@ -15,10 +15,11 @@ model = dict(
         ),
     ),
     neck=dict(channels=(24, 64, 160, 160)),
+    mirrored=True,
 )
 
 # A few dozen cuts cannot tell checkpoints apart, and each validation takes long. So the last one is kept.
-train_cfg = dict(max_epochs=60, validations=1)
+train_cfg = dict(max_epochs=80, validations=1)
 # Each block of the transformer learns more slowly than the next.
 _rates = {
     f"encoder.network.blocks.{block}.": dict(lr_mult=round(0.025 * 0.85 ** (12 - block), 5))

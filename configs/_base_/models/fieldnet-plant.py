@@ -9,7 +9,7 @@ model = dict(
         box_weight=0.3,
         points=dict(
             type="CutPointHead",
-            loss_heatmap=dict(type="QualityFocalLoss", loss_weight=3.0),
+            loss_heatmap=dict(type="QualityFocalLoss", loss_weight=4.0),
             loss_offset=dict(type="L1Loss", loss_weight=1.0),
         ),
     ),

@@ -20,7 +20,8 @@ class FieldNet(BaseModel):
     """Backbone, neck and dense head. Each part takes its input widths from the one before.
 
     A `guide` adds coarse maps to the backbone's. With `novelty`, the outputs also say how unlike the training
-    photos a frame is.
+    photos a frame is. With `mirrored`, a plant model predicts from the frame and its mirror image together,
+    which takes twice as long.
     """
 
     def __init__(
@@ -31,8 +32,10 @@ class FieldNet(BaseModel):
         data_preprocessor: dict[str, Any] | None = None,
         guide: dict[str, Any] | None = None,
         novelty: bool = False,
+        mirrored: bool = False,
     ) -> None:
         super().__init__(data_preprocessor=data_preprocessor)
+        self.mirrored = mirrored
         self.backbone = MODELS.build(backbone)
         self.guide = MODELS.build(guide) if guide else None
         channels = self.backbone.out_channels + (self.guide.out_channels if self.guide else [])
@@ -53,6 +56,9 @@ class FieldNet(BaseModel):
         """
         if mode == "predict" and data_samples is not None:
             return [self._detect(image, sample) for image, sample in zip(inputs, data_samples, strict=True)]
+        adds_mirror_image = self.mirrored and mode == "predict"
+        if adds_mirror_image:
+            inputs = torch.cat([inputs, inputs.flip(3)])
         if not torch.jit.is_tracing():
             inputs = inputs.contiguous(memory_format=torch.channels_last)
         features = self.backbone(inputs)
@@ -65,6 +71,8 @@ class FieldNet(BaseModel):
             return self.head.loss(maps, data_samples)
         if mode != "predict":
             return maps
+        if adds_mirror_image:
+            maps, scene = self.head.mean_with_mirror_image(maps), scene[:1]
         return self.head.predict(maps) | ({"novelty": self.novelty(scene)} if self.novelty else {})
 
     def _detect(self, image: torch.Tensor, data_sample: Any) -> Any:

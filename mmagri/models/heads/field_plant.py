@@ -54,6 +54,14 @@ class FieldPlantHead(FieldClassHead):
         maps = super().forward(features) | self.boxes(features[1:])
         return maps | self.points(features) if self.points else maps
 
+    def mean_with_mirror_image(self, maps: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Average the maps of a batch that holds one image and then its mirror image."""
+        turned_back = {name: values[1:].flip(3) for name, values in maps.items()}
+        turned_back["distances"] = turned_back["distances"][..., [2, 1, 0, 3]]
+        offsets = turned_back["point_offsets"]
+        turned_back["point_offsets"] = offsets * offsets.new_tensor([-1, 1, -1, 1])[:, None, None]
+        return {name: (values[:1] + turned_back[name]) / 2 for name, values in maps.items()}
+
     def predict(self, maps: dict[str, Tensor]) -> dict[str, Tensor]:
         outputs = {"probabilities": maps["logits"].softmax(dim=1), **self.boxes.predict(maps)}
         if self.points:

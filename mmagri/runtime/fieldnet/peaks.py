@@ -9,7 +9,9 @@ from scipy.ndimage import map_coordinates
 from mmagri.results import CutPoint
 
 POINT_CELL_PX = 4
-LEAST_PEAK = 0.03
+PEAK_SIGMA_PX = 6.5
+"""The deviation of the Gaussian that the network learns at each point, in its input."""
+LEAST_PEAK = 0.04
 MOST_PEAKS = 100
 PEAKS_APART_PX = 32
 """Of two peaks of one class that lie nearer than this in the network's input, only the better counts."""
@@ -37,8 +39,8 @@ def decode_cut_points(
         cell_xy = POINT_CELL_PX * (np.array([column, row]) + 0.5)
         peak_xy = cell_xy + POINT_CELL_PX * _offset_of_summit(heatmaps[label], column, row)
         own_class = _read_at(outputs["probabilities"][label + 1], peak_xy / _CLASS_CELL_PX)
-        rival_heat = np.delete(heatmaps[:, row, column], label).max(initial=0)
-        score = heatmaps[label, row, column] * own_class**0.5 * (1 - rival_heat) ** 2
+        heats = np.minimum(heatmaps[:, row, column], 1)
+        score = heats[label] * own_class**0.5 * (1 - np.delete(heats, label).max(initial=0))
         junction_xy, truss_xy = cell_xy + outputs["point_offsets"][:, row, column].reshape(2, 2)
         found.append((float(score), int(label), np.array([peak_xy, junction_xy, truss_xy])))
 
@@ -53,7 +55,9 @@ def decode_cut_points(
 
 
 def _smoothed(heatmap: np.ndarray) -> np.ndarray:
-    return cv2.GaussianBlur(np.ascontiguousarray(heatmap, np.float32), (0, 0), _SMOOTHING_CELLS)
+    """Blur the map, and scale it so that a whole peak still has the height 1."""
+    blurred = cv2.GaussianBlur(np.ascontiguousarray(heatmap, np.float32), (0, 0), _SMOOTHING_CELLS)
+    return blurred * (1 + (_SMOOTHING_CELLS * POINT_CELL_PX / PEAK_SIGMA_PX) ** 2)
 
 
 def _offset_of_summit(heatmap: np.ndarray, column: int, row: int) -> np.ndarray:
