@@ -1,15 +1,20 @@
 """A limit that a user sets is obeyed or refused, and never lapses."""
 
+import errno
 import re
+import sys
 from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 
+import mmagri
 from mmagri.card import ModelCard, Preparation
 from mmagri.data.capture import Capture
 from mmagri.errors import InputError
+from mmagri.files import atomic_file
 from mmagri.geometry.reasons import ON_OBSTACLE
 from mmagri.jobs import JOBS, build_job, register_job
 from mmagri.jobs.cutting import CutSettings, CuttingJob
@@ -139,3 +144,25 @@ def test_a_stored_depth_limit_beyond_any_reach_still_opens():
     card = ModelCard(("a",), "dense", PREPARATION, {}, "fruit", job_settings={"max_depth_m": 100})
     released = ModelCard.from_json(card.to_json() | {"format_version": 2}, Path("card"))
     assert build_job(released).settings.max_depth_m == 20
+
+
+def test_a_pose_says_whether_it_was_checked_with_a_tool():
+    for settings in ({}, {"tool_size_mm": (4, 10, 40)}):
+        (cut,) = locate("pruning", *plant(), **settings).targets
+        assert cut.orientation and cut.details["tool_checked"] == bool(settings)
+
+
+def test_pythons_first_guesses_work_or_name_their_cause(tmp_path, monkeypatch):
+    instances, _ = plant()
+    cv2.imwrite(str(tmp_path / "a.png"), NOISE)
+    assert finder("pruning", instances).predict(tmp_path / "a.png").targets
+    with pytest.raises(InputError, match="`roles` takes a dict"):
+        mmagri.load(tmp_path, roles=["stem=main_stem"])
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(InputError, match=r"a\.png is a checkpoint, which needs torch"):
+        mmagri.load(tmp_path / "a.png")
+
+
+def test_a_full_disk_is_named_with_its_folder(tmp_path):
+    with pytest.raises(OSError, match=tmp_path.name), atomic_file(tmp_path / "a"):
+        raise OSError(errno.ENOSPC, "No space left on device")

@@ -165,6 +165,7 @@ def test_a_subscriber_gets_the_poses_that_predict_gives(launch, robot, command, 
     assert 0.01 < (picture != frame_at(7)[0]).any(axis=2).mean() < 0.5
     robot.wait(lambda: robot.values["frames_processed"] == "8")
     assert robot.status.level == DiagnosticStatus.OK and robot.values["targets"] == "2"
+    assert (robot.values["poses_unchecked"], robot.values["frames_refused"]) == ("2", "0")
 
 
 def test_targets_go_within_a_second_of_the_last_frame_come_back_and_go_with_the_node(launch, robot):

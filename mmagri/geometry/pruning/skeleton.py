@@ -42,6 +42,7 @@ SLIDE_PX = 55
 """How far beyond the clearance a cut may move."""
 HIDDEN_WIDTHS = 2.5
 _ALONG_AXIS_COSINE = 0.9
+_IN_LINE_COSINE = 0.95
 _RAY_STEPS = np.linspace(0, 1, 12)
 
 
@@ -173,7 +174,17 @@ def _find_bases(lateral: Limb, contacts: Sequence[Contact], stem_count: int) -> 
         if not (is_twig or is_repeat or (bases and _grazes(contact))):
             bases.append(contact)
     bases.sort(key=lambda base: (base.junction.imag, base.junction.real))
-    return [base.refusal or (reasons.CONTINUES_STEM if _continues_stem(base) else base) for base in bases]
+    return [_reason_against(base, bases) or base for base in bases]
+
+
+def _reason_against(base: Contact, bases: Sequence[Contact]) -> str | None:
+    if base.refusal:
+        return base.refusal
+    if _continues_stem(base):
+        return reasons.CONTINUES_STEM
+    # One mask that leaves a stem on both sides in one line may be a stalk that only passes it.
+    in_line = [other for other in bases if dot(base.direction, other.direction) < -_IN_LINE_COSINE]
+    return reasons.CROSSES_STEM if any(_crosses([base, other]) for other in in_line) else None
 
 
 def _at_own_stem(per_stem: list[list[Contact]]) -> list[Contact] | None:

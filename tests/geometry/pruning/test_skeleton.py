@@ -96,6 +96,14 @@ def test_opposite_laterals_are_two(plan):
     assert found.groups() == [(0,), (1,), (2,)]
 
 
+@pytest.mark.parametrize("degrees", [0, 35, 120])
+def test_a_lateral_that_crosses_a_stem_is_cut_on_neither_side_unless_it_is_two_at_an_angle(degrees):
+    crossing = Plan([upright(), lateral(-200, 200)], degrees)
+    assert (crossing.points, crossing.refused) == ([], {1: reasons.CROSSES_STEM})
+    forked = LATERAL, stroke(0, 200 - 100j) + stroke(0, -200 - 100j)
+    assert len(Plan([upright(), forked], degrees).points) == 2
+
+
 def test_pieces_and_duplicates_get_one_cut(plan):
     pieces = [lateral(12, 80), lateral(120, 200), lateral(170, 280), lateral(13 + 1j, 78 + 1j)]
     found = plan(upright(), *pieces, upright(1))
