@@ -13,6 +13,7 @@ Each frame takes four steps:
 """
 
 import cmath
+import copy
 import math
 import threading
 import time
@@ -30,22 +31,18 @@ from mmagri.geometry.tool import MARGIN_DEGREES, as_quaternion
 from mmagri.jobs.placing import Xyz, as_xyz
 from mmagri.masks import Mask
 from mmagri.results import Result, Skipped, Target
+from mmagri.runtime.finished import DONE, FAILED, FinishedTargets, Place
 from mmagri.runtime.frame_clock import FrameClock
 from mmagri.runtime.motion import View, find_motion
 from mmagri.runtime.predictor import Predictor
 from mmagri.runtime.sources.freeze import FreezeCheck
 
-DONE = "the robot has done it"
-FAILED = "the robot has failed at it"
 CONFIRM_FRAMES = 3
 LOST_AFTER_FRAMES = 3
 """After so many missed frames in a row, a target has to be confirmed anew."""
 MEMORY_FRAMES = 15
 ROBOT_MEMORY_FRAMES = 300
 """For a target that was confirmed in the robot's frame, from which the arm may look away."""
-_SAME_PLACE_M = 0.02
-"""A new target so near to a marked one is that one, seen from another side."""
-_REMEMBERED_PLACES = 1000
 _GAIN = 0.3
 _FREE_TURN_DEGREES = 15
 _FEWEST_PEERS = 3
@@ -91,16 +88,6 @@ class _Track:
     """Where it is expected in the newest frame, the best guess first. Empty if its motion is not known."""
 
 
-@dataclass(frozen=True)
-class _Place:
-    """Where a confirmed target was last seen, in the robot's frame. It outlasts the target's track."""
-
-    kind: str
-    xyz: Xyz
-    next_id: int
-    """Lower ids were other targets at that time. This one and higher ones may be the target, found anew."""
-
-
 class Tracker:
     """Call it as you would the model, with one camera's frames in order.
 
@@ -116,10 +103,7 @@ class Tracker:
         self.model, self.confirm_frames = model, confirm_frames
         self._tracks: list[_Track] = []
         self._next_id = 0
-        self._marks: dict[int, str] = {}
-        """By id, why a target is no longer offered."""
-        self._places: dict[int, _Place] = {}
-        self._marked_places: list[tuple[_Place, str]] = []
+        self._finished = FinishedTargets()
         self._lock = threading.RLock()
         self._size_wh = (0, 0)
         self._has_had_depth = False
@@ -165,50 +149,34 @@ class Tracker:
     def reset(self) -> None:
         """Forget every target, marked ones too. Ids are not used again, so a late mark hits no new target."""
         with self._lock:
-            self._tracks, self._marks, self._places, self._marked_places = [], {}, {}, []
+            self._tracks, self._finished = [], FinishedTargets()
 
     def continue_from(self, other: "Tracker") -> None:
         """Take over another tracker's ids and marks. Its targets have to be confirmed anew."""
         with self._lock, other._lock:
             self._tracks = [replace(track, hits=0, depth_hits=0) for track in other._tracks]
             self._next_id, self._size_wh = other._next_id, other._size_wh
-            self._marks, self._places = dict(other._marks), dict(other._places)
-            self._marked_places = list(other._marked_places)
+            self._finished = copy.deepcopy(other._finished)
 
     def _mark(self, target_id: int, reason: str) -> None:
         with self._lock:
             is_followed = any(track.id == target_id for track in self._tracks)
-            if not is_followed and target_id not in self._places:
+            if not is_followed and target_id not in self._finished.last_places:
                 raise InputError(
                     f"No target with the id {target_id!r} is being followed. Without the camera's poses, "
                     "mark a target before the arm hides it."
                 )
-            self._marks[target_id] = reason
-            if target_id in self._places:
-                self._marked_places.append((self._places[target_id], reason))
+            self._finished.add(target_id, reason)
 
     def _without_marked(self, result: Result) -> Result:
         targets, skipped = [], list(result.skipped)
         for target in result.targets:
-            reason = self._mark_of(target)
+            reason = self._finished.reason_for(target.id, target.kind, self.model.job.fixed_point(target))
             if reason:
                 skipped.append(Skipped(target.kind, target.instance, reason, target.xy))
             else:
                 targets.append(target)
         return replace(result, targets=targets, skipped=skipped)
-
-    def _mark_of(self, target: Target) -> str | None:
-        if target.id in self._marks:
-            return self._marks[target.id]
-        xyz = self.model.job.fixed_point(target)
-        if target.id is None or xyz is None:
-            return None
-        for place, reason in self._marked_places:
-            may_be_it = place.kind == target.kind and target.id >= place.next_id
-            if may_be_it and math.dist(place.xyz, xyz) <= _SAME_PLACE_M:
-                self._marks[target.id] = reason
-                return reason
-        return None
 
     def _update(self, result: Result, capture: Capture) -> Result:
         no_measurement = self._freeze.mark(capture).no_measurement
@@ -238,13 +206,9 @@ class Tracker:
         return replace(result, targets=targets)
 
     def _remember_places(self, seen: list[_Track]) -> None:
-        """A robot may report on a target long after its arm has hidden it, and its track has ended."""
         for track in seen:
             if track.was_confirmed and track.xyz is not None:
-                self._places.pop(track.id, None)  # so that the dictionary is in the order of last detection
-                self._places[track.id] = _Place(track.kind, as_xyz(track.xyz), self._next_id)
-        while len(self._places) > _REMEMBERED_PLACES:
-            del self._places[next(iter(self._places))]
+                self._finished.remember(track.id, Place(track.kind, as_xyz(track.xyz), self._next_id))
 
     def _carry(self, view: View, camera: Camera | None) -> None:
         """A track whose motion is not known keeps its old view, and so outlasts a dark or blurred frame."""
@@ -371,7 +335,7 @@ class Tracker:
             track.hits, track.depth_hits = max(track.hits - 1, 0), max(track.depth_hits - 1, 0)
             if track.misses >= LOST_AFTER_FRAMES:
                 track.hits = track.depth_hits = 0
-            if track.id in self._marks and track.xyz is None:
+            if track.id in self._finished.reasons and track.xyz is None:
                 track.followed_frames = ROBOT_MEMORY_FRAMES  # the arm that works on it hides it for long
             is_anchored = track.was_confirmed and track.xyz is not None
             is_replaced = not track.hits and track.id in seen_ids

@@ -32,8 +32,8 @@ from mmagri.results import Result, Target
 from mmagri.ros.node import TargetNode
 from mmagri.ros.outputs import Outputs
 from mmagri.ros.pipeline import Outcome
+from mmagri.runtime.finished import DONE, FAILED
 from mmagri.runtime.sources import SourceFrame
-from mmagri.runtime.tracking import DONE, FAILED
 from tests import streams
 from tests.painted_bundle import write_painted_bundle
 from tests.ros.robot import COLOUR, DEPTH, INFO, Robot, frame_at, numbers_of, seconds_of
