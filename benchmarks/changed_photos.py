@@ -73,7 +73,8 @@ def turned(sample: Sample) -> Sample:
             rle=mask and Mask.crop(np.rot90(mask.to_full(sample.size_wh))).to_rle((height, width)),
         )
 
-    return replace(sample, size_wh=(height, width), labels=tuple(map(turn, sample.labels)))
+    labels, dropped = tuple(map(turn, sample.labels)), tuple(map(turn, sample.dropped))
+    return replace(sample, size_wh=(height, width), labels=labels, dropped=dropped)
 
 
 def cards_by_title(card: ModelCard) -> Iterator[tuple[str, ModelCard]]:

@@ -116,6 +116,8 @@ class ModelCard:
     """The jobs that `--job` can choose in place of `job`."""
     held_out: tuple[str, ...] = ()
     """Checksums of the photos kept for validation, where the data had no `val` split of its own."""
+    fitted_on: tuple[str, ...] = ()
+    """Checksums of the photos that chose the checkpoint or its thresholds. Empty before format version 3."""
     photo_size: tuple[int, int] | None = None
     """The width and height of the median training photo."""
     weights_id: str | None = None

@@ -20,7 +20,7 @@ from mmagri.errors import InputError
 from mmagri.jobs.base import Job
 from mmagri.jobs.variants import parse_roles
 from mmagri.roles import BRANCH, LATERAL, MAIN_STEM, PEDUNCLE
-from mmagri.visualization.summary import Provenance
+from mmagri.scoring.verdict import Provenance
 
 if TYPE_CHECKING:
     from mmengine.config import Config
@@ -89,6 +89,13 @@ def load_for_job(
     return data, class_map, roles
 
 
+def load_like(first: LabelledSet, source: DataSource, class_map: ClassMap, need_masks: bool) -> LabelledSet:
+    """Read a further set to train on, which may have no class that the `first` lacks."""
+    data = refuse_errors(source.inspect(class_map, need_masks=need_masks, known_classes=first.classes))
+    _show_problems(data)
+    return data
+
+
 def with_plain_boxes(data: LabelledSet, roles: Mapping[str, str]) -> LabelledSet:
     """Take the filled rectangles of the box classes for boxes, and refuse boxes round the stalks to cut."""
     if boxed := [name for name in data.box_classes if roles.get(name) in _STALK_ROLES]:
@@ -115,8 +122,14 @@ class Split:
     origins: Mapping[str, Any] = field(default_factory=dict)
 
 
-def choose_split(source: DataSource, name: str | None, card: ModelCard, extra: ClassMap) -> Split:
-    """Read a split in the model's classes. By default it is `test`, or else `val`, or else all the photos."""
+def choose_split(
+    source: DataSource,
+    name: str | None,
+    card: ModelCard,
+    extra: ClassMap,
+    by_default: Sequence[str] = ("test", "val"),
+) -> Split:
+    """Read a split in the model's classes: `name`, or the first of `by_default` there, or all the photos."""
     if isinstance(source, DataFolder):
         source = replace(source, layout=(source.layout or Layout()).with_stored(card.layout, source.root))
     class_map = ClassMap((*card.renames, *extra.renames), (*card.drops, *extra.drops), card.unused)
@@ -130,7 +143,7 @@ def choose_split(source: DataSource, name: str | None, card: ModelCard, extra: C
         data = with_plain_boxes(data, dict(card.roles))
     _show_problems(data)
     data, origins = replace(data, splits=_named_splits(data, name, card)), source.origins
-    name = name or next((usual for usual in ("test", "val") if usual in data.splits), next(iter(data.splits)))
+    name = name or next((usual for usual in by_default if usual in data.splits), next(iter(data.splits)))
     if name not in data.splits:
         raise InputError(f"{source.root} has no split named {name!r}. It has: {', '.join(data.splits)}.")
 
@@ -139,6 +152,9 @@ def choose_split(source: DataSource, name: str | None, card: ModelCard, extra: C
         with suppress(InputError):  # a fault in `train` is no reason to refuse a test
             with_train = source.inspect(class_map, splits=["train", name], **wanted)
     provenance = provenance_of(data, name, with_train)
+    if card.fitted_on:
+        checksums = (sample.checksum() for sample in data.splits[name])
+        provenance = replace(provenance, chose_model=not set(card.fitted_on).isdisjoint(checksums))
     if provenance.leaked:
         say(
             f"Warning: {len(provenance.leaked)} {name} photo(s) are in train too, which flatters the metrics."

@@ -12,7 +12,7 @@ import cv2
 from mmagri.card import check_depth_scale
 from mmagri.console import say
 from mmagri.errors import InputError
-from mmagri.jobs.variants import for_job, read_settings_file, with_roles, with_settings
+from mmagri.jobs.variants import for_job, read_settings_file, with_roles, with_settings, with_threshold
 from mmagri.runtime.backends import DEFAULT, Backend
 from mmagri.runtime.bundle import open_bundle, stem_folder
 from mmagri.runtime.predictor import Opened, Predictor
@@ -81,6 +81,8 @@ class ModelChoice:
     roles: Sequence[str] = ()
     """Each as `CLASS=ROLE`."""
     tile_px: int | None = None
+    threshold: float | None = None
+    """Replaces the stored one in the card itself, as `test` and `export` need."""
 
     def open(self) -> list[Opened]:
         """The model, and then its stem model if it has one."""
@@ -88,8 +90,8 @@ class ModelChoice:
             cv2.setNumThreads(self.backend.threads)
         card, network = _open(self.path, self.backend, self.config, self.options, self.roles)
         card = with_roles(for_job(card, self.job), self.roles)
-        first = with_settings(card, self.settings), network
         stem = self.stem or (stem_folder(self.path) if self.path.is_dir() else None)
+        first = with_threshold(with_settings(card, self.settings), self.threshold, bool(stem)), network
         return [first, _open(stem, self.backend)] if stem else [first]
 
     def load(self, score_threshold: float | None = None) -> Predictor:

@@ -1,30 +1,33 @@
 """The report of `train` and `test`: a job's results on one split, gathered for the page."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mmagri.data.samples import Sample
 from mmagri.results import SCORE_FLOOR, Predictions, Result
+from mmagri.roles import MAIN_STEM
 from mmagri.scoring import Scorer
-from mmagri.scoring.cut_matches import CutMatches, summarise_matches
+from mmagri.scoring.cut_matches import summarise_matches
 from mmagri.scoring.cut_scorer import CutScorer
 from mmagri.scoring.matching import match_instances
 from mmagri.scoring.outcomes import Outcomes
 from mmagri.scoring.tables import breakdown_tables, headline_cells, metric_cell
+from mmagri.scoring.verdict import (
+    Objection,
+    Provenance,
+    Verdict,
+    object_to_cuts,
+    object_to_finds,
+    object_to_photos,
+    object_to_refusals,
+)
 from mmagri.visualization.charts import Chart, precision_recall_charts, threshold_chart, training_charts
 from mmagri.visualization.mistakes import cut_mistakes, object_mistakes
-from mmagri.visualization.report import Report, ScoredPhoto
-from mmagri.visualization.summary import (
-    Provenance,
-    Summary,
-    summarise_areas,
-    summarise_cuts,
-    summarise_objects,
-)
+from mmagri.visualization.report import Report, ScoredPhoto, ThresholdRow
+from mmagri.visualization.summary import describe_caveats, describe_cuts, describe_metrics, describe_objects
 
-_TABLE_THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.9)
-_OBJECT_METRICS = ("mask/ap", "mask/ap50", "box/ap", "box/ap50")
+PRECISIONS = (0.85, 0.9, 0.95, 0.99)
 
 
 @dataclass(frozen=True)
@@ -35,15 +38,20 @@ class Subject:
     data: Path
     split: str
     provenance: Provenance
+    facts: Mapping[str, object] = field(default_factory=dict)
+    """How the run was made, by the keys of `metrics.json`."""
 
 
 @dataclass(frozen=True)
 class _Findings:
     """The parts of a report that differ between the jobs that cut and the others."""
 
-    summary: Summary
+    outcome: str
+    objections: list[Objection]
     photos: list[ScoredPhoto]
     outcomes: Outcomes
+    """Those under the threshold too."""
+    shows_harm: bool = False
     charts: Sequence[Chart] = ()
 
 
@@ -56,75 +64,87 @@ def build_report(
     history: Sequence[Mapping[str, float]] = (),
 ) -> Report:
     """Gather the report. Rows of `history` hold "minutes", with "loss" and "lr" or a validation's metrics."""
-    data_name = subject.data.resolve().name
-    intro = (
-        f"The {scorer.card.job or 'instance'} model {subject.model} was tested on {len(samples):,} "
+    card, threshold, data_name = scorer.card, scorer.threshold, subject.data.resolve().name
+    results = list(scorer.results(samples, predictions))
+    if isinstance(scorer, CutScorer):
+        found = _cut_findings(scorer, samples, predictions, results)
+    else:
+        found = _object_findings(scorer, samples, predictions, results, metrics)
+    objections = [
+        *object_to_refusals([result.refused for result in results]),
+        *found.objections,
+        *object_to_photos(samples, card.classes, subject.provenance),
+    ]
+    tested = (
+        f"The {card.job or 'instance'} model {subject.model} was tested on {len(samples):,} "
         f"photo{'' if len(samples) == 1 else 's'} of {data_name} (split: {subject.split})."
     )
-    results, cuts = list(scorer.results(samples, predictions)), []
-    if isinstance(scorer, CutScorer):
-        threshold = scorer.card.cut_threshold
-        cuts = [scorer.matcher_for(sample)(result) for sample, result in zip(samples, results, strict=True)]
-        found = _cut_findings(intro, subject.provenance, scorer, samples, predictions, results, cuts)
-    else:
-        threshold = scorer.card.score_threshold
-        found = _object_findings(intro, subject.provenance, scorer, samples, predictions, results, metrics)
-    names = ("Success" if cuts else "Recall", "Precision")
+    is_cutting = isinstance(scorer, CutScorer)
+    names = ("Success" if is_cutting else "Recall", "Precision")
     return Report(
-        title=f"{scorer.card.job or 'instances'}: {data_name}, {subject.split}",
-        summary=found.summary,
+        title=f"{card.job or 'instances'}: {data_name}, {subject.split}",
+        verdict=Verdict(objections),
+        summary=f"{tested} {found.outcome}",
+        caveats=describe_caveats(subject.provenance),
         headlines=headline_cells(metrics, scorer.headlines),
         photos=found.photos,
         draw_job=scorer.job.draw,
-        is_cutting=bool(cuts),
-        shows_harm=any(photo.labelled_parts for photo in cuts),
+        is_cutting=is_cutting,
+        shows_harm=found.shows_harm,
         threshold_chart=threshold_chart(found.outcomes, names, threshold, min(SCORE_FLOOR, threshold)),
-        threshold_counts={x: found.outcomes.at(x) for x in sorted({threshold, *_TABLE_THRESHOLDS})},
+        threshold_rows=_threshold_rows(found.outcomes, threshold),
         tables=scorer.tables(metrics),
         wide_tables=breakdown_tables(metrics, scorer.headlines),
         charts=[*training_charts(history), *found.charts],
-        facts={
-            "model": str(subject.model),
-            "data": str(subject.data),
-            "score threshold of cuts" if cuts else "score threshold": f"{threshold:g}",
-            "metric that chooses the checkpoint": scorer.main_metric(),
-        },
+        facts={key.replace("_", " "): _as_text(value) for key, value in subject.facts.items() if value},
     )
 
 
+def _as_text(fact: object) -> str:
+    if isinstance(fact, Mapping):
+        return ", ".join(f"{key}={value}" for key, value in fact.items())
+    return ", ".join(fact) if isinstance(fact, list | tuple) else str(fact)
+
+
+def _threshold_rows(outcomes: Outcomes, own_threshold: float) -> list[ThresholdRow]:
+    rows = [ThresholdRow("This test's", own_threshold, outcomes.at(own_threshold))]
+    for precision in PRECISIONS:
+        threshold = outcomes.lowest_threshold(precision)
+        counts = None if threshold is None else outcomes.at(threshold)
+        rows.append(ThresholdRow(f"For {precision:.0%} precision", threshold, counts))
+    return rows
+
+
 def _cut_findings(
-    intro: str,
-    provenance: Provenance,
-    scorer: CutScorer,
-    samples: Sequence[Sample],
-    predictions: Predictions,
-    results: Sequence[Result],
-    cuts: Sequence[CutMatches],
+    scorer: CutScorer, samples: Sequence[Sample], predictions: Predictions, results: Sequence[Result]
 ) -> _Findings:
-    threshold = scorer.card.cut_threshold
+    cuts = [scorer.matcher_for(sample)(result) for sample, result in zip(samples, results, strict=True)]
     without_threshold = scorer.with_card(cut_threshold=0.0).match_all(samples, predictions)
     photos = [
         ScoredPhoto(sample, result, cut_mistakes(sample, result, made, weak), [x.xy for x in made.places])
         for sample, result, made, weak in zip(samples, results, cuts, without_threshold, strict=True)
     ]
-    outcomes = Outcomes.of_cuts(cuts)
     # Only cuts under the threshold are added, so the chart extends left and agrees with the counts.
-    below = [scored for scored in Outcomes.of_cuts(without_threshold).scored if scored[0] < threshold]
-    refusals = [result.refused for result in results if result.refused]
-    summary = summarise_cuts(intro, summarise_matches(cuts), outcomes, provenance, refusals)
-    return _Findings(summary, photos, replace(outcomes, scored=outcomes.scored + below))
+    below = [scored for scored in Outcomes.of_cuts(without_threshold).scored if scored[0] < scorer.threshold]
+    outcomes = Outcomes.of_cuts(cuts)
+    outcomes = replace(outcomes, scored=outcomes.scored + below)
+
+    # Where only main stems are labelled, a wrong cut may lie on a peduncle that nobody marked.
+    parts = {part for photo in cuts for part in photo.labelled_parts}
+    sees_all_harm = MAIN_STEM in parts and (len(parts) > 1 or scorer.card.is_plant_model)
+    outcome = describe_cuts(summarise_matches(cuts), [result.refused for result in results], sees_all_harm)
+    objections = list(object_to_cuts(outcomes, scorer.threshold, sees_all_harm))
+    return _Findings(outcome, objections, photos, outcomes, shows_harm=bool(parts))
 
 
 def _object_findings(
-    intro: str,
-    provenance: Provenance,
     scorer: Scorer,
     samples: Sequence[Sample],
     predictions: Predictions,
     results: Sequence[Result],
     metrics: Mapping[str, float],
 ) -> _Findings:
-    threshold, masks = scorer.card.score_threshold, scorer.card.has_masks
+    threshold, masks = scorer.threshold, scorer.card.has_masks
     matches = [
         match_instances(sample, found, masks) for sample, found in zip(samples, predictions, strict=True)
     ]
@@ -138,9 +158,9 @@ def _object_findings(
         for key, title in list(scorer.headlines.items())[:3]
         if key in metrics
     }
-    if scorer.main_metric() in _OBJECT_METRICS:
-        summary = summarise_objects(intro, outcomes.at(threshold), own, provenance)
+    if scorer.unit == "objects":
+        outcome = f"{describe_objects(outcomes.at(threshold))} {describe_metrics(own)}".rstrip()
     else:
-        own = own or {"Pixel IoU": metric_cell(metrics, "pixel/iou")}
-        summary = summarise_areas(intro, own, metrics.get(scorer.main_metric(), 0), provenance)
-    return _Findings(summary, photos, outcomes, precision_recall_charts(matches))
+        outcome = describe_metrics(own or {"Pixel IoU": metric_cell(metrics, "pixel/iou")})
+    objections = list(object_to_finds(list(map(scorer.count_photo, samples, predictions))))
+    return _Findings(outcome, objections, photos, outcomes, charts=precision_recall_charts(matches))

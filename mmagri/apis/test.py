@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 
+from mmagri import __version__
 from mmagri.apis.data import DataFolder, DataSource, Split, choose_source, choose_split
 from mmagri.apis.load import ModelChoice
 from mmagri.apis.report import Subject, build_report
@@ -18,8 +21,10 @@ from mmagri.jobs.deleafing import ROBOT_RULES
 from mmagri.results import Predictions
 from mmagri.runtime.predictor import Predictor
 from mmagri.scoring import build_scorer
+from mmagri.scoring.comparison import compare_models
+from mmagri.scoring.outcomes import OutcomeCounts
 from mmagri.scoring.tables import with_nulls
-from mmagri.visualization.report import write_report
+from mmagri.visualization.report import Report, Rival, write_report
 
 METRICS_FILE = "metrics.json"
 REPORT_FILE = "report.html"
@@ -34,27 +39,62 @@ class Evaluation:
     metrics: dict[str, float]
     history: Sequence[dict[str, float]] = ()
     tile_px: int | None = None
+    dropped: Sequence[str] = ()
+    """The classes that this test dropped, beside those that the training did."""
+    other: "Evaluation | None" = None
+    """That of another model on the same photos, to compare with."""
 
-    def write(self, out: Path) -> None:
-        card, scorer, split = self.card, build_scorer(self.card), self.split
-        facts = {
+    @cached_property
+    def facts(self) -> dict[str, object]:
+        """How the run was made."""
+        card, scorer = self.card, build_scorer(self.card)
+        return {
+            "date": datetime.now().astimezone().isoformat(timespec="seconds"),
+            "mmagri": __version__,
             "model": str(self.model),
             "job": card.job,
-            "data": str(split.root),
-            "split": split.name,
-            "photos": len(split.samples),
-            **asdict(split.provenance),
-            "score_threshold": card.score_threshold,
-            "cut_threshold": card.cut_threshold,
+            "data": str(self.split.root),
+            "split": self.split.name,
+            "photos": len(self.split.samples),
+            "score_threshold": scorer.threshold,
+            "instance_threshold": card.score_threshold,
+            "roles": dict(card.roles),
+            "settings": scorer.job.settings.model_dump(mode="json", exclude_defaults=True),
+            "dropped_classes": [*card.drops, *card.unused, *self.dropped],
             "tile_px": self.tile_px,
             "main_metric": scorer.main_metric(),
         }
-        write_json(
-            out / METRICS_FILE, {**facts, "metrics": with_nulls(self.metrics), "history": list(self.history)}
-        )
-        subject = Subject(self.model, split.root, split.name, split.provenance)
+
+    @cached_property
+    def photo_counts(self) -> dict[str, OutcomeCounts]:
+        scorer, photos = build_scorer(self.card), zip(self.split.samples, self.predictions, strict=True)
+        return {sample.name: scorer.count_photo(sample, found) for sample, found in photos}
+
+    @cached_property
+    def report(self) -> Report:
+        scorer, split, other = build_scorer(self.card), self.split, self.other
+        subject = Subject(self.model, split.root, split.name, split.provenance, self.facts)
         report = build_report(subject, scorer, split.samples, self.predictions, self.metrics, self.history)
-        write_report(out / REPORT_FILE, report)
+        if other is None:
+            return report
+        comparison = compare_models(self.photo_counts, other.photo_counts)
+        return replace(report, rival=Rival(str(other.model), comparison, scorer.unit, other.report.photos))
+
+    def write(self, out: Path) -> None:
+        verdict, rival = self.report.verdict, self.report.rival
+        content = {
+            "is_ready": verdict.is_ready,
+            "verdict": str(verdict),
+            **self.facts,
+            **asdict(self.split.provenance),
+            "against": rival and {"model": rival.name, **asdict(rival.comparison)},
+            "metrics": with_nulls(self.metrics),
+            "counted": build_scorer(self.card).unit,
+            "photo_counts": {name: asdict(counts) for name, counts in self.photo_counts.items()},
+            "history": list(self.history),
+        }
+        write_json(out / METRICS_FILE, content)
+        write_report(out / REPORT_FILE, self.report)
 
     def draw(self, folder: Path) -> None:
         """Write every photo with its result into the new `folder`."""
@@ -79,12 +119,13 @@ def evaluate(
     *,
     replaces_any_test: bool = False,
     dump: Path | None = None,
+    against: ModelChoice | None = None,
 ) -> Evaluation:
     """Evaluate a model at its stored threshold, and write the metrics and the report into `out`.
 
     With a config, its hooks and metrics run too, `data` may be None, and `dump` names a new file for the
     predictions in MMDetection's form. Files in `out` are replaced only if the same test wrote them, or with
-    `replaces_any_test` if any test did.
+    `replaces_any_test` if any test did. `against` is another model to compare with.
     """
     if dump is not None:
         refuse_existing(dump)
@@ -98,19 +139,48 @@ def evaluate(
         refuse_inside(out, source.root)
     subject = "" if replaces_any_test else f"{choice.path.resolve()} {source.root.resolve()} {split}"
     with OutputFolder(out, "test", [METRICS_FILE, REPORT_FILE], subject) as folder:
-        predictor = choice.load()
-        chosen = choose_split(source, split, predictor.card, class_map or ClassMap())
-        if choice.config is None:
-            predictions = predictor.find_in_samples(chosen.samples)
-            metrics = build_scorer(predictor.card).evaluate(chosen.samples, predictions)
-        else:
-            predictions, metrics = _run_config(choice, predictor, chosen, out, dump)
-        evaluation = Evaluation(
-            choice.path, predictor.card, chosen, predictions, metrics, tile_px=choice.tile_px
-        )
+        class_map = class_map or ClassMap()
+        evaluation = _evaluate_one(choice, source, split, class_map, out, dump)
+        if against is not None:
+            other = _evaluate_one(against, source, split, class_map, out)
+            _refuse_unlike(evaluation, other)
+            evaluation = replace(evaluation, other=other)
         folder.begin()
         evaluation.write(out)
     return evaluation
+
+
+def _evaluate_one(
+    choice: ModelChoice,
+    source: DataSource,
+    split: str | None,
+    class_map: ClassMap,
+    out: Path,
+    dump: Path | None = None,
+) -> Evaluation:
+    predictor = choice.load()
+    card = predictor.card
+    chosen = choose_split(source, split, card, class_map)
+    if choice.config is None:
+        predictions = predictor.find_in_samples(chosen.samples)
+        metrics = build_scorer(card).evaluate(chosen.samples, predictions)
+    else:
+        predictions, metrics = _run_config(choice, predictor, chosen, out, dump)
+    return Evaluation(
+        choice.path, card, chosen, predictions, metrics, tile_px=choice.tile_px, dropped=class_map.drops
+    )
+
+
+def _refuse_unlike(one: Evaluation, other: Evaluation) -> None:
+    """Raise InputError unless two models were asked for the same things in the same photos."""
+    both = f"{one.model} and {other.model}"
+    if one.card.job != other.card.job:
+        raise InputError(f"{both} do different jobs: {one.card.job} and {other.card.job}.")
+    wanted = [{name: counts.actual for name, counts in x.photo_counts.items()} for x in (one, other)]
+    if wanted[0].keys() != wanted[1].keys():
+        raise InputError(f"{both} held out different photos. Compare them on a `test` split.")
+    if wanted[0] != wanted[1]:
+        raise InputError(f"{both} are scored on different labels. Give both the same classes and roles.")
 
 
 def _choose_source(

@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -14,11 +15,21 @@ from mmengine.config import Config
 from mmengine.device import get_device
 from mmengine.dist import is_main_process
 
-from mmagri.apis.data import DataFolder, Split, choose_source, load_for_job, provenance_of, with_plain_boxes
+from mmagri.apis.data import (
+    DataFolder,
+    Split,
+    choose_source,
+    load_for_job,
+    load_like,
+    provenance_of,
+    with_plain_boxes,
+)
+from mmagri.apis.sites import join_sites, with_small_sites_repeated
 from mmagri.apis.test import Evaluation
 from mmagri.card import ModelCard
 from mmagri.console import say
 from mmagri.data.classes import ClassMap
+from mmagri.data.convert import refuse_inside
 from mmagri.data.layout import Layout
 from mmagri.data.samples import LabelledSet, Sample
 from mmagri.data.split import ensure_val
@@ -56,6 +67,8 @@ class TrainingRequest:
     config: str
     """A job's name or a config."""
     data: Path | None = None
+    more_data: Sequence[Path] = ()
+    """Further folders to train on, in the classes of the first."""
     work_dir: Path | None = None
     minutes: float | None = None
     resume: bool | Path = False
@@ -105,11 +118,17 @@ def _train(config: Config, request: TrainingRequest, held: ExitStack) -> Evaluat
     found, class_map, roles, source = from_first(
         lambda: (*load_for_job(source, job, request.class_map, request.roles, only_masks), source)
     )
+    sites = [found]
+    for root in request.more_data:
+        refuse_inside(folder.path, root, option="--work-dir")
+        sites.append(from_first(partial(load_like, found, DataFolder(root), class_map, only_masks)))
     if learns_boxes_too(config):
-        found = with_plain_boxes(found, roles)
+        sites = [with_plain_boxes(site, roles) for site in sites]
+    has_own_val = all("val" in site.splits for site in sites)
     if is_main_process():
         held.enter_context(sole_writer(folder.path))
-    data = from_first(lambda: ensure_val(found, folder.path / SPLIT_FILE))
+    sites = from_first(partial(_with_val, sites, folder.path))
+    data = from_first(lambda: join_sites(sites))
     train_samples, val_samples = data.splits["train"], data.splits["val"]
     config.work_dir, config.resume, config.load_from = str(folder.path), folder.resumes, folder.load_from
     if isinstance(source, ConfigDatasets) and source.background_class:
@@ -123,9 +142,10 @@ def _train(config: Config, request: TrainingRequest, held: ExitStack) -> Evaluat
         f"Training {Path(config.filename).stem} on {get_device()}: {len(train_samples)} photos, "
         f"{len(val_samples)} more for validation. Classes: {', '.join(named)}."
     )
+    val_checksums = tuple(sample.checksum() for sample in val_samples)
     _keep_freed_memory()
     with warnings_to_log():
-        runner = AgriRunner.for_samples(config, data.splits, source.origins)
+        runner = AgriRunner.for_samples(config, with_small_sites_repeated(data, sites), source.origins)
         runner.started = request.started
         card = ModelCard(
             classes=data.classes,
@@ -140,7 +160,8 @@ def _train(config: Config, request: TrainingRequest, held: ExitStack) -> Evaluat
             drops=class_map.drops,
             unused=class_map.unused,
             layout=request.layout.to_stored(source.root) if request.layout else (),
-            held_out=() if "val" in found.splits else tuple(sample.checksum() for sample in val_samples),
+            held_out=() if has_own_val else val_checksums,
+            fitted_on=val_checksums,
             photo_size=sorted((sample.size_wh for sample in train_samples), key=max)[len(train_samples) // 2],
         )
         runner.card = replace(card, job_settings=job(card).measure_settings(train_samples) | settings)
@@ -151,6 +172,12 @@ def _train(config: Config, request: TrainingRequest, held: ExitStack) -> Evaluat
         finally:
             runner.hook_of(ProgressHook).close()
         return _report_best(runner, data) if is_main_process() else None
+
+
+def _with_val(sites: Sequence[LabelledSet], work_dir: Path) -> list[LabelledSet]:
+    """Give each site a `val` of its own, so that the thresholds suit them all."""
+    records = [SPLIT_FILE, *(f"split-{number}.json" for number in range(2, len(sites) + 1))]
+    return [ensure_val(site, work_dir / record) for site, record in zip(sites, records, strict=True)]
 
 
 def _apply_flags(config: Config, request: TrainingRequest) -> None:
@@ -201,7 +228,7 @@ def _warn_if_val_is_small(card: ModelCard, val: Sequence[Sample]) -> None:
         say(
             f"Note: val has {places} places to cut, and it takes about {LEAST_VAL_PLACES} to tell which cuts "
             "are safe. So the model may give few cuts or none. On real plants, label at least 100 photos "
-            "for train and 60 for val. docs/plant-model.md says what more photos gain."
+            "for train and 60 for val."
         )
 
 

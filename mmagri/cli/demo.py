@@ -51,11 +51,11 @@ def demo(
     print("1/5  Drawing synthetic greenhouse scenes", flush=True)
     synth("pruning", scenes, 0, scene_count, max(1, scene_count // 10), max(1, scene_count // 4))
     print(f"\n2/5  Training for {minutes:g} minutes", flush=True)
-    models.train("pruning", scenes, run, minutes)
+    models.train("pruning", [scenes], run, minutes)
     print("\n3/5  Exporting", flush=True)
     export.export(run / "best.pth", bundle, compare_on=scenes / "val")
     print("\n4/5  Testing the bundle on unseen scenes", flush=True)
-    models.test(bundle, scenes, "test", out / "test")
+    models.test(bundle, [scenes], "test", out / "test")
     print("\n5/5  Predicting", flush=True)
     predict.predict(bundle, scenes / "test", out / "predictions")
     print(

@@ -1,6 +1,7 @@
 """`mmagri export`, `tools/deploy.py` and `mmagri benchmark`."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,8 +16,10 @@ from mmagri.cli.options import (
     SettingsFiles,
     StemModel,
     Threads,
+    Threshold,
     TrustedConfig,
     choose_model,
+    only_folder,
 )
 from mmagri.errors import InputError
 
@@ -27,7 +30,7 @@ Checkpoint = Annotated[
 ]
 Int8 = Annotated[bool, typer.Option("--int8", help="Quantise, unless that loses more than a point on val.")]
 Int8Data = Annotated[
-    Path | None, typer.Option("--data", help="For --int8: labelled photos, to calibrate and score on.")
+    list[Path] | None, typer.Option("--data", help="For --int8: labelled photos, to calibrate and score on.")
 ]
 
 
@@ -51,15 +54,17 @@ def export(
     threads: Threads = None,
     job: JobName = None,
     role: Roles = None,
+    threshold: Threshold = None,
 ) -> None:
     """Turn a checkpoint into an ONNX bundle, which runs without torch."""
-    _check_int8(int8, data)
+    int8_data = _int8_data(int8, data)
     choice = choose_model(checkpoint, stem, settings, config, backend, threads, job, role)
+    choice = replace(choice, threshold=threshold)
 
     from mmagri.apis.export import export_bundle
     from mmagri.data.layout import Layout
 
-    _summarise(export_bundle(choice, out, compare_on, data, layout=Layout.parse(images, labels)), out)
+    _summarise(export_bundle(choice, out, compare_on, int8_data, layout=Layout.parse(images, labels)), out)
 
 
 def deploy(
@@ -81,7 +86,7 @@ def deploy(
     role: Roles = None,
 ) -> None:
     """Turn a checkpoint into an ONNX bundle, and compare the two on the deploy config's back end."""
-    _check_int8(int8, data)
+    int8_data = _int8_data(int8, data)
     if device not in ("cpu", "cuda", "cuda:0"):
         raise InputError(f"--device {device}: use cpu or cuda. CUDA_VISIBLE_DEVICES chooses among GPUs.")
 
@@ -92,14 +97,17 @@ def deploy(
     config = read_deploy_config(deploy_cfg)
     backend = "cuda" if device != "cpu" and backend_of(config) == "cpu" else backend_of(config)
     choice = choose_model(checkpoint, stem, settings, model_cfg, backend, roles=role)
-    _summarise(export_bundle(choice, work_dir, img, data, config, Layout.parse(images, labels)), work_dir)
+    _summarise(
+        export_bundle(choice, work_dir, img, int8_data, config, Layout.parse(images, labels)), work_dir
+    )
 
 
-def _check_int8(int8: bool, data: Path | None) -> None:
-    if int8 and data is None:
+def _int8_data(int8: bool, data: list[Path] | None) -> Path | None:
+    if int8 and not data:
         raise InputError("--int8 needs labelled photos to calibrate and score on. Name them with --data.")
-    if data is not None and not int8:
+    if data and not int8:
         raise InputError("--data goes with --int8. To compare on photos of yours, use --compare-on.")
+    return only_folder(data)
 
 
 def _summarise(comparison: dict[str, Any], out: Path) -> None:

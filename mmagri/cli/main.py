@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from mmagri import __version__
-from mmagri.cli import anchors, calibrate, data, demo, export, label, models, predict, register, ros
+from mmagri.cli import anchors, calibrate, data, demo, export, label, models, predict, refit, register, ros
 from mmagri.cli.options import spread_options
 from mmagri.errors import InputError
 
@@ -38,6 +38,7 @@ for command in (
     anchors.anchors,
     models.train,
     models.test,
+    refit.refit,
     predict.predict,
     export.export,
     export.benchmark,

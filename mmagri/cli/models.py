@@ -22,9 +22,11 @@ from mmagri.cli.options import (
     SettingsFiles,
     StemModel,
     Threads,
+    Threshold,
     TilePx,
     TrustedConfig,
     choose_model,
+    only_folder,
     parse_options,
 )
 from mmagri.errors import InputError
@@ -39,7 +41,8 @@ JobOrConfig = Annotated[
     str, typer.Argument(metavar="JOB|CONFIG", help="A job, such as pruning, or a config file.")
 ]
 Data = Annotated[
-    Path | None, typer.Option(help="The folder of labelled photos. By default a config's own data.")
+    list[Path] | None,
+    typer.Option(help="The folder of labelled photos, or for train several. By default a config's own data."),
 ]
 ShowDir = Annotated[Path | None, typer.Option(help="A new folder for the annotated photos.")]
 Split = Annotated[str | None, typer.Option(help="By default test, or else val, or else all the photos.")]
@@ -51,6 +54,9 @@ def train(
     work_dir: Annotated[Path | None, typer.Option(help="By default work_dirs/<config name>.")] = None,
     minutes: Annotated[float | None, typer.Option(help="Fit the whole run into this time.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the run in the work folder.")] = False,
+    start_from: Annotated[
+        Path | None, typer.Option("--from", metavar="CHECKPOINT", help="Fine-tune this model.")
+    ] = None,
     resume_from: Annotated[Path | None, typer.Option(hidden=True)] = None,
     rename: Rename = None,
     drop: Drop = None,
@@ -77,24 +83,29 @@ def train(
         os.environ.setdefault("LOCAL_RANK", str(local_rank))
     if minutes is not None and not 0 < minutes < math.inf:
         raise InputError(f"--minutes must be more than 0, not {minutes}.")
-    if data is not None and not data.is_dir():  # before the seconds that importing torch takes
-        raise InputError(f"{data} is not a folder. Name the folder of labelled photos with --data.")
+    folders = data or []
+    for folder in folders:  # before the seconds that importing torch takes
+        if not folder.is_dir():
+            raise InputError(f"{folder} is not a folder. Name the folder of labelled photos with --data.")
+    if len({folder.resolve() for folder in folders}) < len(folders):
+        raise InputError("--data names one folder twice.")
 
     from mmagri.apis.train import TrainingRequest, train_model
     from mmagri.data.classes import ClassMap
     from mmagri.data.layout import Layout
 
-    inputs = {"channels": channels, "depth_scale": depth_scale}
+    flags = {"channels": channels, "depth_scale": depth_scale, "load_from": start_from and str(start_from)}
     request = TrainingRequest(
         config=config,
-        data=data,
+        data=folders[0] if folders else None,
+        more_data=folders[1:],
         work_dir=work_dir,
         minutes=minutes,
         resume=resume_from or resume,
         class_map=ClassMap.parse(rename or [], drop or []),
         layout=Layout.parse(images, labels),
         roles=role or (),
-        options=parse_options(cfg_options) | {key: x for key, x in inputs.items() if x is not None},
+        options=parse_options(cfg_options) | {key: x for key, x in flags.items() if x is not None},
         amp=amp,
         auto_scale_lr=auto_scale_lr,
         tensorboard=tensorboard,
@@ -102,7 +113,7 @@ def train(
         started=started,
     )
     if evaluation := train_model(request):
-        _summarise(evaluation, evaluation.model.parent)
+        print_summary(evaluation, evaluation.model.parent)
         print(f"Model:  {evaluation.model}")
 
 
@@ -124,6 +135,10 @@ def test(
     job: JobName = None,
     role: Roles = None,
     tile: TilePx = None,
+    threshold: Threshold = None,
+    against: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="Another model, to compare with on the same photos.")
+    ] = None,
     show_dir: ShowDir = None,
     dump: Annotated[
         Path | None, typer.Option(help="With --config: a new .pkl file for the predictions, as upstream's.")
@@ -142,16 +157,26 @@ def test(
     choice = replace(
         choose_model(model, stem, settings, config, backend, threads, job, role, tile),
         options=parse_options(cfg_options),
+        threshold=threshold,
     )
+    other = choose_model(against, None, settings, None, None, threads, job, role, tile) if against else None
     class_map, layout = ClassMap.parse(rename, drop), Layout.parse(images, labels)
     folder = out or _beside(model)
     replaces = overwrite or out is None
     evaluation = evaluate(
-        choice, data, split, folder, class_map, layout, replaces_any_test=replaces, dump=dump
+        choice,
+        only_folder(data),
+        split,
+        folder,
+        class_map,
+        layout,
+        replaces_any_test=replaces,
+        dump=dump,
+        against=other,
     )
     if show_dir is not None:
         evaluation.draw(show_dir)
-    _summarise(evaluation, folder)
+    print_summary(evaluation, folder)
 
 
 def test_config(
@@ -212,22 +237,25 @@ def _beside(model: Path) -> Path:
     return model.resolve().with_name(f"{model.resolve().stem}_test")
 
 
-def _summarise(evaluation: "Evaluation", out: Path) -> None:
+def print_summary(evaluation: "Evaluation", report_folder: Path | None) -> None:
+    """Print the verdict first, and then the headline metrics."""
     from mmagri.apis.test import REPORT_FILE
     from mmagri.scoring import build_scorer
-    from mmagri.scoring.tables import headline_cells
 
-    card, scorer = evaluation.card, build_scorer(evaluation.card)
-    for_cuts = f", and {card.cut_threshold:g} for cuts" if card.cut_threshold else ""
-    print(f"On {evaluation.split.name}, at score threshold {card.score_threshold:g}{for_cuts}:")
-    for title, cell in headline_cells(evaluation.metrics, scorer.headlines).items():
+    card, scorer, report = evaluation.card, build_scorer(evaluation.card), evaluation.report
+    print(report.verdict)
+    if report.rival:
+        print(f"Against {report.rival.name}: {report.rival.comparison}")
+    print(f"On {evaluation.split.name}, at score threshold {scorer.threshold:g}:")
+    for title, cell in report.headlines.items():
         print(f"  {title:<32}{cell.text:>12}  {cell.note}".rstrip())
     for name in CONFIG_HEADLINES + (() if card.job else HOOK_HEADLINES):
         if name in evaluation.metrics:
             print(f"  {name:<32}{evaluation.metrics[name]:>12g}")
     if card.cut_threshold == 1:
-        print("No cut passes: val did not show any threshold to keep the job's min_precision and max_harm.")
+        print("No cut passes: no threshold was shown to keep the job's min_precision and max_harm.")
     for reason, count in Counter(map(scorer.job.reason_against_frame, evaluation.predictions)).items():
         if reason:
             print(f"Refused {count} of the {len(evaluation.predictions)} photos: {reason}.")
-    print(f"Report: {out / REPORT_FILE}")
+    if report_folder:
+        print(f"Report: {report_folder / REPORT_FILE}")

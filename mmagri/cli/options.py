@@ -48,6 +48,10 @@ BackendName = Annotated[
         "prefers it), onnxruntime, cpu, cuda, tensorrt, tensorrt-fp16 or openvino.",
     ),
 ]
+Threshold = Annotated[
+    float | None,
+    typer.Option("--score-threshold", help="The least score of a target, in place of the stored one."),
+]
 Threads = Annotated[
     int | None, typer.Option("--threads", help="Use at most so many. By default, every core.")
 ]
@@ -75,10 +79,15 @@ def choose_model(
     return ModelChoice(path, stem, settings, config, chosen, job=job, roles=roles or (), tile_px=tile_px)
 
 
+def only_folder(data: Sequence[Path] | None) -> Path | None:
+    """`--data` is always parsed as a list, since otherwise its last value would silently win."""
+    if data and len(data) > 1:
+        raise InputError("--data is given more than once, and only `train` reads several folders.")
+    return data[0] if data else None
+
+
 def spread_options(arguments: Sequence[str]) -> list[str]:
     """Rewrite argparse's `--cfg-options A=1 B=2` and `--resume PATH` into forms that Typer can parse."""
-    if [argument.partition("=")[0] for argument in arguments].count("--data") > 1:
-        raise InputError("--data is given more than once, and only one folder can be read.")
     spread: list[str] = []
     for argument in arguments:
         is_value = not argument.startswith("-")

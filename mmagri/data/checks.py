@@ -94,7 +94,8 @@ def _relabel(sample: Sample, names: dict[str, str], problems: Problems) -> Sampl
     if len(unique) < len(kept):
         message = f"{len(kept) - len(unique)} label(s) of {sample.path.name} repeat another exactly"
         problems.warn("repeated-label", _source(sample), f"{message}, and count once. Delete the repeats.")
-    return replace(sample, labels=tuple(unique.values()))
+    dropped = tuple(label for label in sample.labels if label.name not in names)
+    return replace(sample, labels=tuple(unique.values()), dropped=dropped)
 
 
 def check_classes_are_trained(splits: Splits, problems: Problems) -> None:

@@ -52,6 +52,8 @@ class Sample:
     """A tag such as `sunny`, by which scores are also given."""
     label_path: Path | None = None
     """The file that the labels came from. It is `path` too where a labelme file holds the photo."""
+    dropped: tuple[Label, ...] = ()
+    """The labels of classes that the model does not learn. A cut on a dropped peduncle still does harm."""
 
     def truss_of(self, peduncle: Label) -> Label | None:
         """Return the label that `peduncle` is linked to, or None if it has no link or that was dropped."""

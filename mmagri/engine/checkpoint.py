@@ -75,7 +75,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
     if "mmagri" not in content["meta"]:
         raise InputError(
             f"{path} is not an mmagri checkpoint: it has weights, but no classes, job or input size. To "
-            f"run it, name its config with --config. To train from it, pass --cfg-options load_from={path}"
+            f"run it, name its config with --config. To train from it, pass --from {path}"
         )
     return _parse(content, path)
 

@@ -195,7 +195,7 @@ class AgriRunner(OpenRunner):
         else:
             say(
                 "This run is finished. To train on, raise train_cfg.max_epochs or max_iters, or start a new "
-                f"run with --cfg-options load_from={path}"
+                f"run with --from {path}"
             )
 
     @master_only

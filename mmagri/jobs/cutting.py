@@ -20,8 +20,8 @@ from mmagri.settings import Settings, Share, between
 
 UNFAMILIAR = "the scene is unlike the training photos"
 NO_MARKED_CUTS = (
-    "this model marks no cut points, so its thresholds no longer hold. Refit it with "
-    "`mmagri train JOB --data DATA --cfg-options load_from=CHECKPOINT`"
+    "this model marks no cut points, so its thresholds no longer hold. Train it again with "
+    "`mmagri train JOB --data DATA --from CHECKPOINT`"
 )
 
 TOO_THIN = "min_diameter_mm: the stalk is thinner"

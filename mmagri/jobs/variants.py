@@ -13,7 +13,7 @@ from mmagri.data.classes import class_key
 from mmagri.data.parsing import read_json, read_yaml
 from mmagri.errors import InputError
 from mmagri.jobs.base import NO_ROLE, role_key
-from mmagri.jobs.cutting import RobotSettings
+from mmagri.jobs.cutting import CuttingJob, RobotSettings
 from mmagri.jobs.registry import build_job, job_class
 
 FITTING_SETTINGS = ("min_precision", "max_harm", "novelty_margin")
@@ -49,11 +49,22 @@ def with_settings(card: ModelCard, settings: Mapping[str, Any]) -> ModelCard:
     for key in FITTING_SETTINGS:
         if key in settings and settings[key] != getattr(build_job(card).settings, key, None):
             raise InputError(
-                f"{key} only guides the training, so it cannot change a trained model. Use --score-threshold "
-                f"or refuse_unfamiliar, or train with --cfg-options job.{key}=VALUE."
+                f"{key} only guides the training, so it cannot change a trained model. Use `mmagri refit`, "
+                f"--score-threshold or refuse_unfamiliar, or train with --cfg-options job.{key}=VALUE."
             )
     refuse_other_scores(card, settings)
     return replace(card, job_settings={**card.job_settings, **settings})
+
+
+def with_threshold(card: ModelCard, threshold: float | None, has_stem_model: bool = False) -> ModelCard:
+    """Return the card with another least score for its targets: its cuts if it gives any."""
+    if threshold is None:
+        return card
+    if not 0 <= threshold <= 1:
+        raise InputError(f"The score threshold must be between 0 and 1, not {threshold}.")
+    if has_stem_model or issubclass(job_class(card.job), CuttingJob):
+        return replace(card, cut_threshold=threshold)
+    return replace(card, score_threshold=threshold)
 
 
 def refuse_other_scores(card: ModelCard, settings: Mapping[str, Any]) -> None:

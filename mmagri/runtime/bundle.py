@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,13 @@ def seal_bundle(folder: Path, card: ModelCard, int8: bool = False, prefer_openvi
     }
     stored["card_sha256"] = _card_checksum(stored)
     write_bytes(folder / CARD_FILE, json.dumps(stored, indent=1).encode())
+
+
+def copy_bundle(source: Path, folder: Path, card: ModelCard) -> None:
+    """Fill `folder` with the network of the bundle `source`, and another card."""
+    stored = json.loads((source / CARD_FILE).read_bytes())
+    shutil.copyfile(source / NETWORK_FILE, folder / NETWORK_FILE)
+    seal_bundle(folder, card, bool(stored.get("int8")), bool(stored.get("prefer_openvino")))
 
 
 def stem_folder(folder: Path) -> Path | None:

@@ -18,7 +18,7 @@ from mmagri.results import SCORE_FLOOR, Instance, Predictions, Result
 from mmagri.scoring.counts import overall_and_by_condition, ratio
 from mmagri.scoring.cut_matches import CutMatches, summarise_matches
 from mmagri.scoring.operating_point import fit_operating_point
-from mmagri.scoring.outcomes import Outcomes
+from mmagri.scoring.outcomes import OutcomeCounts, Outcomes
 from mmagri.scoring.scorer import Scorer, build_scorer
 from mmagri.scoring.thresholds import COARSE_THRESHOLDS, sweep_thresholds
 
@@ -26,6 +26,11 @@ PLANT_THRESHOLD = 0.25
 """A plant model lists nearly all that it sees, since its cuts' own scores tell the doubtful ones."""
 HARMFUL_CUT_WEIGHT = 10
 """In choosing the instances to plan from, a harmful cut counts as this many false ones."""
+
+OTHER_RULE_NOTE = (
+    "The robot gets only the cuts of the first column. The second is for comparison: it shows the cuts that "
+    "a paper's rule would make on this model's masks."
+)
 
 CutMatcher = Callable[[Result], CutMatches]
 
@@ -55,6 +60,17 @@ class CutScorer(Scorer):
 
     def main_metric(self) -> str:
         return "cut/ap" if self.job.uses_marked_cuts else "cut/f1"
+
+    @property
+    def unit(self) -> str:
+        return "cuts"
+
+    @property
+    def threshold(self) -> float:
+        return self.card.cut_threshold
+
+    def count_photo(self, sample: Sample, found: Sequence[Instance]) -> OutcomeCounts:
+        return Outcomes.of_cuts(self.match_all([sample], [found])).at(0)
 
     def metrics(self, samples: Sequence[Sample], predictions: Predictions) -> dict[str, float]:
         return self.cut_metrics(samples, predictions)

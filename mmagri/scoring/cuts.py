@@ -17,7 +17,7 @@ from mmagri.scoring.cut_matches import (
     summarise_by_width,
     summarise_matches,
 )
-from mmagri.scoring.cut_scorer import CutMatcher, CutScorer
+from mmagri.scoring.cut_scorer import OTHER_RULE_NOTE, CutMatcher, CutScorer
 from mmagri.scoring.glossary import titles_of
 from mmagri.scoring.harm import part_at
 from mmagri.scoring.merging import score_merging
@@ -64,7 +64,7 @@ class PruningScorer(CutScorer):
         own, published = "This model's rule", "Published rule"
         cuts, merges = {"cut/": own, "paper_rule/": published}, {"merge/": own, "paper_merge/": published}
         return [
-            *metric_table("Cut points", metrics, titles_of("cut"), cuts),
+            *metric_table("Cut points", metrics, titles_of("cut"), cuts, OTHER_RULE_NOTE),
             *metric_table("Merging the pieces of a branch", metrics, titles_of("merge"), merges),
         ]
 

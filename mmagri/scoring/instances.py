@@ -12,7 +12,7 @@ from mmagri.results import Instance, Predictions
 from mmagri.scoring.average_precision import average_precision
 from mmagri.scoring.counts import overall_and_by_condition, precision_recall_f1, prefixed, ratio
 from mmagri.scoring.matching import Matches, ignores, instance_region, label_region, match_instances
-from mmagri.scoring.outcomes import Outcomes
+from mmagri.scoring.outcomes import OutcomeCounts, Outcomes
 from mmagri.scoring.thresholds import DEFAULT_THRESHOLD, FINE_THRESHOLDS, sweep_thresholds
 
 PAPER_THRESHOLD = 0.5
@@ -91,6 +91,14 @@ def choose_pixel_threshold(
         return precision_recall_f1(*sum(counts, np.zeros(3)))["f1"]
 
     return sweep_thresholds(FINE_THRESHOLDS, predictions, map(counter_of, samples), pixel_f1)
+
+
+def count_pixels(
+    sample: Sample, kept: Sequence[Instance], classes: Sequence[str], masks: bool
+) -> OutcomeCounts:
+    """Count a photo's right, wrong and labelled pixels, of all classes as one."""
+    shared, predicted, labelled = _count_pixels(_regions(sample, masks), kept, classes, masks)[0].tolist()
+    return OutcomeCounts(shared, predicted - shared, 0, labelled)
 
 
 def _count_objects(matches: Sequence[Matches], classes: Sequence[str], threshold: float) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """How many cuts or objects are right, wrong and harmful at any score threshold."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -76,6 +77,16 @@ class Outcomes:
         _, precisions, recalls = self.curve()
         best_beyond = np.maximum.accumulate(precisions[::-1])[::-1]
         return float(best_beyond @ np.diff(recalls, prepend=0))
+
+    def lowest_threshold(self, precision: float) -> float | None:
+        """Return the lowest threshold, in thousandths, that gives this precision, or None if none does."""
+        scores, precisions, _ = self.curve()
+        for score in scores[precisions >= precision][::-1]:
+            threshold = math.floor(1000 * score) / 1000
+            counts = self.at(threshold)  # rounding down may let another in
+            if counts.right / counts.made >= precision:
+                return threshold
+        return None
 
     def success_at(self, precision: float) -> float:
         """Return the greatest recall of any threshold that gives this precision."""

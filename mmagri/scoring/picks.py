@@ -22,7 +22,7 @@ from mmagri.results import Predictions, Result
 from mmagri.roles import FRUIT, LEAVE, MAIN_STEM, PEDUNCLE, PICK, RACHIS, TRUSS_ROLES
 from mmagri.scoring.counts import overall_and_by_condition, ratio
 from mmagri.scoring.cut_matches import CutMatches, Place, summarise_matches
-from mmagri.scoring.cut_scorer import CutMatcher, CutScorer
+from mmagri.scoring.cut_scorer import OTHER_RULE_NOTE, CutMatcher, CutScorer
 from mmagri.scoring.glossary import titles_of
 from mmagri.scoring.harm import OTHER, Hazard, find_hazards, part_at
 from mmagri.scoring.instances import score_instances
@@ -59,7 +59,7 @@ class PickingScorer(CutScorer):
             linked = followed_links(trusses, ripe, stems, labels(RACHIS), labels(MAIN_STEM))
         else:
             linked = link_stems(trusses, ripe, stems)
-        hazards = find_hazards(sample.labels, job.roles, (MAIN_STEM, OTHER))
+        hazards = find_hazards(sample.labels + sample.dropped, job.roles, (MAIN_STEM, OTHER))
         return partial(match_picks, linked, hazards, edge_slack_px(sample))
 
     def summarise(self, matches: Sequence[CutMatches]) -> dict[str, float]:
@@ -109,7 +109,7 @@ class PickingScorer(CutScorer):
 
     def tables(self, metrics: Mapping[str, float]) -> list[Table]:
         rules = {"cut/": "This model's rule", "hough_rule/": "Hough rule"}
-        return metric_table("Cut points", metrics, titles_of("cut"), rules)
+        return metric_table("Cut points", metrics, titles_of("cut"), rules, OTHER_RULE_NOTE)
 
 
 @register_scorer(Stem)

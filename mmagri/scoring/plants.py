@@ -82,7 +82,7 @@ def read_plant(sample: Sample, roles: Mapping[str, str]) -> LabelledPlant:
         for label in sample.labels
         if label.ignore and (not label.name or roles.get(label.name) in (LATERAL, BRANCH))
     ]
-    hazards = find_hazards(sample.labels, roles)
+    hazards = find_hazards(sample.labels + sample.dropped, roles)
     # The main stems of a class with the role `branch` are known only by inference.
     if BRANCH in roles.values():
         hazards += [Hazard(MAIN_STEM, stem) for stem in stems]

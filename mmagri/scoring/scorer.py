@@ -10,9 +10,14 @@ from mmagri.jobs import Job, build_job
 from mmagri.jobs.pipeline import screen
 from mmagri.results import Instance, Predictions, Result
 from mmagri.scoring.calibration import fit_calibration
-from mmagri.scoring.instances import choose_instance_threshold, choose_pixel_threshold, score_instances
+from mmagri.scoring.instances import (
+    choose_instance_threshold,
+    choose_pixel_threshold,
+    count_pixels,
+    score_instances,
+)
 from mmagri.scoring.matching import match_instances
-from mmagri.scoring.outcomes import Outcomes
+from mmagri.scoring.outcomes import OutcomeCounts, Outcomes
 from mmagri.scoring.tables import Table
 
 
@@ -31,6 +36,23 @@ class Scorer:
     def main_metric(self) -> str:
         """Name the metric that chooses `best.pth`."""
         return {"boxes": "box/ap", "semantic": "pixel/iou"}.get(self.card.output, "mask/ap")
+
+    @property
+    def unit(self) -> str:
+        """What `count_photo` counts: cuts, objects, or for a job that acts on areas, pixels."""
+        return "objects" if self.main_metric().startswith(("mask/", "box/")) else "pixels"
+
+    @property
+    def threshold(self) -> float:
+        """The least score of a target, which `--score-threshold` replaces."""
+        return self.card.score_threshold
+
+    def count_photo(self, sample: Sample, found: Sequence[Instance]) -> OutcomeCounts:
+        """Count what is right, wrong and harmful in one photo, at the threshold."""
+        card = self.card
+        if self.unit == "pixels":
+            return count_pixels(sample, self.above_threshold([found])[0], card.classes, card.has_masks)
+        return Outcomes.of_objects([match_instances(sample, found, card.has_masks)]).at(self.threshold)
 
     def choose_threshold(self, samples: Sequence[Sample], predictions: Predictions) -> float:
         """Return the score threshold for instances."""

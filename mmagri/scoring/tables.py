@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from mmagri.scoring.glossary import GLOSSARY, SAME_GROUP, Term, titles_of
 
@@ -33,6 +33,7 @@ class Table:
     rows: list[tuple[str, list[Cell]]]
     meanings: dict[str, str] = field(default_factory=dict)
     """What each metric means, by the title of its row or its column."""
+    note: str = ""
 
 
 def headline_cells(metrics: Metrics, own: Mapping[str, str]) -> dict[str, Cell]:
@@ -43,11 +44,11 @@ def headline_cells(metrics: Metrics, own: Mapping[str, str]) -> dict[str, Cell]:
 
 
 def metric_table(
-    title: str, metrics: Metrics, rows: Mapping[str, str], columns: Mapping[str, str]
+    title: str, metrics: Metrics, rows: Mapping[str, str], columns: Mapping[str, str], note: str = ""
 ) -> list[Table]:
     """Return one table, or none without metrics. `columns` maps a key's start to a title, `rows` its end."""
     keys = [(name, {column: start + end for start, column in columns.items()}) for end, name in rows.items()]
-    return _table(title, metrics, keys, metrics_in_rows=True)
+    return [replace(table, note=note) for table in _table(title, metrics, keys, metrics_in_rows=True)]
 
 
 def breakdown_tables(metrics: Metrics, own: Mapping[str, str]) -> list[Table]:

@@ -45,7 +45,9 @@ def test_training_learns_the_cuts_and_reports_them(trained):
     assert {"paper_rule/success", "merge/success", "instance/recall"} <= written["metrics"].keys()
     validations = [row["cut/f1"] for row in written["history"] if "cut/f1" in row]
     assert written["metrics"]["cut/f1"] == max(validations)
-    assert written["score_threshold"] == mmagri.load(trained / "best.pth").score_threshold
+    card = mmagri.load(trained / "best.pth").card
+    assert written["score_threshold"] == card.cut_threshold
+    assert written["instance_threshold"] == card.score_threshold
     assert "data:image/" in (trained / "report.html").read_text()
 
 

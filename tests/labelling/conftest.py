@@ -1,6 +1,5 @@
 """A drawn photo whose fruit are known, and users who label it: through a session, or in Chromium."""
 
-import shutil
 import threading
 from dataclasses import dataclass
 from pathlib import Path
@@ -178,16 +177,6 @@ class User:
 
     def photo_states(self):
         return self.page.eval_on_selector_all("#photos button", "rows => rows.map(row => row.dataset.state)")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api", reason="playwright, of the dev extra, is missing")
-    chromium = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if chromium is None:
-        pytest.skip("there is no Chromium on PATH")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
 
 
 @pytest.fixture

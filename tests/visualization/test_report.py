@@ -11,11 +11,10 @@ from mmagri.data.images import write_image
 from mmagri.jobs.pruning import Pruning
 from mmagri.results import Result, Skipped, Target
 from mmagri.scoring import Scorer
-from mmagri.scoring.counts import wilson_interval
 from mmagri.scoring.cuts import PruningScorer, score_cuts
 from mmagri.scoring.instances import score_instances
+from mmagri.scoring.verdict import Provenance
 from mmagri.visualization.report import write_report
-from mmagri.visualization.summary import CUTS_FOR_ONE_PERCENT, Provenance
 from tests.scoring.conftest import Rectangles
 
 make = Rectangles()
@@ -34,6 +33,7 @@ class Page(HTMLParser):
         self.tags, self.texts = [], []
         self.feed(path.read_text(encoding="utf-8"))
         self.text = " ".join(self.texts)
+        self.verdict = next(x for x in self.texts if x.startswith(("Ready", "Not ready")))
         self.summary = self.text[self.text.index("The pruning model") : self.text.index("Worst photos")]
 
     def handle_starttag(self, tag, attrs):
@@ -104,35 +104,72 @@ def test_the_paragraph_gives_counts_intervals_and_the_next_step(report):
     # Wilson's intervals of 2/5, 1/5 and 2/4 are 11.8-76.9%, 3.6-62.4% and 15.0-85.0%.
     assert "tested on 4 photos of rows (split: val)" in summary
     assert (
-        "It made 5 cuts: 2 right (40%; interval 12-77%), 2 wrong but harmless (40%; interval 12-77%), "
+        "It made 5 cuts: 2 right (40%; interval 12-77%), 2 wrong (40%; interval 12-77%), "
         "and 1 harmful "
         "(20%; interval 4-62%): 1 on a main stem. "
         "It cut 2 of the 4 labelled places (50%; interval 15-85%)."
     ) in summary
     assert "Next: Do not let this model move a blade." in summary
-    assert "A threshold of 0.61 would remove them here and keep 2 right cuts" in summary
+    # Wilson's interval for 1 of 563 ends at 0.9992%, and for 1 of 562 at 1.001%.
+    assert "It would take 558 more cuts without harm to show that under 1% are harmful." in summary
+
+
+def many(right, wrong=0, harmful=0):
+    """So many photos with one cut of each kind."""
+    cuts = [ON_SHOOT] * right + [ON_NOTHING] * wrong + [ON_STEM] * harmful
+    return {str(number): [cut(xy)] for number, xy in enumerate(cuts)}
+
+
+def test_enough_right_cuts_on_new_photos_are_ready(report):
+    # Wilson's interval for 0 of 73 ends at 4.999%.
+    assert report(many(73)).verdict == "Ready for a supervised trial."
+    assert report(many(72)).verdict.startswith("Not ready: 72 cuts are too few to rule out harm")
 
 
 @pytest.mark.parametrize(
     ("provenance", "caveat", "next_step"),
     [
-        (Provenance(), None, "it takes 381 cuts without harm"),
         (Provenance(is_synthetic=True), "The photos are synthetic", "Label photos of your own crop"),
         (Provenance(chose_model=True), "also chose the checkpoint", "played no part in the training"),
         (Provenance(leaked=("a.png",)), "leaks from train: the model has seen 1 of", "has never seen"),
         (Provenance(is_training_split=True), "was trained on these photos", "has never seen"),
     ],
 )
-def test_the_paragraph_says_what_flatters_the_numbers(report, provenance, caveat, next_step):
-    page = report({"a": [cut(ON_SHOOT)]}, provenance=provenance)
-    assert caveat in page.summary if caveat else "mark" not in dict(page.tags)
+def test_photos_that_flatter_a_model_never_show_it_ready(report, provenance, caveat, next_step):
+    page = report(many(73), provenance=provenance)
+    assert page.verdict.startswith("Not ready")
+    assert caveat in page.summary
     assert next_step in page.summary.partition("Next:")[2]
 
 
-def test_so_many_cuts_bring_the_interval_under_one_percent():
-    assert (
-        wilson_interval(0, CUTS_FOR_ONE_PERCENT)[1] < 0.01 < wilson_interval(0, CUTS_FOR_ONE_PERCENT - 1)[1]
-    )
+def test_wrong_cuts_may_be_harmful_where_only_main_stems_are_labelled(report):
+    page = report(many(59, wrong=41))
+    assert "the labels cannot show whether its 41 wrong cuts are harmful" in page.verdict
+    assert "its precision is 59.0%, under the bar of 80%" in page.verdict
+    assert "harmless" not in page.summary
+
+    with_peduncle = [*LABELS, make.label("peduncle", (700, 0, 720, 50))]
+    assert report(many(95, wrong=5)).verdict.startswith("Not ready")
+    assert report(many(95, wrong=5), labels=with_peduncle).verdict.startswith("Ready")
+
+
+def test_a_silent_model_is_not_ready_and_its_harm_under_the_threshold_is_named(report):
+    page = report({"a": [cut(ON_STEM, 0.3), cut(ON_SHOOT, 0.2)]})
+    assert page.verdict.startswith("Not ready: it made no cut, and 1 of the 2 cuts under its threshold are")
+
+
+def test_refused_photos_lead(report):
+    class RefusesAll(CutsAtCorners):
+        def results(self, samples, predictions):
+            return (Result(make.size_wh, refused="the scene is odd") for _ in samples)
+
+    page = report(many(3), RefusesAll)
+    assert page.verdict.startswith("Not ready: it refused 3 of the 3 photos, since the scene is odd;")
+    assert "Next: Fine-tune it" in page.summary
+
+
+def test_a_class_without_labels_is_not_ready(report):
+    assert "no stem is labelled" in report(many(1), labels=LABELS[1:]).verdict
 
 
 def test_a_percentage_stands_with_its_meaning_and_its_counts(report):
@@ -154,14 +191,46 @@ def test_what_could_not_be_measured_says_so(report):
     assert "0.0%" not in page.texts
 
 
-def test_each_threshold_has_its_counts(report):
-    page = report(MIXED)
-    rows = [page.after(x, 6, below="The score threshold") for x in ("0.1", "0.5 (the model's)", "0.7")]
+def test_each_precision_has_its_lowest_threshold(report):
+    # From the top: 10 right cuts, a harmful one, 8 right, 3 wrong. So 18 of 21 is the last over 85%.
+    places = [ON_SHOOT] * 10 + [ON_STEM] + [ON_SHOOT] * 8 + [ON_NOTHING] * 3
+    page = report({str(rank): [cut(xy, 0.9005 - rank / 32)] for rank, xy in enumerate(places)})
+    rows = [page.after(f"For {x}% precision", 7, below="The score threshold") for x in (85, 90, 99)]
     assert rows == [
-        ["75%", "3 of 4", "50%", "3 of 6", "2", "1"],
-        ["50%", "2 of 4", "40%", "2 of 5", "2", "1"],
-        ["50%", "2 of 4", "50%", "2 of 4", "2", "0"],
+        ["0.275", "81.8%", "18 of 22", "85.7%", "18 of 21", "2", "1"],
+        ["0.306", "81.8%", "18 of 22", "90.0%", "18 of 20", "1", "1"],
+        ["0.619", "45.5%", "10 of 22", "100.0%", "10 of 10", "0", "0"],
     ]
+    assert report(MIXED).after("For 85% precision", 1, below="The score threshold") == ["not reached"]
+
+
+def test_the_published_rule_s_column_says_whose_cuts_it_shows(report):
+    assert "The robot gets only the cuts of the first column." in report(MIXED).text
+
+
+def test_harm_and_the_named_mistakes_are_on_paper_and_on_a_phone(report, browser, tmp_path):
+    from pypdf import PdfReader
+
+    report(MIXED)
+    page = browser.new_page(viewport={"width": 390, "height": 800})
+    page.goto((tmp_path / "report.html").as_uri())
+    page.pdf(path=tmp_path / "report.pdf", format="A4")
+    printed = " ".join(" ".join(x.extract_text() for x in PdfReader(tmp_path / "report.pdf").pages).split())
+    mistake = "Harmful cut on a main stem (score 0.60)"
+    for text in ("1 of its 5 cuts is harmful", mistake, "Missed cut, refused", "Labels", "Labelled place"):
+        assert text in printed
+
+    def right_edge(locator):
+        box = locator.bounding_box()
+        return box["x"] + box["width"]
+
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert right_edge(page.locator(".thresholds td.alarm").first) <= 390
+    small = page.locator(".photo > svg").first
+    small.click()
+    assert right_edge(page.get_by_text(mistake)) <= 390
+    assert page.locator("#photo-1 figure svg").first.bounding_box()["width"] >= small.bounding_box()["width"]
+    page.close()
 
 
 def test_harmful_photos_come_first_and_each_mistake_is_named(report):
@@ -225,5 +294,6 @@ def test_a_job_that_measures_areas_leads_with_pixels(report):
             return "pixel/iou"
 
     # The stem is 20 x 300 px, and the shoot 280 x 11 px.
-    summary = report({"a": [make.instance(SHOOT, 0.9, BOXES[SHOOT])]}, Areas).summary
-    assert "Pixel IoU: 33.9% (3,080 of 9,080 px). Next: The model is weak." in summary
+    page = report({"a": [make.instance(SHOOT, 0.9, BOXES[SHOOT])]}, Areas)
+    assert "Pixel IoU: 33.9% (3,080 of 9,080 px)." in page.summary
+    assert page.verdict.startswith("Not ready: its recall is 33.9%, under the bar of 70%")
