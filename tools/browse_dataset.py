@@ -7,7 +7,7 @@ import typer
 
 from mmagri.cli.main import run_alone
 from mmagri.cli.models import Data, JobOrConfig
-from mmagri.cli.options import CfgOptions, Roles, parse_options
+from mmagri.cli.options import CfgOptions, Roles, only_folder, parse_options
 
 
 def browse_dataset(
@@ -24,9 +24,9 @@ def browse_dataset(
     from mmagri.data.images import write_image
     from mmagri.files import atomic_folder
 
-    if data is not None:
-        refuse_inside(output_dir, data)
-    pictures = training_pictures(config, data, role or (), parse_options(cfg_options), count)
+    if root := only_folder(data):
+        refuse_inside(output_dir, root)
+    pictures = training_pictures(config, root, role or (), parse_options(cfg_options), count)
     with atomic_folder(output_dir) as folder:
         for number, picture in enumerate(pictures):
             write_image(folder / f"{number:04}.jpg", picture)

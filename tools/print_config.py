@@ -2,7 +2,7 @@
 
 from mmagri.cli.main import run_alone
 from mmagri.cli.models import Data, JobOrConfig
-from mmagri.cli.options import CfgOptions, Roles, parse_options
+from mmagri.cli.options import CfgOptions, Roles, only_folder, parse_options
 
 
 def print_config(
@@ -12,11 +12,11 @@ def print_config(
     from mmagri.apis.configs import resolve_with_data
     from mmagri.engine.config import read_config
 
-    options = parse_options(cfg_options)
-    if data is None:
+    options, folder = parse_options(cfg_options), only_folder(data)
+    if folder is None:
         print(read_config(config, options).pretty_text)
     else:
-        resolved, _, _ = resolve_with_data(config, data, role or (), options)
+        resolved, _, _ = resolve_with_data(config, folder, role or (), options)
         print(resolved.pretty_text)
 
 

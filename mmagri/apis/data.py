@@ -81,19 +81,23 @@ def load_for_job(
         class_map = replace(class_map, unused=tuple(unused))
         roles = {name: role for name, role in roles.items() if name not in unused}
         data = source.inspect(class_map, need_masks=need_masks)
-    _show_problems(refuse_errors(data))
-    if not any(not label.ignore for sample in data.splits.get("train", ()) for label in sample.labels):
-        raise InputError(
-            f"{source.root} has no labelled objects in a `train` split. `mmagri check` shows what it has."
-        )
+    _check_trainable(data)
     return data, class_map, roles
 
 
 def load_like(first: LabelledSet, source: DataSource, class_map: ClassMap, need_masks: bool) -> LabelledSet:
     """Read a further set to train on, which may have no class that the `first` lacks."""
-    data = refuse_errors(source.inspect(class_map, need_masks=need_masks, known_classes=first.classes))
-    _show_problems(data)
+    data = source.inspect(class_map, need_masks=need_masks, known_classes=first.classes)
+    _check_trainable(data)
     return data
+
+
+def _check_trainable(data: LabelledSet) -> None:
+    _show_problems(refuse_errors(data))
+    if not any(not label.ignore for sample in data.splits.get("train", ()) for label in sample.labels):
+        raise InputError(
+            f"{data.root} has no labelled objects in a `train` split. `mmagri check` shows what it has."
+        )
 
 
 def with_plain_boxes(data: LabelledSet, roles: Mapping[str, str]) -> LabelledSet:
@@ -152,9 +156,8 @@ def choose_split(
         with suppress(InputError):  # a fault in `train` is no reason to refuse a test
             with_train = source.inspect(class_map, splits=["train", name], **wanted)
     provenance = provenance_of(data, name, with_train)
-    if card.fitted_on:
-        checksums = (sample.checksum() for sample in data.splits[name])
-        provenance = replace(provenance, chose_model=not set(card.fitted_on).isdisjoint(checksums))
+    if card.fitted_on and set(card.fitted_on).intersection(sample.checksum() for sample in data.splits[name]):
+        provenance = replace(provenance, chose_model=True)
     if provenance.leaked:
         say(
             f"Warning: {len(provenance.leaked)} {name} photo(s) are in train too, which flatters the metrics."

@@ -68,6 +68,6 @@ def _write_model(source: Path, out: Path, card: ModelCard, metrics: dict[str, fl
             write_sdk_files(folder, card)
         return
 
-    from mmagri.engine.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
+    from mmagri.engine.checkpoint import Checkpoint, read_weights, write_checkpoint
 
-    write_checkpoint(out, Checkpoint(card, read_checkpoint(source).weights, metrics))
+    write_checkpoint(out, Checkpoint(card, read_weights(source).tensors, metrics))

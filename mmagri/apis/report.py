@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mmagri.data.samples import Sample
 from mmagri.results import SCORE_FLOOR, Predictions, Result
-from mmagri.roles import MAIN_STEM
+from mmagri.roles import MAIN_STEM, PEDUNCLE
 from mmagri.scoring import Scorer
 from mmagri.scoring.cut_matches import summarise_matches
 from mmagri.scoring.cut_scorer import CutScorer
@@ -129,9 +129,9 @@ def _cut_findings(
     outcomes = Outcomes.of_cuts(cuts)
     outcomes = replace(outcomes, scored=outcomes.scored + below)
 
-    # Where only main stems are labelled, a wrong cut may lie on a peduncle that nobody marked.
+    # Where no peduncle is labelled, a wrong cut may lie on one.
     parts = {part for photo in cuts for part in photo.labelled_parts}
-    sees_all_harm = MAIN_STEM in parts and (len(parts) > 1 or scorer.card.is_plant_model)
+    sees_all_harm = MAIN_STEM in parts and PEDUNCLE in (*parts, *scorer.job.roles.values())
     outcome = describe_cuts(summarise_matches(cuts), [result.refused for result in results], sees_all_harm)
     objections = list(object_to_cuts(outcomes, scorer.threshold, sees_all_harm))
     return _Findings(outcome, objections, photos, outcomes, shows_harm=bool(parts))
@@ -163,4 +163,6 @@ def _object_findings(
     else:
         outcome = describe_metrics(own or {"Pixel IoU": metric_cell(metrics, "pixel/iou")})
     objections = list(object_to_finds(list(map(scorer.count_photo, samples, predictions))))
+    if scorer.job.gives_cuts:
+        objections.append(Objection("its cuts were not scored", "Register a CutScorer for this job."))
     return _Findings(outcome, objections, photos, outcomes, charts=precision_recall_charts(matches))

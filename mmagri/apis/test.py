@@ -59,7 +59,7 @@ class Evaluation:
             "score_threshold": scorer.threshold,
             "instance_threshold": card.score_threshold,
             "roles": dict(card.roles),
-            "settings": scorer.job.settings.model_dump(mode="json", exclude_defaults=True),
+            "settings": card.job_settings,
             "dropped_classes": [*card.drops, *card.unused, *self.dropped],
             "tile_px": self.tile_px,
             "main_metric": scorer.main_metric(),
@@ -140,9 +140,9 @@ def evaluate(
     subject = "" if replaces_any_test else f"{choice.path.resolve()} {source.root.resolve()} {split}"
     with OutputFolder(out, "test", [METRICS_FILE, REPORT_FILE], subject) as folder:
         class_map = class_map or ClassMap()
+        other = None if against is None else _evaluate_one(against, source, split, class_map, out)
         evaluation = _evaluate_one(choice, source, split, class_map, out, dump)
-        if against is not None:
-            other = _evaluate_one(against, source, split, class_map, out)
+        if other:
             _refuse_unlike(evaluation, other)
             evaluation = replace(evaluation, other=other)
         folder.begin()

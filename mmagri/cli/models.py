@@ -159,7 +159,11 @@ def test(
         options=parse_options(cfg_options),
         threshold=threshold,
     )
-    other = choose_model(against, None, settings, None, None, threads, job, role, tile) if against else None
+    other = None
+    if against is not None:
+        # A bundle has its own stem model and needs no config. Only a bundle has a back end.
+        opening = (None, settings, None, backend) if against.is_dir() else (stem, settings, config, None)
+        other = choose_model(against, *opening, threads, job, role, tile)
     class_map, layout = ClassMap.parse(rename, drop), Layout.parse(images, labels)
     folder = out or _beside(model)
     replaces = overwrite or out is None

@@ -162,4 +162,5 @@ def _renamed(sample: Sample, name: str, class_map: ClassMap) -> Sample:
     for label in sample.labels:
         if (class_name := class_map.apply(label.name)) is not None:
             labels.append(replace(label, name=class_name))
-    return replace(sample, name=name, labels=tuple(labels))
+    dropped = tuple(label for label in sample.labels if class_map.apply(label.name) is None)
+    return replace(sample, name=name, labels=tuple(labels), dropped=sample.dropped + dropped)

@@ -64,6 +64,8 @@ class Job:
     """Whether `plan` gets the instances under the threshold too, down to the score floor."""
     tracks_targets: bool = True
     """Whether a target is one place on a plant, to be followed from frame to frame."""
+    gives_cuts: ClassVar[bool] = False
+    """Whether its targets are cuts, which have a threshold of their own."""
     names_by_role: ClassVar[Mapping[str, Sequence[str]]] = {}
     """Each role, with the class names that have it by default."""
 

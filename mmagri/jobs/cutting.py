@@ -79,7 +79,7 @@ class CuttingJob(Job):
 
     settings_class: type[Settings] = CutSettings
     settings: CutSettings
-    sees_faint_instances = True
+    sees_faint_instances = gives_cuts = True
 
     @property
     def uses_marked_cuts(self) -> bool:

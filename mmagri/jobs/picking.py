@@ -91,7 +91,7 @@ class PickingPart(CuttingJob):
 @register_job("truss")
 class Truss(PickingPart):
     config = "picking/fieldnet-box_mnv4-s_truss.py"
-    sees_faint_instances = False
+    sees_faint_instances = gives_cuts = False
 
     @classmethod
     def complete_roles(cls, roles: dict[str, str | None]) -> dict[str, str | None]:
@@ -151,7 +151,7 @@ class Picking(Truss):
     config = "picking/fieldnet_mnv4-s_picking.py"
     plant_config = "picking/fieldnet-plant_dinov2-s_picking.py"
     plant_roles = (MAIN_STEM, PEDUNCLE)
-    needs_masks = sees_faint_instances = True
+    needs_masks = sees_faint_instances = gives_cuts = True
 
     @classmethod
     def complete_roles(cls, roles: dict[str, str | None]) -> dict[str, str | None]:

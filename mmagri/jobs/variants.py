@@ -13,7 +13,7 @@ from mmagri.data.classes import class_key
 from mmagri.data.parsing import read_json, read_yaml
 from mmagri.errors import InputError
 from mmagri.jobs.base import NO_ROLE, role_key
-from mmagri.jobs.cutting import CuttingJob, RobotSettings
+from mmagri.jobs.cutting import RobotSettings
 from mmagri.jobs.registry import build_job, job_class
 
 FITTING_SETTINGS = ("min_precision", "max_harm", "novelty_margin")
@@ -62,7 +62,7 @@ def with_threshold(card: ModelCard, threshold: float | None, has_stem_model: boo
         return card
     if not 0 <= threshold <= 1:
         raise InputError(f"The score threshold must be between 0 and 1, not {threshold}.")
-    if has_stem_model or issubclass(job_class(card.job), CuttingJob):
+    if has_stem_model or job_class(card.job).gives_cuts:
         return replace(card, cut_threshold=threshold)
     return replace(card, score_threshold=threshold)
 

@@ -18,6 +18,7 @@ MOST_PHOTOS_LISTED = 6
 class Comparison:
     """Each model acts at its own threshold. A difference is the model's value less the other's."""
 
+    photos: int
     f1: float
     other_f1: float
     f1_difference: Estimate
@@ -28,6 +29,8 @@ class Comparison:
     """The model's counts and the other's, on the photos where they differ most."""
 
     def __str__(self) -> str:
+        if self.photos < LEAST_PHOTOS:
+            return f"F1 {self.f1:.1%} against {self.other_f1:.1%}. It takes {LEAST_PHOTOS} photos to compare."
         conclusions = {"model": "This model is better", "other": "The other model is better"}
         f1, harm = self.f1_difference, self.harmful_difference
         text = (
@@ -53,7 +56,7 @@ def compare_models(model: PhotoCounts, other: PhotoCounts) -> Comparison:
     differing = [name for name, (one, another) in pairs.items() if one != another]
     differing.sort(key=lambda name: _difference(*pairs[name]), reverse=True)
     listed = {name: pairs[name] for name in differing[:MOST_PHOTOS_LISTED]}
-    return Comparison(float(ours.f1[0]), float(theirs.f1[0]), f1, harm, better, listed)
+    return Comparison(len(pairs), float(ours.f1[0]), float(theirs.f1[0]), f1, harm, better, listed)
 
 
 def _difference(one: OutcomeCounts, other: OutcomeCounts) -> tuple[int, int]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from mmagri.data.samples import Label
 from mmagri.jobs.base import role_key
 from mmagri.masks import Mask
-from mmagri.roles import FRUIT, KEEP_OUT, MAIN_STEM, PEDUNCLE, RACHIS, TRUSS_ROLES
+from mmagri.roles import FRUIT, KEEP_OUT, MAIN_STEM, NAMES_BY_ROLE, PEDUNCLE, RACHIS, TRUSS_ROLES
 
 OTHER = "other"
 PARTS = (MAIN_STEM, PEDUNCLE, RACHIS, OTHER)
@@ -39,11 +39,16 @@ def part_at(xy: Sequence[float], hazards: Sequence[Hazard]) -> str | None:
     return min(hit, key=PARTS.index, default=None)
 
 
+def role_named(name: str) -> str | None:
+    """Return the role that a class has by its name alone, as one that the model does not know has."""
+    return next((role for role, names in NAMES_BY_ROLE.items() if role_key(name) in names), None)
+
+
 def _part_of(name: str, role: str | None) -> str | None:
     if role in PARTS:
         return role
     # The name counts too, so that a model which knows no peduncles is still blamed for cutting one.
-    by_name = role_key(name)
+    by_name = role_named(name)
     if role in (None, KEEP_OUT) and by_name in (MAIN_STEM, PEDUNCLE, RACHIS):
         return by_name
     return OTHER if role in (KEEP_OUT, FRUIT, *TRUSS_ROLES) else None

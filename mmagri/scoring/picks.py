@@ -24,7 +24,7 @@ from mmagri.scoring.counts import overall_and_by_condition, ratio
 from mmagri.scoring.cut_matches import CutMatches, Place, summarise_matches
 from mmagri.scoring.cut_scorer import OTHER_RULE_NOTE, CutMatcher, CutScorer
 from mmagri.scoring.glossary import titles_of
-from mmagri.scoring.harm import OTHER, Hazard, find_hazards, part_at
+from mmagri.scoring.harm import OTHER, Hazard, find_hazards, part_at, role_named
 from mmagri.scoring.instances import score_instances
 from mmagri.scoring.matching import MATCH_IOU, label_region
 from mmagri.scoring.plants import edge_slack_px
@@ -53,6 +53,8 @@ class PickingScorer(CutScorer):
             bgr, fruit_boxes = sample.read(), [fruit.box_xyxy for fruit in labels(FRUIT)]
             red_shares = [red_share(bgr, truss.box_xyxy, fruit_boxes) for truss in trusses]
         ripe = [job.is_to_pick(truss.name, red) for truss, red in zip(trusses, red_shares, strict=True)]
+        left = [label for label in sample.dropped if role_named(label.name) == LEAVE and not label.ignore]
+        trusses, ripe = trusses + left, ripe + [False] * len(left)
         if any(stem.truss_box_xyxy for stem in stems):
             linked = stated_links(trusses, ripe, stems)
         elif job.uses_marked_cuts:

@@ -40,7 +40,7 @@ class Scorer:
     @property
     def unit(self) -> str:
         """What `count_photo` counts: cuts, objects, or for a job that acts on areas, pixels."""
-        return "objects" if self.main_metric().startswith(("mask/", "box/")) else "pixels"
+        return "pixels" if self.main_metric().startswith(("pixel/", "spray/")) else "objects"
 
     @property
     def threshold(self) -> float:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 import mmagri
+from mmagri.jobs.variants import with_threshold
 from mmagri.runtime.bundle import seal_bundle
 from mmagri.scoring.comparison import compare_models
 from mmagri.scoring.outcomes import OutcomeCounts
@@ -39,12 +40,13 @@ def test_the_verdict_leads_and_the_run_is_recorded(command, site, tmp_path, caps
     assert run["date"] in (tmp_path / "out" / "report.html").read_text()
 
 
-def test_a_cut_on_a_dropped_peduncle_is_harmful(command, toy, tmp_path):
-    data = toy.write_photos(tmp_path / "data", [1], names={"lateral": "peduncle"})
+@pytest.mark.parametrize("name", ["peduncle", "果梗"])
+def test_a_cut_on_a_dropped_peduncle_is_harmful(command, toy, tmp_path, name):
+    data = toy.write_photos(tmp_path / "data", [1], names={"lateral": name})
     model = painted(tmp_path / "model")
-    assert command("test", model, "--data", data, "--drop", "peduncle", "--out", tmp_path / "out") == 0
+    assert command("test", model, "--data", data, "--drop", name, "--out", tmp_path / "out") == 0
     run = written(tmp_path / "out")
-    assert (run["metrics"]["cut/on_peduncle"], run["dropped_classes"]) == (2, ["peduncle"])
+    assert (run["metrics"]["cut/on_peduncle"], run["dropped_classes"]) == (2, [name])
 
 
 def test_a_chosen_threshold_is_tested_and_exported(command, toy, trained, tmp_path):
@@ -54,6 +56,15 @@ def test_a_chosen_threshold_is_tested_and_exported(command, toy, trained, tmp_pa
     assert command("export", model, "--score-threshold", 0.123, "--out", tmp_path / "bundle") == 0
     card = mmagri.load(tmp_path / "bundle").card
     assert (card.cut_threshold, card.score_threshold) == (0.123, written(trained)["instance_threshold"])
+
+
+@pytest.mark.parametrize(
+    ("job", "has_stem_model", "expected"),
+    [("fruit", False, (0.9, 0)), ("truss", False, (0.9, 0)), ("truss", True, (0.5, 0.9))],
+)
+def test_a_threshold_applies_to_the_targets_that_a_job_gives(job, has_stem_model, expected):
+    card = with_threshold(replace(painted_model()[0], job=job), 0.9, has_stem_model)
+    assert (card.score_threshold, card.cut_threshold) == expected
 
 
 def test_refitting_a_bundle_wakes_it_and_leaves_the_old_one(command, site, tmp_path):

@@ -73,7 +73,7 @@ def test_the_tensors_of_other_tools_files_are_read(tmp_path, form):
         zipped = "not zipped" not in form
         torch.save(weights if form == "state dict" else content, path, _use_new_zipfile_serialization=zipped)
     torch.testing.assert_close(read_weights(path).tensors, weights)
-    with pytest.raises(InputError, match="load_from="):
+    with pytest.raises(InputError, match="--from"):
         mmagri.load(path)
 
 
