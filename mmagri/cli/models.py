@@ -160,10 +160,10 @@ def test(
         threshold=threshold,
     )
     other = None
-    if against is not None:
-        # A bundle has its own stem model and needs no config. Only a bundle has a back end.
-        opening = (None, settings, None, backend) if against.is_dir() else (stem, settings, config, None)
-        other = choose_model(against, *opening, threads, job, role, tile)
+    if against is not None and against.is_dir():  # a bundle has its own stem model, and takes no config
+        other = choose_model(against, None, settings, None, backend, threads, job, role, tile)
+    elif against is not None:
+        other = choose_model(against, stem, settings, config, None, threads, job, role, tile)
     class_map, layout = ClassMap.parse(rename, drop), Layout.parse(images, labels)
     folder = out or _beside(model)
     replaces = overwrite or out is None
