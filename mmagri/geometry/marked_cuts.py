@@ -13,8 +13,10 @@ from mmagri.geometry.reasons import Cut, NoCut
 from mmagri.masks import Mask
 from mmagri.results import CutPoint, Instance
 
-# These three are multiplied by `scale`, which is 1 in a photo whose long side is 960 px.
+# These four are multiplied by `scale`, which is 1 in a photo whose long side is 960 px.
 EDGE_PX = 12
+CONTEXT_PX = 100
+"""How much of the plant must show round a lateral's junction, to tell it from a peduncle or a main stem."""
 MARGIN_PX = 4
 """The least distance from a cut to an obstacle."""
 SLIDE_PX = 32
@@ -77,6 +79,12 @@ def cut_at_point(
     cut_xy = line_xy[np.where(is_allowed, from_wanted, np.inf).argmin()].astype(float)
     direction = (cut_xy - junction_xy) / np.linalg.norm(cut_xy - junction_xy)
     return Cut(tuple(cut_xy.tolist()), tuple(direction.tolist()))
+
+
+def share_of_context(points_xy: Sequence[Sequence[float]], size_wh: tuple[int, int], scale: float) -> float:
+    """Return a factor for a cut's score: 1 if its points are well inside the frame, and 0 at its edge."""
+    inside_px = min(np.min(points_xy), np.min(np.subtract(size_wh, points_xy)))
+    return float(np.clip(inside_px / (CONTEXT_PX * scale), 0, 1))
 
 
 def truss_chances(point: CutPoint, trusses: Sequence[Instance]) -> np.ndarray:

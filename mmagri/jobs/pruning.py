@@ -13,7 +13,7 @@ from mmagri.errors import InputError
 from mmagri.geometry import plan_cuts
 from mmagri.geometry.axis import stem_anchor
 from mmagri.geometry.depth_view import DepthView
-from mmagri.geometry.marked_cuts import cut_at_point
+from mmagri.geometry.marked_cuts import cut_at_point, share_of_context
 from mmagri.geometry.pruning.branch import image_scale
 from mmagri.geometry.pruning.skeleton import HIDDEN_WIDTHS
 from mmagri.geometry.reasons import NOT_MARKED, ON_OBSTACLE, NoCut
@@ -108,9 +108,8 @@ class Pruning(CuttingJob):
         for index, lateral in enumerate(instances):
             if self.roles.get(lateral.label) != LATERAL:  # a `branch` holds the main stem too
                 continue
-            if (
-                self.is_sure(lateral) and not lateral.cut_points
-            ):  # listed, so that it keeps its rank on its stem
+            if self.is_sure(lateral) and not lateral.cut_points:
+                # Listed, so that it keeps its rank on its stem.
                 result.skipped.append(Skipped("cut", index, NOT_MARKED))
             stub_px = own_clearances_px.get(index, self.settings.clearance_px)
             for point in lateral.cut_points:
@@ -120,7 +119,8 @@ class Pruning(CuttingJob):
                     result.skipped.append(Skipped("cut", index, str(reason), point.xy))
                     continue
                 target = Target("cut", index, cut.xy, cut.direction, junction=point.junction_xy)
-                result.targets.append(replace(target, score=point.score))
+                context = share_of_context([cut.xy, point.junction_xy], size_wh, scale)
+                result.targets.append(replace(target, score=point.score * context))
         return result
 
     def _cuts_by_rule(

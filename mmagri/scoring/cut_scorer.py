@@ -112,8 +112,9 @@ class CutScorer(Scorer):
         matches = lenient.with_card(score_threshold=card.score_threshold).matches_to_fit(samples, predictions)
         can_see_harm = any(photo.labelled_parts for photo in matches)
         max_harm = settings.max_harm if can_see_harm else 1.0
+        least_score = PLANT_THRESHOLD if self.job.uses_marked_cuts else SCORE_FLOOR
         calibration, threshold = fit_operating_point(
-            Outcomes.of_cuts(matches), settings.min_precision, max_harm
+            Outcomes.of_cuts(matches), settings.min_precision, max_harm, least_score
         )
         return replace(card, cut_calibration=calibration, cut_threshold=threshold)
 

@@ -4,6 +4,7 @@ Counting the wrong cuts above each threshold would not do: with a few dozen cuts
 top silences the model, and one lucky run lets it cut too freely.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -23,15 +24,15 @@ _HARM_PRIOR_WEIGHTS = (2.0, 0.25)
 
 
 def fit_operating_point(
-    cuts: Outcomes, min_precision: float, max_harm: float
+    cuts: Outcomes, min_precision: float, max_harm: float, least_score: float = SCORE_FLOOR
 ) -> tuple[ScoreCalibration, float]:
     """Return the calibration of some cuts' raw scores, and the threshold on the calibrated ones.
 
     The threshold has the best expected F1 of those that keep the expected precision at `min_precision` and
-    the expected share of harmful cuts under `max_harm`. If none does, it is 1, and no cut passes.
+    the expected share of harmful cuts under `max_harm`. If none does, it is 1, and no cut passes. Cuts with
+    a raw score under `least_score` never pass, so that those many do not decide the curves' shapes.
     """
-    # The many cuts that no threshold would pass must not decide the curves' shapes.
-    cuts = replace(cuts, scored=[cut for cut in cuts.scored if cut[0] >= SCORE_FLOOR])
+    cuts = replace(cuts, scored=[cut for cut in cuts.scored if cut[0] >= least_score])
     raw_scores = np.array([score for score, _ in cuts.scored])
     is_right = np.array([outcome == RIGHT for _, outcome in cuts.scored], bool)
     is_harmful = np.array([outcome == HARMFUL for _, outcome in cuts.scored], bool)
@@ -47,7 +48,8 @@ def fit_operating_point(
         expected_f1.append(ratio(2 * right, count + cuts.actual) if is_allowed else 0.0)
     if not (any(expected_f1) and is_right.any()):
         return calibration, 1.0
-    return calibration, best_threshold(THRESHOLDS, expected_f1)
+    lowest = math.floor(1000 * calibrated(least_score, calibration)) / 1000
+    return calibration, max(best_threshold(THRESHOLDS, expected_f1), lowest)
 
 
 def _harm_chances(right_chances: np.ndarray, is_right: np.ndarray, is_harmful: np.ndarray) -> np.ndarray:

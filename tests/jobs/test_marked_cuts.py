@@ -71,6 +71,13 @@ def cuts(result):
     return [target for target in result.targets if target.kind == "cut"]
 
 
+def test_a_lateral_near_the_frame_s_edge_scores_less():
+    stalks = [*STALKS, ("lateral", (430, 34, 600, 46))]
+    at_edge = "lateral", 0.8, (452, 40), (430, 40), (0, 0)
+    near, far = sorted(model("pruning", [ON_LATERAL, at_edge], stalks)(FRAME).targets, key=lambda x: x.xy[1])
+    assert near.score == pytest.approx(0.4 * far.score, rel=0.05)
+
+
 def test_a_marked_point_becomes_a_cut_on_the_middle_of_its_lateral():
     result = model("pruning", [ON_LATERAL, ON_PEDUNCLE])(FRAME)
     (cut,) = result.targets
