@@ -31,12 +31,18 @@ class Comparison:
     def __str__(self) -> str:
         if self.photos < LEAST_PHOTOS:
             return f"F1 {self.f1:.1%} against {self.other_f1:.1%}. It takes {LEAST_PHOTOS} photos to compare."
-        conclusions = {"model": "This model is better", "other": "The other model is better"}
         f1, harm = self.f1_difference, self.harmful_difference
+        if self.better:
+            conclusion = f"{'This' if self.better == 'model' else 'The other'} model is better"
+        elif f1.low > 0 or f1.high < 0:
+            conclusion = (
+                f"{'This' if f1.low > 0 else 'The other'} model has the better F1, but does more harm"
+            )
+        else:
+            conclusion = "Neither model is clearly better"
         text = (
-            f"{conclusions.get(self.better or '', 'Neither model is clearly better')}: F1 {self.f1:.1%} "
-            f"against {self.other_f1:.1%} (the difference lies from {100 * f1.low:+.1f} to "
-            f"{100 * f1.high:+.1f} points)"
+            f"{conclusion}: F1 {self.f1:.1%} against {self.other_f1:.1%} (the difference lies from "
+            f"{100 * f1.low:+.1f} to {100 * f1.high:+.1f} points)"
         )
         if harm.low or harm.high:
             text += f", and {harm.value:+.0f} harmful cuts (from {harm.low:+.0f} to {harm.high:+.0f})"

@@ -129,14 +129,13 @@ def _object_to_harm(counts: OutcomeCounts, sees_all_harm: bool) -> Iterator[Obje
     harm = _share(suspect, counts.made)
     if harm.high < MOST_HARM:
         return
-    bound = f"up to {harm.high:.0%} may be, and the bar is {MOST_HARM:.0%}"
+    bound = f"up to {harm.high:.1%} may be, and the bar is {MOST_HARM:.0%}"
     if counts.harmful:
-        yield Objection(
-            f"{counts.harmful} of its {counts.made} cuts {'is' if counts.harmful == 1 else 'are'} harmful, "
-            f"so {bound}",
-            "Do not let this model move a blade. Look at the harmful cuts below, and train on more such "
-            "photos.",
-        )
+        found = f"{counts.harmful} of its {counts.made} cuts {'is' if counts.harmful == 1 else 'are'} harmful"
+        if suspect > counts.harmful:
+            found += f", and the labels cannot clear {counts.wrong} wrong ones"
+        advice = "Do not let this model move a blade. Train on more photos like those of the harmful cuts."
+        yield Objection(f"{found}, so {bound}", advice)
     elif suspect:
         reason = f"the labels cannot show whether its {suspect} wrong cuts are harmful, so {bound}"
         yield Objection(reason, _LABEL_HAZARDS)

@@ -111,7 +111,8 @@ def test_the_bootstrap_is_paired_and_weighs_harm():
     # The photos differ far more than the models do, so only a paired test sees the gain.
     assert compare_models(photos(range(1, 21)), photos(range(20))).better == "model"
     assert compare_models(photos(range(20)), photos(range(19, -1, -1))).better is None
-    assert compare_models(photos([19] * 20, harmful=1), photos([5] * 20)).better is None
+    bolder = compare_models(photos([19] * 20, harmful=1), photos([5] * 20))
+    assert bolder.better is None and "This model has the better F1, but does more harm" in str(bolder)
     assert compare_models(photos([19] * 3), photos([5] * 3)).better is None
 
 
