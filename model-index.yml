@@ -31,11 +31,11 @@ Models:
   - Name: fieldnet-plant_dinov2-s_pruning
     In Collection: FieldNet
     Config: configs/pruning/fieldnet-plant_dinov2-s_pruning.py
-    Metadata: {Training Resources: 2000 steps a fold on one AMD EPYC core}
+    Metadata: {Training Resources: 60 minutes on two AMD EPYC cores}
     Results:
       - Task: Cut points
-        Dataset: tomato-plants (model-labelled, three folds)
-        Metrics: {success: 18, precision: 96}
+        Dataset: tomato-plants (model-labelled, val)
+        Metrics: {AP: 64.9, success: 7.0, precision: 100}
   - Name: fieldnet-plant_dinov2-b_pruning
     In Collection: FieldNet
     Config: configs/pruning/fieldnet-plant_dinov2-b_pruning.py
@@ -47,9 +47,9 @@ Models:
     Config: configs/pruning/fieldnet_mnv4-s_pruning.py
     Metadata: {Training Resources: 1322 steps on one AMD EPYC core}
     Results:
-      - Task: Instance Segmentation
+      - Task: Cut points
         Dataset: cherry-branches (val)
-        Metrics: {mask AP50: 56.0}
+        Metrics: {success: 66.7, precision: 74.4}
   - Name: fieldnet_r50_pruning
     In Collection: FieldNet
     Config: configs/pruning/fieldnet_r50_pruning.py
