@@ -219,6 +219,11 @@ def score_logit(scores: float | np.ndarray) -> np.ndarray:
     return logit(np.clip(scores, 1e-4, 1 - 1e-4))
 
 
+def check_score_threshold(threshold: float) -> None:
+    if not 0 <= threshold <= 1:
+        raise InputError(f"The score threshold must be between 0 and 1, not {threshold}.")
+
+
 def check_depth_scale(scale: object) -> None:
     is_number = isinstance(scale, int | float) and not isinstance(scale, bool)
     if scale is not None and not (is_number and 1e-9 <= scale <= 1):  # type: ignore[operator]

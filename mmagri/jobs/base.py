@@ -18,6 +18,7 @@ from mmagri.geometry.surface import find_surface
 from mmagri.jobs.placing import Xyz, as_xyz
 from mmagri.jobs.workspace import WorkspaceSettings, keep_in_workspace
 from mmagri.results import Instance, Result, Target
+from mmagri.roles import NAMES_BY_ROLE
 from mmagri.settings import Settings
 
 NO_ROLE = "none"
@@ -26,6 +27,12 @@ NO_ROLE = "none"
 def role_key(name: str) -> str:
     """Return a class's name as the tables of roles spell it: `Main Stem` becomes `main_stem`."""
     return re.sub("[ -]", "_", class_key(name))
+
+
+def role_named(name: str, names_by_role: Mapping[str, Sequence[str]] = NAMES_BY_ROLE) -> str | None:
+    """Return the role that a class has by its name alone, if any."""
+    key = role_key(name)
+    return next((role for role, names in names_by_role.items() if key in names), None)
 
 
 class Run:
@@ -83,8 +90,7 @@ class Job:
     @classmethod
     def role_by_name(cls, name: str) -> str | None:
         """Return the role that a class has by default, if its name gives one."""
-        key = role_key(name)
-        return next((role for role, names in cls.names_by_role.items() if key in names), None)
+        return role_named(name, cls.names_by_role)
 
     @classmethod
     def assign_roles(cls, classes: Sequence[str], given: Mapping[str, str]) -> dict[str, str]:

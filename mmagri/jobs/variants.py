@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from mmagri.card import JobCard, ModelCard
+from mmagri.card import JobCard, ModelCard, check_score_threshold
 from mmagri.data.classes import class_key
 from mmagri.data.parsing import read_json, read_yaml
 from mmagri.errors import InputError
@@ -60,8 +60,7 @@ def with_threshold(card: ModelCard, threshold: float | None, has_stem_model: boo
     """Return the card with another least score for its targets: its cuts if it gives any."""
     if threshold is None:
         return card
-    if not 0 <= threshold <= 1:
-        raise InputError(f"The score threshold must be between 0 and 1, not {threshold}.")
+    check_score_threshold(threshold)
     if has_stem_model or job_class(card.job).gives_cuts:
         return replace(card, cut_threshold=threshold)
     return replace(card, score_threshold=threshold)

@@ -7,11 +7,10 @@ from typing import Any, overload
 
 import numpy as np
 
-from mmagri.card import ModelCard
+from mmagri.card import ModelCard, check_score_threshold
 from mmagri.console import track
 from mmagri.data.capture import Capture
 from mmagri.data.samples import Sample
-from mmagri.errors import InputError
 from mmagri.jobs import build_job
 from mmagri.jobs.pipeline import find_targets
 from mmagri.results import SCORE_FLOOR, Instance, Predictions, Result
@@ -36,8 +35,7 @@ class Predictor:
             card if score_threshold is None else replace(card, cut_threshold=score_threshold)
         )
         self.score_threshold = card.score_threshold if score_threshold is None else score_threshold
-        if not 0 <= self.score_threshold <= 1:
-            raise InputError(f"The score threshold must be between 0 and 1, not {self.score_threshold}.")
+        check_score_threshold(self.score_threshold)
         self.job.check_threshold(self.score_threshold)
         self.tile_px: int | None = None
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from mmagri.data.samples import Label
-from mmagri.jobs.base import role_key
+from mmagri.jobs.base import role_named
 from mmagri.masks import Mask
-from mmagri.roles import FRUIT, KEEP_OUT, MAIN_STEM, NAMES_BY_ROLE, PEDUNCLE, RACHIS, TRUSS_ROLES
+from mmagri.roles import FRUIT, KEEP_OUT, MAIN_STEM, PEDUNCLE, RACHIS, TRUSS_ROLES
 
 OTHER = "other"
 PARTS = (MAIN_STEM, PEDUNCLE, RACHIS, OTHER)
@@ -37,11 +37,6 @@ def part_at(xy: Sequence[float], hazards: Sequence[Hazard]) -> str | None:
     """Return the part that a cut at `xy` would harm, or None."""
     hit = [hazard.part for hazard in hazards if hazard.mask.contains(xy)]
     return min(hit, key=PARTS.index, default=None)
-
-
-def role_named(name: str) -> str | None:
-    """Return the role that a class has by its name alone, as one that the model does not know has."""
-    return next((role for role, names in NAMES_BY_ROLE.items() if role_key(name) in names), None)
 
 
 def _part_of(name: str, role: str | None) -> str | None:

@@ -15,6 +15,7 @@ from mmagri.geometry.picking.cut_points import REACH, Box, truss_top, truss_widt
 from mmagri.geometry.picking.peduncles import link_trusses
 from mmagri.geometry.picking.ripeness import red_share
 from mmagri.geometry.pieces import central_pixel
+from mmagri.jobs.base import role_named
 from mmagri.jobs.picking import Picking
 from mmagri.jobs.stem import Stem
 from mmagri.masks import Mask
@@ -24,7 +25,7 @@ from mmagri.scoring.counts import overall_and_by_condition, ratio
 from mmagri.scoring.cut_matches import CutMatches, Place, summarise_matches
 from mmagri.scoring.cut_scorer import OTHER_RULE_NOTE, CutMatcher, CutScorer
 from mmagri.scoring.glossary import titles_of
-from mmagri.scoring.harm import OTHER, Hazard, find_hazards, part_at, role_named
+from mmagri.scoring.harm import OTHER, Hazard, find_hazards, part_at
 from mmagri.scoring.instances import score_instances
 from mmagri.scoring.matching import MATCH_IOU, label_region
 from mmagri.scoring.plants import edge_slack_px
