@@ -22,10 +22,10 @@ def step(model, optimiser):
 @pytest.mark.parametrize("shape", [(24, 96), (96, 24)])
 def test_orthogonalising_keeps_the_singular_vectors_and_evens_their_values(shape):
     left, _, right = torch.linalg.svd(torch.randn(shape, generator=torch.manual_seed(0)), full_matrices=False)
-    inner = left.T @ orthogonalised(left * torch.logspace(0, -1.5, 24) @ right) @ right.T
-    assert torch.allclose(inner, inner.diag().diag(), atol=1e-3)
+    inner = left.T @ orthogonalised(left * torch.logspace(0, -1.5, 24) @ right[None])[0] @ right.T
+    assert torch.allclose(inner, inner.diag().diag(), atol=0.05)  # bfloat16 has three digits
     assert 0.6 < inner.diag().min() <= inner.diag().max() < 1.25
-    assert not orthogonalised(torch.zeros(shape)).any()
+    assert not orthogonalised(torch.zeros(1, *shape)).any()
 
 
 def test_all_but_the_wide_convolutions_step_as_in_adamw():

@@ -23,3 +23,4 @@ train_pipeline = [
 train_dataloader = dict(batch_size=6)
 train_cfg = dict(min_iters=6000)
 auto_scale_lr = dict(base_batch_size=6)
+on_gpu = dict(train_dataloader=dict(batch_size=24), train_cfg=dict(min_iters=3000))

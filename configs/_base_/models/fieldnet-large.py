@@ -15,3 +15,4 @@ train_pipeline = [
 train_dataloader = dict(batch_size=8)
 optim_wrapper = dict(optimizer=dict(lr=1e-3))
 auto_scale_lr = dict(base_batch_size=8)
+on_gpu = dict(train_dataloader=dict(batch_size=8))

@@ -3,7 +3,9 @@ _base_ = ["../data.py", "../runtime.py"]
 
 model = dict(
     type="FieldNet",
-    data_preprocessor=dict(type="ImgDataPreprocessor", mean=None, std=None, bgr_to_rgb=True),
+    data_preprocessor=dict(
+        type="ImgDataPreprocessor", mean=None, std=None, bgr_to_rgb=True, non_blocking=True
+    ),
     backbone=dict(type="TimmBackbone", name="mobilenetv4_conv_small.e2400_r224_in1k", frozen_stride=2),
     neck=dict(type="TaperNeck", channels=(24, 48, 80, 96), depths=(0, 1, 2, 2)),
     head=dict(type="FieldHead", num_classes=1),
@@ -26,3 +28,5 @@ optim_wrapper = dict(
 )
 auto_scale_lr = dict(enable=False, base_batch_size=4)
 param_scheduler = [dict(type="TrapezoidLR", rise=0.03, fall=0.7, by_epoch=False)]
+# A GPU finishes a small batch sooner than Python can give it the next.
+on_gpu = dict(train_dataloader=dict(batch_size=16, pin_memory=True))

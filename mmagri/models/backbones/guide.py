@@ -5,7 +5,6 @@ has learnt such context already, which a few hundred labelled photos cannot teac
 """
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from typing import Any
 
 import timm
@@ -17,9 +16,10 @@ from torch.nn import functional
 
 from mmagri.errors import InputError
 from mmagri.models.backbones.timm import TimmNetwork
+from mmagri.models.layers.bfloat16 import bfloat16_if, has_bfloat16
 
 TOKEN_PX = 16
-USUAL_FRAME_TOKENS = 42
+USUAL_FRAME_TOKENS = 35
 """Along one side."""
 
 
@@ -61,15 +61,15 @@ class FrozenTransformer(TimmNetwork):
             functional.interpolate(images, scale_factor=scale, mode="bilinear")
         )
         batch, _, height, width = patches.shape
-        patches = patches + self._position_embedding(height, width)
+        patches = patches.float() + self._position_embedding(height, width)
         class_token = (network.cls_token + network.pos_embed[:, :1]).expand(batch, -1, -1)
         tokens = network.norm_pre(torch.cat([class_token, patches.flatten(2).transpose(1, 2)], dim=1))
-        in_bfloat16 = self.training and _has_bfloat16(images.device)
+        in_bfloat16 = self.training and has_bfloat16(images.device)
         kept = []
         for index, block in enumerate(network.blocks[: self.blocks[-1] + 1]):
             # A CPU's fused attention takes three times as long in bfloat16 as attention written out.
             block.attn.fused_attn = not (in_bfloat16 and images.is_cpu)
-            with torch.autocast(images.device.type, torch.bfloat16) if in_bfloat16 else nullcontext():
+            with bfloat16_if(in_bfloat16, images.device):
                 tokens = block(tokens)
             if index in self.blocks:
                 kept.append(network.norm(tokens[:, 1:]))
@@ -80,21 +80,15 @@ class FrozenTransformer(TimmNetwork):
         rows, columns = self.network.patch_embed.grid_size
         embedding = self.network.pos_embed[:, 1:].transpose(1, 2).unflatten(2, (rows, columns))
         is_view = self.training and torch.is_grad_enabled()
-        down, across = _resizing(rows, height, is_view), _resizing(columns, width, is_view)
-        return down.to(embedding) @ embedding @ across.to(embedding).T
+        down = _resizing(torch.eye(rows, device=embedding.device), height, is_view)
+        across = _resizing(torch.eye(columns, device=embedding.device), width, is_view)
+        return down @ embedding @ across.T
 
 
-def _has_bfloat16(device: torch.device) -> bool:
-    """Return whether the device computes in bfloat16 natively. Emulating it is slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-
-
-def _resizing(old: int, new: int, is_view: bool) -> Tensor:
+def _resizing(identity: Tensor, new: int, is_view: bool) -> Tensor:
     """Bicubic, as a matrix (new, old): OpenVINO takes many seconds to compile a resize of all channels."""
     whole = max(new, USUAL_FRAME_TOKENS) if is_view else new
-    matrix = functional.interpolate(torch.eye(old)[None, None], (whole, old), mode="bicubic")[0, 0]
+    matrix = functional.interpolate(identity[None, None], (whole, len(identity)), mode="bicubic")[0, 0]
     return matrix.narrow(0, int(torch.randint(whole - new + 1, ())), new) if is_view else matrix
 
 

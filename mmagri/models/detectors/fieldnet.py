@@ -6,6 +6,7 @@ import torch
 from mmengine.model import BaseModel
 from mmengine.registry import MODELS
 
+from mmagri.models.layers.bfloat16 import bfloat16_if, has_bfloat16, keep_depthwise_in_float32
 from mmagri.models.layers.novelty import MahalanobisNovelty, TokenNovelty
 from mmagri.results import SCORE_FLOOR
 from mmagri.runtime.decoding import Frame, decode
@@ -48,6 +49,7 @@ class FieldNet(BaseModel):
         self.head = MODELS.build({**head, "in_channels": self.neck.out_channels})
         # oneDNN and cuDNN otherwise reorder every map on its way into and out of each convolution.
         self.to(memory_format=torch.channels_last)
+        keep_depthwise_in_float32(self)
 
     def forward(self, inputs: torch.Tensor, data_samples: Any = None, mode: str = "tensor") -> Any:
         """Return the losses, the predictions, or else the head's maps. The sides of `inputs` divide by 32.
@@ -61,12 +63,14 @@ class FieldNet(BaseModel):
             inputs = torch.cat([inputs, inputs.flip(3)])
         if not torch.jit.is_tracing():
             inputs = inputs.contiguous(memory_format=torch.channels_last)
-        features = self.backbone(inputs)
-        scene = features[SCENE_MAP]
-        if self.guide:
-            scene = self.guide.encoder(inputs[:, :3])
-            features = (*features, *self.guide(scene))
-        maps = self.head(self.neck(features))
+        # A GPU has `--amp`.
+        with bfloat16_if(self.training and inputs.is_cpu and has_bfloat16(inputs.device), inputs.device):
+            features = self.backbone(inputs)
+            scene = features[SCENE_MAP]
+            if self.guide:
+                scene = self.guide.encoder(inputs[:, :3])
+                features = (*features, *self.guide(scene))
+            maps = self.head(self.neck(features))
         if mode == "loss":
             return self.head.loss(maps, data_samples)
         if mode != "predict":

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from mmagri.models.heads.two_scale import TwoScaleHead
-from mmagri.models.losses.dense import distance_overlaps, region_loss
+from mmagri.models.losses.dense import as_shares, distance_overlaps, region_loss
 from mmagri.runtime.fieldnet.grouping import BOX_UNIT_PX, MAX_LOG_DISTANCE
 
 
@@ -38,24 +38,25 @@ class FieldHead(TwoScaleHead):
         return {"shape": functional.pixel_shuffle(shape, 2), "classes": classes, "boxes": boxes}
 
     def loss(self, maps: dict[str, Tensor], targets: dict[str, Tensor]) -> dict[str, Tensor]:
-        """`targets` is a batch from `PackFieldTargets`."""
+        """`targets` is a batch from `PackFieldTargets`.
+
+        Cells are left out by a weight of 0. Picking them by a mask would wait for a GPU at every step.
+        """
         foreground, seam = maps["shape"].float().unbind(dim=1)
         coverage, pixel_weight = targets["coverage"], targets["pixel_weight"]
-        on_object = coverage > 0.25
+        on_object = (coverage > 0.25).float()
 
-        cells = targets["cell_weight"] > 0
-        weight = functional.normalize(targets["cell_weight"][cells], p=1, dim=0)
+        weight = as_shares(targets["cell_weight"])
         # Flatter for classes: favouring small objects there would let laterals eat into their stem.
-        class_weight = functional.normalize(weight**0.3, p=1, dim=0)
-        classes = maps["classes"].permute(0, 2, 3, 1)[cells].float()
-        boxes = maps["boxes"].permute(0, 2, 3, 1)[cells].float()
-        distances = BOX_UNIT_PX * boxes[:, :4].clamp(max=MAX_LOG_DISTANCE).exp()
-        iou, giou = distance_overlaps(distances, targets["distances"][cells])
-        quality = functional.binary_cross_entropy_with_logits(boxes[:, 4], iou.detach(), reduction="none")
-        label = functional.cross_entropy(classes, targets["labels"][cells], reduction="none")
+        class_weight = as_shares(weight**0.3)
+        boxes = maps["boxes"].permute(0, 2, 3, 1).float()
+        distances = BOX_UNIT_PX * boxes[..., :4].clamp(max=MAX_LOG_DISTANCE).exp()
+        iou, giou = distance_overlaps(distances, targets["distances"])
+        quality = functional.binary_cross_entropy_with_logits(boxes[..., 4], iou.detach(), reduction="none")
+        label = functional.cross_entropy(maps["classes"].float(), targets["labels"], reduction="none")
         return {
-            "loss_foreground": region_loss(foreground, coverage, pixel_weight, cross_entropy_weight=4.0),
-            "loss_seam": 0.5 * region_loss(seam[on_object], targets["seam"][on_object], None, 4.0),
+            "loss_foreground": region_loss(foreground, coverage, pixel_weight),
+            "loss_seam": 0.5 * region_loss(seam, targets["seam"], on_object),
             "loss_class": (class_weight * label).sum(),
             "loss_box": self.box_weight * (weight * (1 - giou)).sum(),
             "loss_quality": 0.5 * (weight * quality).sum(),

@@ -9,7 +9,7 @@ from torch.nn import functional
 from torchvision.ops import box_iou
 
 from mmagri.models.heads.two_scale import TwoScaleHead
-from mmagri.models.losses.dense import distance_overlaps
+from mmagri.models.losses.dense import HeatmapLoss, as_shares, distance_overlaps
 from mmagri.runtime.decoding import BOX_CELL_PX, MAX_INSTANCES
 from mmagri.runtime.fieldnet.grouping import BOX_UNIT_PX, MAX_LOG_DISTANCE
 
@@ -39,6 +39,7 @@ class FieldBoxHead(TwoScaleHead):
         super().__init__(in_channels, priors=[-3.5] * num_classes + [0] * 4 * num_classes)
         self.num_classes, self.box_weight = num_classes, box_weight
         self.same_class_iou, self.any_class_iou = same_class_iou, any_class_iou
+        self.loss_heatmap = HeatmapLoss(loss_weight=4.0)
 
     def channel_keys(self, classes: Sequence[str]) -> list[Hashable]:
         return [(part, name) for part in range(5) for name in classes]
@@ -82,16 +83,11 @@ class FieldBoxHead(TwoScaleHead):
 
     def loss(self, maps: dict[str, Tensor], targets: dict[str, Tensor]) -> dict[str, Tensor]:
         """`targets` is a batch from `PackBoxTargets`."""
-        heatmap, wanted = maps["heatmap"], targets["heatmap"]
-        # Quality focal loss: the cells that are nearly right count for little.
-        errors = functional.binary_cross_entropy_with_logits(heatmap, wanted, reduction="none")
-        errors = errors * (heatmap.sigmoid() - wanted) ** 2 * targets["cell_weight"][:, None]
-        cells = targets["box_weight"] > 0
-        weight = functional.normalize(targets["box_weight"][cells], p=1, dim=0)
-        _, giou = distance_overlaps(_in_pixels(maps["distances"][cells]), targets["distances"][cells])
+        wanted, weight = targets["heatmap"], targets["cell_weight"]
+        _, giou = distance_overlaps(_in_pixels(maps["distances"]), targets["distances"])
         return {
-            "loss_heatmap": 4 * errors.sum() / wanted.sum().clamp(min=20),
-            "loss_box": self.box_weight * (weight * (1 - giou)).sum(),
+            "loss_heatmap": self.loss_heatmap(maps["heatmap"], wanted, weight, wanted.sum().clamp(min=20)),
+            "loss_box": self.box_weight * (as_shares(targets["box_weight"]) * (1 - giou)).sum(),
         }
 
 

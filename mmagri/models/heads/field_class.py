@@ -39,5 +39,5 @@ class FieldClassHead(TwoScaleHead):
         for label in range(self.num_classes):
             others = torch.cat([logits[:, : label + 1], logits[:, label + 2 :]], dim=1).logsumexp(dim=1)
             coverage = targets["coverage"] * (targets["labels"] == label)
-            losses.append(region_loss(logits[:, label + 1] - others, coverage, targets["pixel_weight"], 4.0))
+            losses.append(region_loss(logits[:, label + 1] - others, coverage, targets["pixel_weight"]))
         return {"loss_region": torch.stack(losses).mean()}
