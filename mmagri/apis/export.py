@@ -19,15 +19,17 @@ from mmagri.data.convert import refuse_inside
 from mmagri.data.layout import Layout
 from mmagri.deploy.compare import HALF_TOLERANCE, TOLERANCE, Disagreement, Frames, OutputComparison, compare
 from mmagri.deploy.export import export_onnx, read_deploy_config, without_thresholds
-from mmagri.deploy.quantise import CALIBRATION_PHOTOS, Int8Data, check_loss, inputs_seen, measure
+from mmagri.deploy.quantise import CALIBRATION_PHOTOS, Int8Data, check_drift, check_loss, inputs_seen, measure
 from mmagri.deploy.sdk import write_sdk_files
 from mmagri.engine.networks import TorchNetwork
+from mmagri.engine.remembered_photos import REMEMBERED_PHOTOS, remembered_photos
 from mmagri.errors import InputError
 from mmagri.files import atomic_folder, write_bytes, write_json
 from mmagri.runtime.backends import OPENVINO_ERRORS, Backend, OpenVinoNetwork, has_fast_openvino
 from mmagri.runtime.bundle import COMPARISON_FILE, NETWORK_FILE, STEM_FOLDER, open_bundle, seal_bundle
 from mmagri.runtime.predictor import Opened, Predictor
 from mmagri.runtime.preparation import prepare
+from mmagri.runtime.sources import find_photos
 from mmagri.runtime.trial_frames import (
     as_bright_as_learnt,
     empty_frame,
@@ -94,16 +96,17 @@ class _Export:
             write_bytes(graph, to_int8(graph.read_bytes(), inputs_seen(full, index, data.train)))
             seal_bundle(place, full[index][0], int8=True)
         original = predictor_of(full)
-        metric, (before, before_ms) = build_scorer(original.card).main_metric(), measure(original, data.val)
+        metric, before = build_scorer(original.card).main_metric(), measure(original, data.val)
         quantised = self.open(folder)
-        after, after_ms = measure(predictor_of(quantised), data.val)
-        check_loss(metric, before, after, len(data.val))
-        loss = {"float32": before, "int8": after, "network_ms": {"float32": before_ms, "int8": after_ms}}
+        after = measure(predictor_of(quantised), data.val)
+        check_loss(metric, before.score, after.score, len(data.val))
+        network_ms = {"float32": before.network_ms, "int8": after.network_ms}
+        loss = {"float32": before.score, "int8": after.score, "network_ms": network_ms}
         if _may_prefer_openvino(full[0][0]):
             with _openvino_trial():
-                after, after_ms = measure(predictor_of(self._in_openvino(quantised, folder)), data.val)
-                check_loss(metric, before, after, len(data.val))
-                loss["openvino"] = {"int8": after, "network_ms": after_ms}
+                fast = measure(predictor_of(self._in_openvino(quantised, folder)), data.val)
+                check_drift(before, after, fast)
+                loss["openvino"] = {"int8": fast.score, "network_ms": fast.network_ms}
                 seal_bundle(folder, full[0][0], int8=True, prefer_openvino=True)
         return {"metric": metric, **loss, "train_photos": len(data.train), "val_photos": len(data.val)}
 
@@ -138,8 +141,9 @@ def _openvino_trial() -> Iterator[None]:
     """A bundle that fails in OpenVINO is still good, and only slower."""
     try:
         yield
-    except OPENVINO_ERRORS:
-        say("Note: this bundle did not pass in OpenVINO, so by default it runs in ONNX Runtime.")
+    except OPENVINO_ERRORS as error:
+        cause = error.cause if isinstance(error, Disagreement) else str(error).strip().partition("\n")[0]
+        say(f"Note: by default this bundle runs in ONNX Runtime, since it failed in OpenVINO: {cause}")
 
 
 def export_bundle(
@@ -163,7 +167,8 @@ def export_bundle(
         models = replace(choice, backend=Backend(threads=choice.backend.threads)).open()
         original = predictor_of(models)
         data = None if int8_data is None else _read_int8_data(DataFolder(int8_data, layout), original.card)
-        export = _Export(deploy_config or read_deploy_config(), choice.backend, _frames(original, photos))
+        frames = _drawn_frames(original) | _photo_frames(choice.path, original.card, photos, data)
+        export = _Export(deploy_config or read_deploy_config(), choice.backend, frames)
         places = [folder, folder / STEM_FOLDER][: len(models)]
         # The stem model first, since the outer card holds its checksum.
         stem_first = list(enumerate(places))[::-1]
@@ -183,12 +188,20 @@ def _read_int8_data(folder: DataFolder, card: ModelCard) -> Int8Data:
     return Int8Data(evenly(train, CALIBRATION_PHOTOS), val)
 
 
-def _frames(model: Predictor, photos: Path | None) -> Frames:
+def _drawn_frames(model: Predictor) -> Frames:
     preparation = model.card.preparation
     scene = partial(synthetic_frame, model.job.scenes, depth=preparation.input_channels > 3)
     return {
         "a wide synthetic scene": lambda: as_bright_as_learnt(scene(0, (640, 480)), preparation),
         "a tall synthetic scene": lambda: as_bright_as_learnt(scene(1, (405, 719)), preparation),
         "a frame of faint noise": lambda: as_bright_as_learnt(empty_frame(), preparation),
-        **({} if photos is None else photo_frames(photos, preparation, MAX_PHOTOS_COMPARED)),
     }
+
+
+def _photo_frames(checkpoint: Path, card: ModelCard, given: Path | None, data: Int8Data | None) -> Frames:
+    """The photos that were named, or else some of `val`, since a model finds little in drawn scenes."""
+    if given is not None:
+        return photo_frames(evenly(list(find_photos(given).items()), MAX_PHOTOS_COMPARED), card.preparation)
+    if data is not None:
+        return {x.name: partial(x.capture, card.preparation) for x in evenly(data.val, REMEMBERED_PHOTOS)}
+    return photo_frames([(path.name, path) for path in remembered_photos(checkpoint, card)], card.preparation)

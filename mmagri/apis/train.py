@@ -48,6 +48,7 @@ from mmagri.engine.config import (
 from mmagri.engine.config_data import ConfigDatasets
 from mmagri.engine.networks import output_kind
 from mmagri.engine.processes import from_first, process_group
+from mmagri.engine.remembered_photos import remember_photos
 from mmagri.engine.resolve import for_card, resolve_for_training
 from mmagri.engine.run_hooks import ProgressHook, SaveHook
 from mmagri.engine.runner import AgriRunner, warnings_to_log
@@ -165,6 +166,8 @@ def _train(config: Config, request: TrainingRequest, held: ExitStack) -> Evaluat
             photo_size=sorted((sample.size_wh for sample in train_samples), key=max)[len(train_samples) // 2],
         )
         runner.card = replace(card, job_settings=job(card).measure_settings(train_samples) | settings)
+        if is_main_process():
+            remember_photos(folder.path, val_samples)
         _warn_if_not_loadable(runner)
         _warn_if_val_is_small(runner.card, val_samples)
         try:

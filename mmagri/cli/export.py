@@ -38,7 +38,7 @@ def export(
     checkpoint: Checkpoint,
     out: Annotated[Path, typer.Option(help="A new folder for the bundle.")],
     compare_on: Annotated[
-        Path | None, typer.Option(help="Photos of yours on which to compare the two.")
+        Path | None, typer.Option(help="Photos on which to compare the two. By default, some of val.")
     ] = None,
     stem: StemModel = None,
     settings: SettingsFiles = None,

@@ -71,8 +71,7 @@ class Sample:
         return embedded_image(self.path) if self.path == self.label_path else None
 
     def checksum(self) -> str:
-        """Of the file, so that the photo is known again under another name."""
-        return hashlib.sha256(self.path.read_bytes()).hexdigest()[:16]
+        return file_checksum(self.path)
 
     def read(self) -> np.ndarray:
         """The upright photo, uint8 BGR (height, width, 3)."""
@@ -81,6 +80,11 @@ class Sample:
     def capture(self, preparation: Preparation) -> Capture:
         """The photo, with the other channels that a model reads."""
         return read_capture(self.path, preparation.channels, preparation.depth_scale, content=self.embedded())
+
+
+def file_checksum(photo: Path) -> str:
+    """By which a photo is known again under another name."""
+    return hashlib.sha256(photo.read_bytes()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)

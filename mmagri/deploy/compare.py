@@ -3,7 +3,7 @@
 The outputs are compared because the results of a model that finds nothing in the sample frames always agree.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,7 +18,7 @@ from mmagri.runtime.decoding import Arrays
 from mmagri.runtime.predictor import Network, Opened
 from mmagri.runtime.truss_and_stem import predictor_of
 
-Frames = Mapping[str, Callable[[], Capture]]
+Frames = dict[str, Callable[[], Capture]]
 
 TOLERANCE = 1e-3
 HALF_TOLERANCE = 3e-2
@@ -148,3 +148,4 @@ class Disagreement(InputError):
             f"The export disagrees with the checkpoint: {cause}. No bundle was written. Run the model from "
             "its checkpoint, or try another back end."
         )
+        self.cause = cause

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmagri.data.samples import Sample
-from mmagri.deploy.compare import Recorder
+from mmagri.deploy.compare import Disagreement, Recorder
 from mmagri.errors import InputError
+from mmagri.results import Predictions
+from mmagri.runtime.agreement import drift
 from mmagri.runtime.predictor import Opened, Predictor
 from mmagri.runtime.trial_frames import stage_times
 from mmagri.runtime.truss_and_stem import predictor_of
@@ -16,6 +18,7 @@ from mmagri.scoring import build_scorer
 MAX_LOSS = 0.01
 CALIBRATION_PHOTOS = 64
 _TIMED_FRAMES = 5
+_MAX_DRIFT_RATIO, _HARMLESS_DRIFT = 1.25, 0.005
 
 
 @dataclass(frozen=True)
@@ -40,12 +43,31 @@ def inputs_seen(models: list[Opened], index: int, samples: Sequence[Sample]) -> 
         )
 
 
-def measure(model: Predictor, val: Sequence[Sample]) -> tuple[float, float]:
-    """The model's main metric on `val`, at the stored threshold, and its network's milliseconds a frame."""
-    scorer = build_scorer(model.card)
-    value = scorer.evaluate(val, model.find_in_samples(val))[scorer.main_metric()]
+@dataclass(frozen=True)
+class Measurement:
+    """Of a model on `val`."""
+
+    score: float
+    """Its job's main metric."""
+    network_ms: float
+    predictions: Predictions
+
+
+def measure(model: Predictor, val: Sequence[Sample]) -> Measurement:
+    scorer, predictions = build_scorer(model.card), model.find_in_samples(val)
+    score = scorer.evaluate(val, predictions)[scorer.main_metric()]
     times = stage_times(model, [val[0].capture(model.card.preparation)], _TIMED_FRAMES)
-    return value, round(float(np.median(times["network"])), 1)
+    return Measurement(score, round(float(np.median(times["network"])), 1), predictions)
+
+
+def check_drift(full: Measurement, accepted: Measurement, other: Measurement) -> None:
+    """Raise if an `other` back end's int8 strays further from float32 than the `accepted` one's does.
+
+    The main metric cannot judge that. On a small `val`, rounding alone moves it by half a point.
+    """
+    usual, found = (drift(full.predictions, int8.predictions) for int8 in (accepted, other))
+    if not found <= _MAX_DRIFT_RATIO * usual + _HARMLESS_DRIFT:
+        raise Disagreement(f"its instances differ from float32's by {found:.1%}, against {usual:.1%}")
 
 
 def check_loss(metric: str, before: float, after: float, photos: int) -> None:

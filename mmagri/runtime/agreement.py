@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from mmagri.geometry.boxes import box_iou
-from mmagri.results import Instance, Result
+from mmagri.results import Instance, Predictions, Result
 
 TARGET_TOLERANCE_PX = 2.0
 MIN_IOU = 0.9
@@ -58,6 +58,20 @@ def agreement(first: Result, second: Result, threshold: float) -> Agreement:
         "largest_gap_px": max(gaps_px, default=None),
     }
     return Agreement(found, metrics)
+
+
+def drift(first: Predictions, second: Predictions) -> float:
+    """Return how far two models' instances in the same photos differ: 0 if not at all, and 1 if wholly.
+
+    An instance keeps the part of its score that its best match has too, times the overlap of the two.
+    """
+    kept = total = 0.0
+    for pair in zip(first, second, strict=True):
+        for ours, theirs in (pair, pair[::-1]):
+            for one in ours:
+                kept += max((min(one.score, x.score) * _overlap(one, x) for x in theirs), default=0)
+                total += one.score
+    return 1 - kept / total if total else 0.0
 
 
 def _overlap(first: Instance, second: Instance) -> float:

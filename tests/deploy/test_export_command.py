@@ -47,13 +47,24 @@ def test_an_export_that_found_nothing_says_so(capsys):
 
 def test_the_bundle_holds_its_comparison(bundle):
     stored = comparison(bundle)
-    assert [frame["size"] for frame in stored["frames"]] == [[640, 480], [405, 719], [320, 240]]
-    # Inputs of 160x128, 96x160 and 160x128; 2 maps at stride 2, and 2 + 5 at stride 4.
-    assert (
-        stored["outputs"]["values"] == 160 * (128 + 96 + 128) * (2 / 4 + 7 / 16) + 3
-    )  # and each frame's novelty
+    drawn, photos = stored["frames"][:3], stored["frames"][3:]
+    assert [frame["size"] for frame in drawn] == [[640, 480], [405, 719], [320, 240]]
+    assert len(photos) == 4 and all(photo["targets"] for photo in photos)  # the run's own `val`
+    # One input of 96x160 and six of 160x128; 2 maps at stride 2, 2 + 5 at stride 4, and each frame's novelty.
+    assert stored["outputs"]["values"] == 160 * (96 + 6 * 128) * (2 / 4 + 7 / 16) + 7
     assert 0 < stored["outputs"]["largest_gap"] < 1e-4
     assert stored["backend"].endswith("CPUExecutionProvider") and stored["int8"] is None
+
+
+def test_remembered_photos_that_are_gone_or_changed_are_left_out(traced, trained, command, tmp_path):
+    kept = json.loads((trained / "val-photos.json").read_text())[0]
+    assert kept.encode() not in (trained / "best.pth").read_bytes()
+    shutil.copy(trained / "best.pth", tmp_path)
+    (tmp_path / "changed.png").write_bytes(b"no photo")
+    listed = [str(tmp_path / "gone.png"), str(tmp_path / "changed.png"), kept]
+    (tmp_path / "val-photos.json").write_text(json.dumps(listed))
+    assert command("export", tmp_path / "best.pth", "--out", tmp_path / "out") == 0
+    assert [frame["name"] for frame in comparison(tmp_path / "out")["frames"][3:]] == [Path(kept).name]
 
 
 def test_a_wrong_graph_is_refused_though_neither_finds_anything(traced, trained, command, tmp_path, capsys):
