@@ -1,5 +1,7 @@
 """The `mmagri` command. Commands import what they need when they run, so that help appears at once."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
@@ -80,8 +82,17 @@ def _import_user_module(name: str) -> None:
         raise InputError(f"--import {name}: {type(error).__name__}: {error}") from error
 
 
+def _collect_less_garbage() -> None:
+    """Torch and OpenMMLab make a million objects. Searching them all, again and again, takes seconds."""
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 200)
+    atexit.register(gc.freeze)
+
+
 def run(program: typer.Typer, arguments: Sequence[str] | None = None) -> None:
     """A user's mistake ends with its message and status 2, and no traceback."""
+    if arguments is None:  # and so the process is ours
+        _collect_less_garbage()
     try:
         program(args=spread_options(sys.argv[1:] if arguments is None else arguments))
     except (InputError, OSError) as error:
