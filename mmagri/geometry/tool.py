@@ -10,6 +10,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from mmagri.geometry.camera import Camera
 from mmagri.geometry.obstacles import Obstacles
 
 MARGIN_M = 0.002
@@ -23,6 +24,8 @@ _TURNS = np.radians([0, 10, -10, 20, -20, 30, -30, 40, -40, 50, -50, 60, -60])
 _TURN_COST = 0.5
 """Of the widest turn. Having the most obstacles within `_ROOM_M` costs 1."""
 _TURN_COSTS = _TURN_COST * (_TURNS / _TURNS.max()) ** 2
+_LENS_SLACK = 1.1
+"""A lens may bend the sides of a box outwards."""
 _FLARE = math.tan(math.radians(MARGIN_DEGREES))
 
 
@@ -38,6 +41,12 @@ class Tool:
     """From the cut back along the way in."""
     tip_m: float = 0.010
     """How far the tips reach beyond the cut."""
+
+    def swept_size_m(self) -> tuple[float, float]:
+        """Return the half-thickness and the radius of the disc that holds it, with room, at every turn."""
+        longest_m = self.length_m + self.tip_m + _ROOM_M
+        slack_m = _ROOM_M + longest_m * _FLARE
+        return self.thickness_m / 2 + slack_m, math.hypot(self.width_m / 2 + slack_m, longest_m)
 
 
 @dataclass(frozen=True)
@@ -77,9 +86,7 @@ def choose_way_in(cut_xyz: np.ndarray, axis: np.ndarray, obstacles: Obstacles, t
     ends = to_tool @ obstacles.ends  # in the frame of the tool before it turns
 
     # Turning about the stalk changes no point's place along it, nor its distance from it.
-    longest_m = tool.length_m + tool.tip_m + _ROOM_M
-    half_thickness_m = tool.thickness_m / 2 + _ROOM_M + longest_m * _FLARE
-    radius_m = math.hypot(tool.width_m / 2 + _ROOM_M + longest_m * _FLARE, longest_m)
+    half_thickness_m, radius_m = tool.swept_size_m()
     least, greatest = np.minimum(*ends[:, :2]), np.maximum(*ends[:, :2])
     beside = ((least[0] < half_thickness_m) & (greatest[0] > -half_thickness_m)).nonzero()[0]
     is_in_reach = (least[1] < radius_m) & (greatest[1] > -radius_m)
@@ -104,6 +111,23 @@ def choose_way_in(cut_xyz: np.ndarray, axis: np.ndarray, obstacles: Obstacles, t
         if turn not in blocked_turns:
             return WayIn(way_in(turn), None)
     return WayIn(way_in(turns[0]), int(np.bincount(obstacles.owners[close[blocking]]).argmax()))
+
+
+def may_be_in_the_way(boxes_xyxy: np.ndarray, camera: Camera, cuts_xyz: np.ndarray, tool: Tool) -> np.ndarray:
+    """Return for each box (n, 4) whether a line of sight through it may meet the tool at any cut (m, 3).
+
+    It compares two cones from the camera: one round the box, and one round the ball that the tool stays in.
+    """
+    corners = camera.pixels_to_rays(boxes_xyxy[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 2)).reshape(-1, 4, 3)
+    middles = corners.mean(axis=1, keepdims=True)
+    box_angles = _LENS_SLACK * _angles(middles, corners).max(axis=1, keepdims=True)
+    sines = math.hypot(*tool.swept_size_m()) / np.linalg.norm(cuts_xyz, axis=1)
+    tool_angles = np.where(sines < 1, np.arcsin(sines.clip(max=1)), np.pi)
+    return ~(_angles(middles, cuts_xyz) > box_angles + tool_angles).all(axis=1)
+
+
+def _angles(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.arctan2(np.linalg.norm(np.cross(first, second), axis=-1), (first * second).sum(axis=-1))
 
 
 def _tool_axes(axis: np.ndarray, way_in: np.ndarray) -> np.ndarray:

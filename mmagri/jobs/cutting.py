@@ -105,8 +105,9 @@ class CuttingJob(Job):
         result = super().keep_limits(rank_cuts(result, stems), capture, view)
         result = refuse(result, self._reason_by_size)
         if view is not None and any(target.xyz for target in result.targets):
-            obstacles = find_obstacles(result, self.roles, stems, view)
-            result = add_tool_poses(result, view, obstacles, self.settings.tool())
+            tool = self.settings.tool()
+            obstacles = find_obstacles(result, self.roles, stems, view, tool or Tool())
+            result = add_tool_poses(result, view, obstacles, tool)
         return result
 
     def apply_rules(self, result: Result, capture: Capture, view: DepthView | None) -> Result:

@@ -8,7 +8,7 @@ import numpy as np
 from mmagri.geometry.depth_view import DepthView
 from mmagri.geometry.obstacles import Obstacles
 from mmagri.geometry.reasons import CONTINUES_STEM
-from mmagri.geometry.tool import Tool, choose_way_in, tool_orientation
+from mmagri.geometry.tool import Tool, choose_way_in, may_be_in_the_way, tool_orientation
 from mmagri.jobs.main_stems import MainStem
 from mmagri.jobs.placing import Xyz, as_xyz, refusal_of
 from mmagri.results import Result, Target
@@ -19,17 +19,22 @@ TOOL_HITS = "tool_size_mm: the tool would hit the "
 
 
 def find_obstacles(
-    result: Result, roles: Mapping[str, str], stems: Sequence[MainStem], view: DepthView
+    result: Result, roles: Mapping[str, str], stems: Sequence[MainStem], view: DepthView, tool: Tool
 ) -> Obstacles:
-    """Collect every instance that has a role and is no lateral, and the hidden stretches of main stems."""
+    """Collect the instances that have a role and are no laterals, and the hidden stretches of main stems.
+
+    Those that the tool cannot reach at any of the placed targets are left out.
+    """
+    boxes_xyxy = np.array([instance.box for instance in result.instances]) + (-1, -1, 1, 1)
+    cuts_xyz = np.array([target.xyz for target in result.targets if target.xyz])
+    is_near = may_be_in_the_way(boxes_xyxy, view.camera, cuts_xyz, tool)
     lines = {stem.instance: stem.line for stem in stems}
     may_be_stems = {skipped.instance for skipped in result.skipped if skipped.reason == CONTINUES_STEM}
     parts = []
     for index, instance in enumerate(result.instances):
         if roles.get(instance.label) in (None, LATERAL) and index not in may_be_stems:
             continue
-        region = instance.region
-        if region.area:
+        if (is_near[index] or index in lines) and (region := instance.region).area:
             hidden_xy = lines[index].body_xy() if index in lines else None
             parts.append(Obstacles.of_mask(view, region, index, hidden_xy))
     return Obstacles.joined(parts)

@@ -1,6 +1,7 @@
 """A network's arrays to instances. Masks are enlarged only for kept objects, and only inside their boxes."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -148,15 +149,17 @@ def _with_cut_points(stalks: list[Detection], outputs: Arrays, frame: Frame) -> 
     """Give each marked point to the stalk of its class that covers the most around it, if any does."""
     reach = math.ceil(_POINT_REACH_PX * frame.size_wh[0] / frame.input_wh[0])
     points: list[list[CutPoint]] = [[] for _ in stalks]
+    square = np.ones((2 * reach + 1,) * 2, bool)
+    masks: dict[int, dict[int, Mask]] = defaultdict(dict)
+    for index, stalk in enumerate(stalks):
+        assert isinstance(stalk.extent, Mask)
+        masks[stalk.label][index] = stalk.extent
     for label, point in decode_cut_points(outputs, frame.input_wh, frame.size_wh):
         x, y = map(round, point.xy)
-        around = Mask(x - reach, y - reach, np.ones((2 * reach + 1,) * 2, bool))
-        overlaps = [
-            stalk.extent.overlap(around) if stalk.label == label and isinstance(stalk.extent, Mask) else 0
-            for stalk in stalks
-        ]
-        if any(overlaps):
-            points[np.argmax(overlaps)].append(point)
+        around = Mask(x - reach, y - reach, square)
+        overlaps = {index: mask.overlap(around) for index, mask in masks[label].items()}
+        if any(overlaps.values()):
+            points[max(overlaps, key=overlaps.__getitem__)].append(point)
     return [stalk._replace(cut_points=tuple(own)) for stalk, own in zip(stalks, points, strict=True)]
 
 

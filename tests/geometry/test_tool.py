@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from mmagri.geometry.camera import Camera
 from mmagri.geometry.obstacles import Obstacles
 from mmagri.geometry.stem_line import StemLine
-from mmagri.geometry.tool import MARGIN_M, Tool, choose_way_in, tool_orientation
+from mmagri.geometry.tool import MARGIN_M, Tool, choose_way_in, may_be_in_the_way, tool_orientation
 from mmagri.masks import Mask
 
 CUT = np.array([0.05, -0.02, 0.5])
@@ -53,3 +54,18 @@ def test_a_stem_line_runs_through_the_middle_of_a_stem_that_is_partly_hidden(deg
 def test_a_scrap_of_stem_has_a_line(shape):
     line = StemLine.fit(Mask(5, 5, np.ones(shape, bool)))
     assert np.isfinite(line.body_xy()).all() and line.nearest(np.array([5, 5]))[1] < 5
+
+
+@pytest.mark.parametrize("distortion", [(), (-0.25, 0.05, 0, 0)])
+def test_nothing_in_a_box_that_is_left_out_can_come_near_the_tool(distortion):
+    rng, tool, left_out = np.random.default_rng(0), Tool(), 0
+    camera = Camera(600, 600, 319.5, 239.5, distortion)
+    for _ in range(100):
+        cut = camera.pixels_to_rays(rng.uniform(0, (640, 480))) * rng.uniform(0.05, 1)
+        corners = np.sort(rng.uniform(0, (640, 480), (2, 2)), axis=0)
+        if not may_be_in_the_way(corners.reshape(1, 4), camera, cut, tool)[0]:
+            left_out += 1
+            rays = camera.pixels_to_rays(rng.uniform(*corners, (2000, 2)))
+            gaps_m = np.linalg.norm(np.cross(rays, cut), axis=1) / np.linalg.norm(rays, axis=1)
+            assert gaps_m.min() > tool.length_m + tool.tip_m + 0.015
+    assert left_out > 15

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import cv2
 import numpy as np
 from scipy.ndimage import map_coordinates
+from scipy.spatial.distance import cdist
 
 from mmagri.results import CutPoint
 
@@ -30,28 +31,36 @@ def decode_cut_points(
     """
     width, height = (-(-side // POINT_CELL_PX) for side in input_wh)
     heatmaps = np.stack([_smoothed(x) for x in outputs["point_heatmap"][:, :height, :width]])
-    is_peak = np.stack([(x > LEAST_PEAK) & (x == cv2.dilate(x, np.ones((5, 5)))) for x in heatmaps])
-    labels, rows, columns = np.nonzero(is_peak)
-    highest = np.argsort(-heatmaps[labels, rows, columns], kind="stable")[:MOST_PEAKS]
+    is_peak = np.stack([(x > LEAST_PEAK) & (x == cv2.dilate(x, np.ones((5, 5), np.uint8))) for x in heatmaps])
+    peaks = np.flatnonzero(is_peak)
+    highest = peaks[np.argsort(-heatmaps.take(peaks), kind="stable")[:MOST_PEAKS]]
+    labels, rows, columns = np.unravel_index(highest, heatmaps.shape)
 
-    found = []
-    for label, row, column in zip(labels[highest], rows[highest], columns[highest], strict=True):
-        cell_xy = POINT_CELL_PX * (np.array([column, row]) + 0.5)
-        peak_xy = cell_xy + POINT_CELL_PX * _offset_of_summit(heatmaps[label], column, row)
-        own_class = _read_at(outputs["probabilities"][label + 1], peak_xy / _CLASS_CELL_PX)
-        heats = np.minimum(heatmaps[:, row, column], 1)
-        score = heats[label] * own_class**0.5 * (1 - np.delete(heats, label).max(initial=0))
-        junction_xy, truss_xy = cell_xy + outputs["point_offsets"][:, row, column].reshape(2, 2)
-        found.append((float(score), int(label), np.array([peak_xy, junction_xy, truss_xy])))
+    cells_xy = POINT_CELL_PX * (np.column_stack([columns, rows]) + 0.5)
+    peaks_xy = cells_xy + POINT_CELL_PX * _offsets_of_summits(heatmaps, labels, rows, columns)
+    class_cells = np.column_stack([labels + 1, peaks_xy[:, ::-1] / _CLASS_CELL_PX - 0.5])
+    own_class = map_coordinates(outputs["probabilities"], class_cells.T, order=1, mode="nearest")
+    heats = np.minimum(heatmaps[:, rows, columns], 1)
+    is_own = np.arange(len(heats))[:, None] == labels
+    scores = (heats * is_own).max(axis=0) * own_class**0.5 * (1 - (heats * ~is_own).max(axis=0))
 
-    kept: list[tuple[float, int, np.ndarray]] = []
-    for score, label, points_xy in sorted(found, key=lambda peak: -peak[0]):
-        gaps = [np.linalg.norm(other_xy[0] - points_xy[0]) for _, other, other_xy in kept if other == label]
-        if min(gaps, default=np.inf) >= PEAKS_APART_PX:
-            kept.append((score, label, points_xy))
-    zoom = np.divide(size_wh, input_wh)
+    offsets = outputs["point_offsets"][:, rows, columns].T
+    points_xy = np.stack([peaks_xy, cells_xy + offsets[:, :2], cells_xy + offsets[:, 2:]], axis=1)
     # These coordinates count from the image's corner, and a result's from the centre of its first pixel.
-    return [(label, CutPoint.of(points_xy * zoom - 0.5, score)) for score, label, points_xy in kept]
+    points_xy = points_xy * np.divide(size_wh, input_wh) - 0.5
+    kept = _best_of_neighbours(peaks_xy, labels, scores)
+    return [(int(labels[index]), CutPoint.of(points_xy[index], float(scores[index]))) for index in kept]
+
+
+def _best_of_neighbours(peaks_xy: np.ndarray, labels: np.ndarray, scores: np.ndarray) -> list[int]:
+    """Return the indices of the peaks that no better one of their class lies near, best first."""
+    are_rivals = (cdist(peaks_xy, peaks_xy) < PEAKS_APART_PX) & (labels[:, None] == labels)
+    kept, is_beaten = [], np.zeros(len(labels), bool)
+    for index in np.argsort(-scores, kind="stable").tolist():
+        if not is_beaten[index]:
+            kept.append(index)
+            is_beaten |= are_rivals[index]
+    return kept
 
 
 def _smoothed(heatmap: np.ndarray) -> np.ndarray:
@@ -60,13 +69,13 @@ def _smoothed(heatmap: np.ndarray) -> np.ndarray:
     return blurred * (1 + (_SMOOTHING_CELLS * POINT_CELL_PX / PEAK_SIGMA_PX) ** 2)
 
 
-def _offset_of_summit(heatmap: np.ndarray, column: int, row: int) -> np.ndarray:
-    """Return x and y, in cells, from a peak's cell to the top of a parabola through its neighbours."""
-    around = cv2.getRectSubPix(heatmap, (3, 3), (float(column), float(row)))
-    before, peak, after = np.array([around[1], around[:, 1]]).T
+def _offsets_of_summits(
+    heatmaps: np.ndarray, labels: np.ndarray, rows: np.ndarray, columns: np.ndarray
+) -> np.ndarray:
+    """Return x and y (n, 2), in cells, from each peak to the top of a parabola through its neighbours."""
+    _, height, width = heatmaps.shape
+    steps = np.array([[-1], [0], [1]])
+    across = heatmaps[labels, rows, (columns + steps).clip(0, width - 1)]
+    down = heatmaps[labels, (rows + steps).clip(0, height - 1), columns]
+    before, peak, after = np.stack([across, down], axis=-1)
     return 0.5 * (after - before) / np.maximum(2 * peak - before - after, 1e-6)
-
-
-def _read_at(values: np.ndarray, xy: np.ndarray) -> float:
-    """Interpolate a map (h, w) at a point that counts cells from the map's corner."""
-    return float(map_coordinates(values, xy[::-1, None] - 0.5, order=1, mode="nearest")[0])
