@@ -99,7 +99,7 @@ class _Export:
         metric, before = build_scorer(original.card).main_metric(), measure(original, data.val)
         quantised = self.open(folder)
         after = measure(predictor_of(quantised), data.val)
-        check_loss(metric, before.score, after.score, len(data.val))
+        check_loss(metric, before, after)
         network_ms = {"float32": before.network_ms, "int8": after.network_ms}
         loss = {"float32": before.score, "int8": after.score, "network_ms": network_ms}
         if _may_prefer_openvino(full[0][0]):

@@ -28,7 +28,7 @@ BENCHMARK_PHOTOS = 30
 Checkpoint = Annotated[
     Path, typer.Argument(help="A checkpoint: best.pth, or with its config one of MMDetection's.")
 ]
-Int8 = Annotated[bool, typer.Option("--int8", help="Quantise, unless that loses more than a point on val.")]
+Int8 = Annotated[bool, typer.Option("--int8", help="Quantise, unless that clearly loses on val.")]
 Int8Data = Annotated[
     list[Path] | None, typer.Option("--data", help="For --int8: labelled photos, to calibrate and score on.")
 ]
@@ -134,6 +134,8 @@ def _summarise(comparison: dict[str, Any], out: Path) -> None:
         )
         if fast := loss.get("openvino"):
             print(f"In OpenVINO, which it prefers: {100 * fast['int8']:.1f}% and {fast['network_ms']} ms.")
+    else:
+        print("For a faster bundle on a CPU, try --int8 with --data.")
     print(f"Bundle: {out}")
 
 

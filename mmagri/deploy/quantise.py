@@ -15,7 +15,9 @@ from mmagri.runtime.trial_frames import stage_times
 from mmagri.runtime.truss_and_stem import predictor_of
 from mmagri.scoring import build_scorer
 
-MAX_LOSS = 0.01
+MAX_LOSS, MAX_MEASURED_LOSS = 0.01, 0.03
+"""Of the main metric. The noise of `val` is added to the first, and never to the second."""
+_NOISE_GROUPS = 5
 CALIBRATION_PHOTOS = 64
 _TIMED_FRAMES = 5
 _MAX_DRIFT_RATIO, _HARMLESS_DRIFT = 1.25, 0.005
@@ -51,13 +53,19 @@ class Measurement:
     """Its job's main metric."""
     network_ms: float
     predictions: Predictions
+    group_scores: Sequence[float] = ()
+    """The same metric on each of a few groups of the photos."""
+    harmful_cuts: float = 0
 
 
 def measure(model: Predictor, val: Sequence[Sample]) -> Measurement:
     scorer, predictions = build_scorer(model.card), model.find_in_samples(val)
-    score = scorer.evaluate(val, predictions)[scorer.main_metric()]
+    metric, metrics = scorer.main_metric(), scorer.evaluate(val, predictions)
+    groups = [slice(first, None, _NOISE_GROUPS) for first in range(min(_NOISE_GROUPS, len(val)))]
+    group_scores = [scorer.evaluate(val[group], predictions[group])[metric] for group in groups]
     times = stage_times(model, [val[0].capture(model.card.preparation)], _TIMED_FRAMES)
-    return Measurement(score, round(float(np.median(times["network"])), 1), predictions)
+    network_ms = round(float(np.median(times["network"])), 1)
+    return Measurement(metrics[metric], network_ms, predictions, group_scores, metrics.get("cut/harmful", 0))
 
 
 def check_drift(full: Measurement, accepted: Measurement, other: Measurement) -> None:
@@ -70,15 +78,25 @@ def check_drift(full: Measurement, accepted: Measurement, other: Measurement) ->
         raise Disagreement(f"its instances differ from float32's by {found:.1%}, against {usual:.1%}")
 
 
-def check_loss(metric: str, before: float, after: float, photos: int) -> None:
-    """Raise InputError if int8 loses more than a point."""
-    if before <= MAX_LOSS:
+def check_loss(metric: str, full: Measurement, int8: Measurement) -> None:
+    """Raise InputError if int8 does more harm, or loses more than a point beyond the standard error."""
+    if full.score <= MAX_LOSS:
         raise InputError(
-            f"The model's {metric} on val is {100 * before:.1f}%, so what int8 loses cannot be measured. "
+            f"The model's {metric} on val is {100 * full.score:.1f}%, so what int8 loses cannot be measured. "
             "Name the data that it was trained for, or train it for longer."
         )
-    if not after >= before - MAX_LOSS - 1e-9:
+    losses = np.subtract(full.group_scores, int8.group_scores)
+    losses = losses[np.isfinite(losses)]
+    noise = losses.std(ddof=1) / np.sqrt(len(losses)) if len(losses) > 1 else 0
+    allowed = min(MAX_LOSS + noise, MAX_MEASURED_LOSS)
+    if not int8.score >= full.score - allowed - 1e-9:
         raise InputError(
-            f"int8 is refused: it takes {metric} on val ({photos} photos) from {100 * before:.1f}% to "
-            f"{100 * after:.1f}%, and may lose {100 * MAX_LOSS:g} point. Export without --int8."
+            f"int8 is refused: it takes {metric} on val ({len(full.predictions)} photos) from "
+            f"{100 * full.score:.1f}% to {100 * int8.score:.1f}%, and may lose {100 * allowed:.1f} points. "
+            "Export without --int8."
+        )
+    if int8.harmful_cuts > full.harmful_cuts:
+        raise InputError(
+            f"int8 is refused: its harmful cuts on val are {int8.harmful_cuts:.0f}, against "
+            f"{full.harmful_cuts:.0f} in float32. Export without --int8."
         )
