@@ -1,30 +1,22 @@
-"""Train, score and time FieldNet and its peers, with one scorer.
+"""Train and score FieldNet and its peers, with one scorer.
 
 In an environment of its own: pip install '.[export]' -r benchmarks/peers/requirements.txt
 python benchmarks/compare.py train fieldnet|rtmdet|yolo DATA RUN [--minutes 15] [--seed 0]
 python benchmarks/compare.py score DATA RUN...
 python benchmarks/compare.py cuts DATA PLANT_RUN RUN...
-python benchmarks/compare.py time DATA OUR_RUN YOLO_RUN
 """
 
 import json
-import re
 import subprocess
 import sys
-from collections import defaultdict
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from time import perf_counter
 
-import cv2
-import numpy as np
 import typer
 from peers import yolo
 
 import mmagri
 from mmagri.data import load_data
-from mmagri.data.capture import Capture
 from mmagri.data.images import write_image
 from mmagri.data.samples import Sample
 from mmagri.results import Instance
@@ -36,7 +28,6 @@ from mmagri.scoring.matching import MATCH_IOU
 HERE = Path(__file__).parent
 CONFIGS = {"fieldnet": "fruit", "rtmdet": HERE / "peers" / "rtmdet-ins_mnv4-s.py"}
 SMALL_PX = 1024
-VECTOR_EXTENSIONS = r"\b(avx2|avx512f|avx(?:512)?_(?:vnni|bf16)|amx_int8|amx_bf16|asimd|asimddp|i8mm|sve)\b"
 
 app = typer.Typer(add_completion=False, help=__doc__, rich_markup_mode=None)
 
@@ -115,62 +106,6 @@ def score(data: Path, runs: list[Path]) -> None:
             labelled = [label.mask() for label in sample.labels if not label.ignore]
             small += [any(x.iou(mask) >= MATCH_IOU for mask in masks) for x in labelled if x.area < SMALL_PX]
         print(f"| {run.name} | {' | '.join(cells)} | {sum(small)} of {len(small)} |")
-
-
-def our_calls(data: Path, run: Path, frames: list[np.ndarray]) -> dict[str, list]:
-    """One call for each frame, in each configuration. Missing bundles are exported into `run`."""
-    calls = {}
-    for precision, options in (("float32", ()), ("int8", ("--int8", "--data", data))):
-        bundle = run / f"bundle-{precision}"
-        if not bundle.exists():
-            run_mmagri("export", run / "best.pth", "--out", bundle, *options)
-        for model, note in ((mmagri.load(bundle), "as loaded"), (mmagri.load(bundle, backend="cpu"), "cpu")):
-            name = f"frame to masks, {precision}, {note}: {model.network.description}"
-            find = partial(model.find_instances, threshold=model.score_threshold)
-            calls[name] = [lambda find=find, frame=frame: find(Capture(frame)) for frame in frames]
-    return calls
-
-
-@app.command()
-def time(data: Path, our_run: Path, yolo_run: Path, rounds: int = 3) -> None:
-    """Time the `val` photos as 640x480 frames. YOLO gets random weights if its run has none."""
-    labelled = load_data(data)
-    photos = [sample.read() for sample in labelled.splits["val"]]
-    photos = [np.rot90(photo) if photo.shape[0] > photo.shape[1] else photo for photo in photos]
-    frames = [cv2.resize(photo, yolo.FRAME_HW[::-1], interpolation=cv2.INTER_AREA) for photo in photos]
-    if not (yolo_run / yolo.WEIGHTS).exists():
-        write_as_yolo(data, yolo_run / "data")
-        yolo.write_untrained(yolo_run, len(labelled.classes), frames)
-    ours = our_calls(data, our_run, frames)
-    counts = [len(call()) for call in next(iter(ours.values()))]
-    models = {"FieldNet": ours, "YOLO26n-seg": yolo.timed_calls(yolo_run, frames, counts)}
-
-    times = defaultdict(list)
-    for model in [*models] * rounds:
-        for name, calls in models[model].items():
-            calls[0]()  # fills the caches, and outlasts the spinning threads of the one before
-            for call in calls:
-                began = perf_counter()
-                call()
-                times[model, name].append(1000 * (perf_counter() - began))
-    print_times(times, np.mean(counts))
-
-
-def print_times(times: dict[tuple[str, str], list[float]], masks_per_frame: float) -> None:
-    processor = Path("/proc/cpuinfo").read_text()
-    names = set(re.findall(r"model name\s*: (.*)", processor))
-    print(*names, f"on {yolo.CORES} cores, with", *sorted(set(re.findall(VECTOR_EXTENSIONS, processor))))
-    print(f"{masks_per_frame:.1f} masks a frame, in both models\n")
-    print("| model | configuration | median ms | 99th percentile |\n|---|---|---|---|")
-    medians, best = {}, defaultdict(lambda: np.inf)
-    for (model, name), values in times.items():
-        median = medians[name.partition(":")[0]] = np.median(values)
-        print(f"| {model} | {name} | {median:.1f} | {np.percentile(values, 99):.1f} |")
-        if name.startswith("frame to masks"):
-            best[model] = min(best[model], median)
-    ratio = medians["bare network, ONNX Runtime"] / medians["frame to masks, int8, as loaded"]
-    print(f"\nOur int8 bundle, frame to masks, against YOLO's bare float network: {ratio:.1f}x")
-    print(f"Frame to masks, best against best: {best['YOLO26n-seg'] / best['FieldNet']:.1f}x")
 
 
 if __name__ == "__main__":

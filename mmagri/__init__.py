@@ -5,7 +5,7 @@ from importlib import import_module
 from importlib.machinery import ModuleSpec
 from typing import Any
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 
 class _OperatorFinder:

@@ -1,4 +1,4 @@
-"""YOLO26n-seg for ../compare.py, through Ultralytics' own training, export and prediction."""
+"""YOLO26n-seg for ../compare.py and ../speed.py, through Ultralytics' own training, export and prediction."""
 
 import os
 from collections.abc import Callable

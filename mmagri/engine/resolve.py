@@ -230,7 +230,8 @@ def _resolve_input_size(config: Config, sizes_wh: Sequence[tuple[int, int]]) -> 
     sides = config.preparation
     if sides.get("long_side") == "auto":
         # The photos' own size, since enlarging them only costs context.
-        sides.long_side = median_low([*AUTO_LONG_SIDES, median_low(map(max, sizes_wh))])
+        least, most = AUTO_LONG_SIDES[0], max(AUTO_LONG_SIDES[1], sides.get("short_side", 0))
+        sides.long_side = median_low([least, most, median_low(map(max, sizes_wh))])
         sides.short_side = min(sides.get("short_side", sides.long_side), sides.long_side)
     if not {"long_side", "short_side"} <= set(sides) <= set(_SIZE_KEYS):
         raise InputError(f"`preparation` takes long_side and short_side, not {', '.join(sides)}.")

@@ -25,7 +25,7 @@ def find_obstacles(
 
     Those that the tool cannot reach at any of the placed targets are left out.
     """
-    boxes_xyxy = np.array([instance.box for instance in result.instances]) + (-1, -1, 1, 1)
+    boxes_xyxy = np.add([instance.box for instance in result.instances], (-1, -1, 1, 1))
     cuts_xyz = np.array([target.xyz for target in result.targets if target.xyz])
     is_near = may_be_in_the_way(boxes_xyxy, view.camera, cuts_xyz, tool)
     lines = {stem.instance: stem.line for stem in stems}

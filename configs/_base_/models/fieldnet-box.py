@@ -6,13 +6,15 @@ model = dict(
     neck=dict(channels=(48, 80, 96), depths=(1, 2, 2)),
     head=dict(type="FieldBoxHead"),
 )
+# Its cells are 8 px wide, so it sees a photo larger than the other forms do.
+preparation = dict(short_side=960)
 # A box teaches less than a mask, so a few dozen photos need strong augmentation.
 train_pipeline = [
     dict(type="LoadIdMap"),
     dict(
         type="RandomView",
         size_wh=(256, 256),
-        scale=(0.5, 1.2),
+        scale=(0.4, 1.05),
         stretch=1.3,
         max_degrees=30,
         any_side_up=True,

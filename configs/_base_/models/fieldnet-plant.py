@@ -9,19 +9,19 @@ model = dict(
         box_weight=0.3,
         points=dict(
             type="CutPointHead",
-            loss_heatmap=dict(type="QualityFocalLoss", loss_weight=4.0),
+            loss_heatmap=dict(type="HeatmapLoss", loss_weight=4.0),
             loss_offset=dict(type="L1Loss", loss_weight=1.0),
         ),
     ),
     novelty=True,
 )
-preparation = dict(long_side=768, short_side=576)
+preparation = dict(long_side=640, short_side=480)
 train_pipeline = [
     dict(type="LoadPlantMap"),
     # Context tells a lateral from a peduncle, so the views are large.
     dict(
         type="RandomView",
-        size_wh=(416, 416),
+        size_wh=(352, 352),
         scale=(0.7, 1.4),
         max_degrees=30,
         on_object=0.65,
