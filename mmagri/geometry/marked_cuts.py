@@ -42,10 +42,12 @@ def cut_at_point(
     """Return the cut on the stalk's centre line that is nearest to a marked point, and clear of `obstacles`.
 
     With `stub_px`, it lies at least that far from the junction. With `room_px`, it keeps that far from every
-    obstacle. Raises `NoCut` if there is no such place nearby, or if the point is at the frame's edge.
+    obstacle. Raises `NoCut` if there is no such place nearby, or if the frame's edge hides the junction.
     """
     marked_xy, junction_xy = np.array(point.xy), np.array(point.junction_xy)
-    refuse_at_edge(point.xy, size_wh, scale)
+    to_edges = [marked_xy, junction_xy, size_wh - marked_xy - 1, size_wh - junction_xy - 1]
+    if np.min(to_edges) < EDGE_PX * scale:
+        raise NoCut(reasons.AT_EDGE)
     marked_stub_px = np.linalg.norm(marked_xy - junction_xy)
     if marked_stub_px < 1:
         raise NoCut(reasons.NO_ROOM)
@@ -77,11 +79,6 @@ def cut_at_point(
     cut_xy = line_xy[np.where(is_allowed, from_wanted, np.inf).argmin()].astype(float)
     direction = (cut_xy - junction_xy) / np.linalg.norm(cut_xy - junction_xy)
     return Cut(tuple(cut_xy.tolist()), tuple(direction.tolist()))
-
-
-def refuse_at_edge(xy: Sequence[float], size_wh: tuple[int, int], scale: float) -> None:
-    if min(*xy, *(np.subtract(size_wh, xy) - 1)) < EDGE_PX * scale:
-        raise NoCut(reasons.AT_EDGE)
 
 
 def share_of_context(points_xy: Sequence[Sequence[float]], size_wh: tuple[int, int], scale: float) -> float:

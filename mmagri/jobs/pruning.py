@@ -13,7 +13,7 @@ from mmagri.errors import InputError
 from mmagri.geometry import plan_cuts
 from mmagri.geometry.axis import stem_anchor
 from mmagri.geometry.depth_view import DepthView
-from mmagri.geometry.marked_cuts import cut_at_point, refuse_at_edge, share_of_context
+from mmagri.geometry.marked_cuts import cut_at_point, share_of_context
 from mmagri.geometry.pruning.branch import image_scale
 from mmagri.geometry.pruning.skeleton import HIDDEN_WIDTHS
 from mmagri.geometry.reasons import NOT_MARKED, ON_OBSTACLE, NoCut
@@ -114,8 +114,6 @@ class Pruning(CuttingJob):
             stub_px = own_clearances_px.get(index, self.settings.clearance_px)
             for point in lateral.cut_points:
                 try:
-                    # Only its junction tells a lateral, where a peduncle is known by its truss.
-                    refuse_at_edge(point.junction_xy, size_wh, scale)
                     cut = cut_at_point(lateral.region, point, obstacles, size_wh, scale, stub_px)
                 except NoCut as reason:
                     result.skipped.append(Skipped("cut", index, str(reason), point.xy))

@@ -110,15 +110,6 @@ def test_a_peak_off_its_class_or_at_the_frames_edge_gives_no_cut():
     assert not result.targets and reasons.AT_EDGE in [x.reason for x in result.skipped]
 
 
-def test_a_peduncle_needs_no_junction_in_view_and_a_lateral_does():
-    def result_with(job, name):
-        return model(job, [(name, 0.8, (30, 400), (0, 400), (250, 440))], [(name, (0, 394, 100, 406))])(FRAME)
-
-    (cut,) = cuts(result_with("picking", "peduncle"))
-    assert cut.xy == pytest.approx((30, 399.5), abs=1)
-    assert [x.reason for x in result_with("pruning", "lateral").skipped] == [reasons.AT_EDGE]
-
-
 def test_a_lateral_that_may_be_a_peduncle_scores_less():
     (sure,) = model("pruning", [ON_LATERAL])(FRAME).targets
     (doubted,) = model("pruning", [ON_LATERAL, ("peduncle", 0.5, *ON_LATERAL[2:])])(FRAME).targets
