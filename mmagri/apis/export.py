@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -22,14 +23,13 @@ from mmagri.deploy.export import export_onnx, read_deploy_config, without_thresh
 from mmagri.deploy.quantise import CALIBRATION_PHOTOS, Int8Data, check_drift, check_loss, inputs_seen, measure
 from mmagri.deploy.sdk import write_sdk_files
 from mmagri.engine.networks import TorchNetwork
-from mmagri.engine.remembered_photos import REMEMBERED_PHOTOS, remembered_photos
+from mmagri.engine.remembered_photos import REMEMBERED_PHOTOS, read_remembered_photos
 from mmagri.errors import InputError
 from mmagri.files import atomic_folder, write_bytes, write_json
 from mmagri.runtime.backends import OPENVINO_ERRORS, Backend, OpenVinoNetwork, has_fast_openvino
 from mmagri.runtime.bundle import COMPARISON_FILE, NETWORK_FILE, STEM_FOLDER, open_bundle, seal_bundle
 from mmagri.runtime.predictor import Opened, Predictor
 from mmagri.runtime.preparation import prepare
-from mmagri.runtime.sources import find_photos
 from mmagri.runtime.trial_frames import (
     as_bright_as_learnt,
     empty_frame,
@@ -201,7 +201,9 @@ def _drawn_frames(model: Predictor) -> Frames:
 def _photo_frames(checkpoint: Path, card: ModelCard, given: Path | None, data: Int8Data | None) -> Frames:
     """The photos that were named, or else some of `val`, since a model finds little in drawn scenes."""
     if given is not None:
-        return photo_frames(evenly(list(find_photos(given).items()), MAX_PHOTOS_COMPARED), card.preparation)
+        return photo_frames(given, card.preparation, MAX_PHOTOS_COMPARED)
     if data is not None:
-        return {x.name: partial(x.capture, card.preparation) for x in evenly(data.val, REMEMBERED_PHOTOS)}
-    return photo_frames([(path.name, path) for path in remembered_photos(checkpoint, card)], card.preparation)
+        captures = [sample.capture(card.preparation) for sample in evenly(data.val, REMEMBERED_PHOTOS)]
+    else:
+        captures = read_remembered_photos(checkpoint, card)
+    return {f"photo {number} of val": partial(copy, capture) for number, capture in enumerate(captures, 1)}

@@ -14,6 +14,7 @@ from mmagri.runtime.predictor import Opened, Predictor
 from mmagri.runtime.trial_frames import stage_times
 from mmagri.runtime.truss_and_stem import predictor_of
 from mmagri.scoring import build_scorer
+from mmagri.scoring.scorer import Scorer
 
 MAX_LOSS, MAX_MEASURED_LOSS = 0.01, 0.03
 """Of the main metric. The noise of `val` is added to the first, and never to the second."""
@@ -62,20 +63,31 @@ def measure(model: Predictor, val: Sequence[Sample]) -> Measurement:
     scorer, predictions = build_scorer(model.card), model.find_in_samples(val)
     metric, metrics = scorer.main_metric(), scorer.evaluate(val, predictions)
     groups = [slice(first, None, _NOISE_GROUPS) for first in range(min(_NOISE_GROUPS, len(val)))]
-    group_scores = [scorer.evaluate(val[group], predictions[group])[metric] for group in groups]
+    group_scores = [_score_of(scorer, val[group], predictions[group]) for group in groups]
     times = stage_times(model, [val[0].capture(model.card.preparation)], _TIMED_FRAMES)
     network_ms = round(float(np.median(times["network"])), 1)
     return Measurement(metrics[metric], network_ms, predictions, group_scores, metrics.get("cut/harmful", 0))
 
 
+def _score_of(scorer: Scorer, samples: Sequence[Sample], predictions: Predictions) -> float:
+    try:
+        return scorer.evaluate(samples, predictions)[scorer.main_metric()]
+    except InputError:  # these few photos lack a class that the metric needs
+        return np.nan
+
+
 def check_drift(full: Measurement, accepted: Measurement, other: Measurement) -> None:
     """Raise if an `other` back end's int8 strays further from float32 than the `accepted` one's does.
 
-    The main metric cannot judge that. On a small `val`, rounding alone moves it by half a point.
+    The main metric judges only a large loss, since on a small `val` rounding alone moves it by half a point.
     """
     usual, found = (drift(full.predictions, int8.predictions) for int8 in (accepted, other))
     if not found <= _MAX_DRIFT_RATIO * usual + _HARMLESS_DRIFT:
         raise Disagreement(f"its instances differ from float32's by {found:.1%}, against {usual:.1%}")
+    if not other.score >= full.score - MAX_MEASURED_LOSS:
+        raise Disagreement(f"it scores {other.score:.1%} on val, against {full.score:.1%} in float32")
+    if other.harmful_cuts > full.harmful_cuts:
+        raise Disagreement("it makes more harmful cuts on val than float32 does")
 
 
 def check_loss(metric: str, full: Measurement, int8: Measurement) -> None:

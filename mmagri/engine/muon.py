@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from mmengine.dist import get_world_size
 from mmengine.registry import OPTIMIZERS
 from torch import Tensor
 
@@ -78,7 +79,8 @@ def orthogonalised(matrices: Tensor) -> Tensor:
         return orthogonalised(matrices.mT).mT
     linear, cubic, quintic = NEWTON_SCHULZ
     matrices = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
-    if has_bfloat16(matrices.device):
+    # Processes on unlike machines must take the very same step.
+    if has_bfloat16(matrices.device) and get_world_size() == 1:
         matrices = matrices.bfloat16()
     for _ in range(NEWTON_SCHULZ_STEPS):
         gram = matrices @ matrices.mT

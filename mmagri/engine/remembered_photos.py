@@ -4,11 +4,13 @@ The list lies beside the checkpoints, and not in them: a model's later users are
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
 from mmagri.card import ModelCard
+from mmagri.data.capture import Capture, read_capture
 from mmagri.data.parsing import read_json
 from mmagri.data.samples import Sample, file_checksum
 from mmagri.errors import InputError
@@ -25,8 +27,8 @@ def remember_photos(work_dir: Path, val: Sequence[Sample]) -> None:
     write_json(work_dir / PHOTO_LIST_FILE, paths)
 
 
-def remembered_photos(checkpoint: Path, card: ModelCard) -> list[Path]:
-    """Return the listed photos that are still there, and that this very model was validated on."""
+def read_remembered_photos(checkpoint: Path, card: ModelCard) -> list[Capture]:
+    """Return the listed photos that can still be read, and that this very model was validated on."""
     listing = checkpoint.with_name(PHOTO_LIST_FILE)
     if not listing.exists():
         return []
@@ -34,4 +36,9 @@ def remembered_photos(checkpoint: Path, card: ModelCard) -> list[Path]:
         paths = TypeAdapter(list[Path]).validate_python(read_json(listing))
     except ValidationError as error:
         raise InputError(f"{listing} is not a list of photos. Remove it.") from error
-    return [path for path in paths if path.is_file() and file_checksum(path) in card.fitted_on]
+    captures, preparation = [], card.preparation
+    for path in paths[:REMEMBERED_PHOTOS]:
+        with suppress(InputError, OSError):
+            if path.is_file() and file_checksum(path) in card.fitted_on:
+                captures.append(read_capture(path, preparation.channels, preparation.depth_scale))
+    return captures

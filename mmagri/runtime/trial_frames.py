@@ -16,7 +16,7 @@ from mmagri.data.capture import Capture, read_capture
 from mmagri.errors import InputError
 from mmagri.jobs.cutting import RULES_IN_METRES
 from mmagri.runtime.predictor import Predictor
-from mmagri.runtime.sources import open_source
+from mmagri.runtime.sources import find_photos, open_source
 from mmagri.synth import draw_scene
 
 STAGES = ("preparation", "network", "masks", "geometry")
@@ -54,13 +54,11 @@ def as_bright_as_learnt(capture: Capture, preparation: Preparation) -> Capture:
     return replace(capture, ir=capture.ir * np.float32(gain))
 
 
-def photo_frames(
-    named_paths: Sequence[tuple[str, Path]], preparation: Preparation
-) -> dict[str, Callable[[], Capture]]:
-    """Each is read only when called."""
+def photo_frames(source: Path, preparation: Preparation, most: int) -> dict[str, Callable[[], Capture]]:
+    """By name, each read only when called."""
     return {
         name: partial(read_capture, path, preparation.channels, preparation.depth_scale)
-        for name, path in named_paths
+        for name, path in evenly(list(find_photos(source).items()), most)
     }
 
 

@@ -64,7 +64,7 @@ def test_remembered_photos_that_are_gone_or_changed_are_left_out(traced, trained
     listed = [str(tmp_path / "gone.png"), str(tmp_path / "changed.png"), kept]
     (tmp_path / "val-photos.json").write_text(json.dumps(listed))
     assert command("export", tmp_path / "best.pth", "--out", tmp_path / "out") == 0
-    assert [frame["name"] for frame in comparison(tmp_path / "out")["frames"][3:]] == [Path(kept).name]
+    assert [frame["name"] for frame in comparison(tmp_path / "out")["frames"][3:]] == ["photo 1 of val"]
 
 
 def test_a_wrong_graph_is_refused_though_neither_finds_anything(traced, trained, command, tmp_path, capsys):

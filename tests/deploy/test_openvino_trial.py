@@ -53,3 +53,7 @@ def test_int8_in_openvino_is_judged_by_its_instances_and_not_by_the_noise_of_a_m
     check_drift(full, accepted, measured(0.53, 104))
     with pytest.raises(Disagreement, match=r"by 10\.0%, against 4\.0%"):
         check_drift(full, accepted, measured(0.55, 90))
+    with pytest.raises(Disagreement, match=r"scores 51\.0%"):
+        check_drift(full, accepted, measured(0.51, 100))
+    with pytest.raises(Disagreement, match="more harmful cuts"):
+        check_drift(full, accepted, replace(full, harmful_cuts=1))

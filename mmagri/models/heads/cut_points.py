@@ -61,10 +61,7 @@ class CutPointHead(TwoScaleHead):
             targets["point_weight"].flatten(),
             avg_factor=wanted.sum().clamp(min=_LEAST_PEAK_CELLS),
         )
-        # Given a weight, upstream's L1 loss waits for a GPU to see whether all of it is 0.
-        loss_offset = self.loss_offset(
-            maps["point_offsets"] * offset_weight,
-            targets["point_offsets"] * offset_weight,
-            avg_factor=offset_weight.sum().clamp(min=_LEAST_PEAK_CELLS),
-        )
+        # Given a weight, upstream's losses wait for a GPU to see whether all of it is 0.
+        errors = self.loss_offset(maps["point_offsets"], targets["point_offsets"], reduction_override="none")
+        loss_offset = (errors * offset_weight).sum() / offset_weight.sum().clamp(min=_LEAST_PEAK_CELLS)
         return {"loss_point": loss_heatmap, "loss_offset": loss_offset}
