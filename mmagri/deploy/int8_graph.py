@@ -33,8 +33,8 @@ def to_int8(graph: bytes, batches: Iterable[np.ndarray]) -> bytes:
     model = onnx.load_from_string(graph)
     constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
     nodes = list(model.graph.node)
-    convolutions, linears, attentions, maps = _choose(nodes, constants)
-    factors = {name for node in nodes if node.name in linears | attentions for name in node.input}
+    convolutions, linears, maps = _choose(nodes, constants)
+    factors = {name for node in nodes if node.name in linears for name in node.input}
     groups = _rescalable_groups(model.graph, convolutions)
     channel_axes = {name: 1 for group in groups for name in group}
     for node in nodes:
@@ -56,8 +56,6 @@ def to_int8(graph: bytes, batches: Iterable[np.ndarray]) -> bytes:
             writer.convolution(node)
         elif node.name in linears:
             writer.linear(node)
-        elif node.name in attentions:
-            writer.attention(node)
         writer.add(node)
         if output in maps:
             writer.add_map(output)
@@ -69,19 +67,19 @@ def to_int8(graph: bytes, batches: Iterable[np.ndarray]) -> bytes:
 
 
 def _choose(nodes: list[NodeProto], constants: dict[str, np.ndarray]) -> tuple[set[str], ...]:
-    """The names of the convolutions, linear layers and query-key products to quantise, and of the maps."""
+    """The names of the convolutions and linear layers to quantise, and of the maps.
+
+    Attention's own products stay in float32. In 8 bits they shift the tokens, and with them the scene check.
+    """
     readers = defaultdict(list)
     for node in nodes:
         for name in node.input:
             readers[name].append(node)
-    convolutions, linears, attentions, maps = set(), set(), set(), set()
+    convolutions, linears, maps = set(), set(), set()
     for node in nodes:
         has_weights, following = constants.keys() >= {*node.input[1:]}, readers[node.output[0]]
-        if node.op_type == "MatMul" and _TRANSFORMER.search(node.name):
-            if has_weights:
-                linears.add(node.name)
-            elif following[0].op_type == "Softmax":  # its shares, of 1 in thousands, are too fine for 8 bits
-                attentions.add(node.name)
+        if node.op_type == "MatMul" and has_weights and _TRANSFORMER.search(node.name):
+            linears.add(node.name)
         in_trunk = _TRUNK.search(node.name)
         if in_trunk and node.op_type in ("Conv", "Add", *_KEEP_THE_RANGE):
             is_fused = len(following) == 1 and following[0].op_type in _ACTIVATIONS
@@ -92,7 +90,7 @@ def _choose(nodes: list[NodeProto], constants: dict[str, np.ndarray]) -> tuple[s
             maps.add(node.input[0])
     if not convolutions:
         raise InputError("This model's backbone has no convolutions to quantise. Leave out --int8.")
-    return convolutions, linears, attentions, maps
+    return convolutions, linears, maps
 
 
 def _rescalable_groups(graph: onnx.GraphProto, convolutions: set[str]) -> set[frozenset[str]]:
@@ -201,12 +199,6 @@ class _Writer:
             self._rounded(self._node("Mul", node.input[0], gains), *_unsigned_grid(measured * gains)),
             self._stored((weights / scale).round().astype(np.int8), scale, axis=1),
         )
-
-    def attention(self, node: NodeProto) -> None:
-        node.input[:] = [
-            self._rounded(name, np.abs(self.measured[name]).max() / np.float32(steps), np.int8(0))
-            for name, steps in zip(node.input, (127, _SIGNED_STEPS), strict=True)
-        ]
 
     def _rounded(self, name: str, scale: np.floating, zero: np.integer) -> str:
         return self._node("DequantizeLinear", self._node("QuantizeLinear", name, scale, zero), scale, zero)
