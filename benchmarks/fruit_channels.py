@@ -47,7 +47,9 @@ def rows(steps: int, paper: bool) -> dict[str, tuple[str, dict[str, Any]]]:
 def measure(config: str, options: dict[str, Any], data: Path, folder: Path) -> dict[str, float]:
     if not (folder / "test" / METRICS_FILE).exists():
         train_model(
-            TrainingRequest(config, data, folder, resume=(folder / "last.pth").exists(), options=options)
+            TrainingRequest(
+                config, data, work_dir=folder, resume=(folder / "last.pth").exists(), options=options
+            )
         )
         evaluate(ModelChoice(folder / "best.pth"), data, "test", folder / "test")
     return json.loads((folder / "test" / METRICS_FILE).read_text())["metrics"]

@@ -20,3 +20,5 @@ train_pipeline = [
     dict(type="PackFieldTargets"),
 ]
 optim_wrapper = dict(paramwise_cfg=dict(custom_keys={"backbone": dict(lr_mult=0.08)}))
+# On a hundred photos, twice as long a training scored lower.
+train_cfg = dict(max_epochs=200)
