@@ -31,11 +31,11 @@ Models:
   - Name: fieldnet-plant_dinov2-s_pruning
     In Collection: FieldNet
     Config: configs/pruning/fieldnet-plant_dinov2-s_pruning.py
-    Metadata: {Training Resources: 60 minutes on two AMD EPYC cores}
+    Metadata: {Training Resources: 10240 steps on one AMD EPYC core}
     Results:
       - Task: Cut points
         Dataset: tomato-plants (model-labelled, val)
-        Metrics: {AP: 64.9, success: 7.0, precision: 100}
+        Metrics: {AP: 63.7, success: 12.7, precision: 100}
   - Name: fieldnet-plant_dinov2-b_pruning
     In Collection: FieldNet
     Config: configs/pruning/fieldnet-plant_dinov2-b_pruning.py
@@ -49,7 +49,7 @@ Models:
     Results:
       - Task: Cut points
         Dataset: cherry-branches (val)
-        Metrics: {success: 66.7, precision: 74.4}
+        Metrics: {success: 73.1, precision: 69.3}
   - Name: fieldnet_r50_pruning
     In Collection: FieldNet
     Config: configs/pruning/fieldnet_r50_pruning.py
@@ -106,11 +106,11 @@ Models:
   - Name: fieldnet-box_mnv4-s_truss
     In Collection: FieldNet
     Config: configs/picking/fieldnet-box_mnv4-s_truss.py
-    Metadata: {Training Resources: 15 minutes on one AMD EPYC core}
+    Metadata: {Training Resources: 5000 steps on one AMD EPYC core}
     Results:
       - Task: Object Detection
         Dataset: tomato-boxes (val)
-        Metrics: {box AP: 49.2, box AP50: 72.7}
+        Metrics: {box AP: 54.9, box AP50: 79.7}
   - Name: fieldnet-class_mnv4-s_stem
     In Collection: FieldNet
     Config: configs/picking/fieldnet-class_mnv4-s_stem.py
@@ -163,11 +163,11 @@ Models:
   - Name: fieldnet_mnv4-s_impurity
     In Collection: FieldNet
     Config: configs/impurity/fieldnet_mnv4-s_impurity.py
-    Metadata: {Training Resources: 15 minutes on one AMD EPYC core}
+    Metadata: {Training Resources: 2447 steps on one AMD EPYC core}
     Results:
       - Task: Instance Segmentation
         Dataset: fibre-impurities (val)
-        Metrics: {mask AP: 38.2, pixel F1: 80.6}
+        Metrics: {mask AP: 37.8, pixel F1: 80.0}
   - Name: mask-rcnn_r50_fpn_100e_rice-straw
     In Collection: Impurity
     Config: configs/impurity/mask-rcnn_r50_fpn_100e_rice-straw.py
@@ -252,7 +252,7 @@ Models:
     Results:
       - Task: Instance Segmentation
         Dataset: synthetic fruit (test)
-        Metrics: {box AP: 55.3, mask AP: 56.9}
+        Metrics: {box AP: 58.6, mask AP: 59.7}
   - Name: mask-rcnn_r50_fpn_40e_ripe-tomato-rgb
     In Collection: Fruit
     Config: configs/fruit/mask-rcnn_r50_fpn_40e_ripe-tomato-rgb.py
