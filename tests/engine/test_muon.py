@@ -20,10 +20,14 @@ def step(model, optimiser):
 
 
 @pytest.mark.parametrize("shape", [(24, 96), (96, 24)])
-def test_orthogonalising_keeps_the_singular_vectors_and_evens_their_values(shape):
+@pytest.mark.parametrize(("in_bfloat16", "tolerance"), [(False, 1e-3), (True, 0.05)])
+def test_orthogonalising_keeps_the_singular_vectors_and_evens_their_values(
+    shape, in_bfloat16, tolerance, monkeypatch
+):
+    monkeypatch.setattr("mmagri.engine.muon.has_bfloat16", lambda device: in_bfloat16)
     left, _, right = torch.linalg.svd(torch.randn(shape, generator=torch.manual_seed(0)), full_matrices=False)
     inner = left.T @ orthogonalised(left * torch.logspace(0, -1.5, 24) @ right[None])[0] @ right.T
-    assert torch.allclose(inner, inner.diag().diag(), atol=0.05)  # bfloat16 has three digits
+    assert torch.allclose(inner, inner.diag().diag(), atol=tolerance)
     assert 0.6 < inner.diag().min() <= inner.diag().max() < 1.25
     assert not orthogonalised(torch.zeros(1, *shape)).any()
 

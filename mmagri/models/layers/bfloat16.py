@@ -1,4 +1,4 @@
-"""Training in bfloat16 on the processors that compute in it, where it about halves a step's time."""
+"""Training in bfloat16 on the processors that compute in it, where it takes a third off a step's time."""
 
 from contextlib import AbstractContextManager, nullcontext
 
